@@ -1,0 +1,1 @@
+"""Complete intersection Calabi-Yau manifolds: configurations, lists and Hodge numbers."""

@@ -1,0 +1,1 @@
+"""Arguments in, text out. Commands import what they need when they run."""

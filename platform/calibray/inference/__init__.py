@@ -1,0 +1,1 @@
+"""Statistics, critical values, inversion and diagnostics."""

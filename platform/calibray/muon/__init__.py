@@ -1,0 +1,1 @@
+"""Muon energy from a calorimeter: detector, simulators, readers, features and networks."""

@@ -1,0 +1,1 @@
+"""Job files, run folders, resumable stages and the frame of a report."""

@@ -1,0 +1,85 @@
+"""The frame of a report: one self-contained HTML file, with the answer first.
+
+Every string is escaped when the page is rendered, so users' names and paths stay text.
+"""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import jinja2
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from calibray.storage.locations import Location
+
+# Okabe and Ito's colours stay apart under every common kind of colour blindness.
+PALETTE = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
+
+Verdict = Literal["pass", "inconclusive", "fail"]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, shown in the page and saved as `figures/NAME.pdf` for a paper."""
+
+    name: str
+    figure: Figure
+    caption: str
+
+    def render(self, format: Literal["png", "pdf"]) -> bytes:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format=format, dpi=130)
+        return buffer.getvalue()
+
+    @property
+    def data_uri(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.render("png")).decode()
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, then paragraphs, tables and pictures in order."""
+
+    heading: str
+    content: Sequence[str | Table | Picture]
+
+
+@dataclass(frozen=True)
+class Report:
+    """A page that opens with its `answer`, under the `verdict` if it has one."""
+
+    title: str
+    answer: Sequence[str]
+    sections: Sequence[Section] = field(default_factory=list)
+    verdict: Verdict | None = None
+
+    def html(self) -> str:
+        environment = jinja2.Environment(loader=jinja2.PackageLoader("calibray.runs", ""), autoescape=True)
+        return environment.get_template("report.html.jinja").render(report=self)
+
+    def write(self, folder: Location) -> None:
+        """Write `report.html`, and each picture as a PDF under `figures/`."""
+        for section in self.sections:
+            for item in section.content:
+                if isinstance(item, Picture):
+                    (folder / f"figures/{item.name}.pdf").write_bytes(item.render("pdf"))
+        (folder / "report.html").write_text(self.html())
+
+
+def panels(columns: int = 1, rows: int = 1, height: float = 3.8) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the page, and its axes row by row. It touches none of pyplot's global state."""
+    figure = Figure(figsize=(11 if columns > 1 else 7.5, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for panel in axes:
+        panel.set_prop_cycle(color=PALETTE)
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes

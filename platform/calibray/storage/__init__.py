@@ -1,0 +1,1 @@
+"""Tables and folders at a path or URI."""

@@ -1,0 +1,160 @@
+"""A file or folder at a path or URI, on PyArrow's file systems."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from calibray.errors import InputError
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where something is stored. It can be sent to a worker, whatever that worker's directory.
+
+    Attributes:
+        path: the absolute path within the file system.
+        scheme: the URI's scheme, or nothing for the local disk.
+    """
+
+    path: str
+    scheme: str = ""
+    filesystem: fs.FileSystem = field(default_factory=fs.LocalFileSystem, compare=False, repr=False)
+
+    @staticmethod
+    def of(place: Place) -> Location:
+        if isinstance(place, Location):
+            return place
+        text = os.fspath(place)
+        if "://" not in text:
+            return Location(Path(text).expanduser().resolve().as_posix())
+        uri = urlsplit(text)
+        if uri.password:
+            raise InputError(f"{uri.scheme}:// address holds a password: pass credentials in the environment")
+        try:
+            filesystem, path = fs.FileSystem.from_uri(text)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{text}: {error}") from None
+        return Location(path.rstrip("/"), "" if uri.scheme == "file" else uri.scheme, filesystem)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+
+    def __truediv__(self, name: str) -> Location:
+        return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def is_local(self) -> bool:
+        return not self.scheme
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def suffix(self) -> str:
+        """The extension with its dot, in lower case."""
+        return posixpath.splitext(self.path)[1].lower()
+
+    @property
+    def parent(self) -> Location:
+        return replace(self, path=posixpath.dirname(self.path))
+
+    @property
+    def size(self) -> int:
+        return self._info().size
+
+    def exists(self) -> bool:
+        return self._info().type != fs.FileType.NotFound
+
+    def is_file(self) -> bool:
+        return self._info().type == fs.FileType.File
+
+    def is_folder(self) -> bool:
+        return self._info().type == fs.FileType.Directory
+
+    def files(self) -> list[str]:
+        """The sorted relative paths of the files below this folder, less those still being staged."""
+        selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
+        paths = (info.path for info in self.filesystem.get_file_info(selector) if info.is_file)
+        names = (posixpath.relpath(path, self.path) for path in paths)
+        return sorted(name for name in names if "/." not in f"/{name}")
+
+    def open(self) -> pa.NativeFile:
+        """Open the file for reading, with random access."""
+        if not self.is_file():
+            raise InputError(f"{self}: {'is a folder, not a file' if self.exists() else 'no such file'}")
+        try:
+            return self.filesystem.open_input_file(self.path)
+        except PermissionError:
+            raise InputError(f"{self}: no permission to read it") from None
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.staged() as path:
+            path.write_bytes(content)
+
+    def write_text(self, text: str) -> None:
+        self.write_bytes(text.encode())
+
+    @contextmanager
+    def staged(self) -> Iterator[Path]:
+        """Yield a local path to write to. The file appears here whole when the block ends, or not at all."""
+        if self.is_folder():
+            raise InputError(f"{self}: is a folder, not a file")
+        with self.scratch() as folder:
+            yield folder / self.name
+            self.receive(folder / self.name)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A hidden temporary folder: on this location's own disk, if it has one, so that moves are atomic."""
+        if self.is_local:
+            home = next(parent for parent in Path(self.path).parents if parent.exists())
+        else:
+            home = Path(tempfile.gettempdir())
+        folder = home / f".calibray-{uuid.uuid4().hex}"
+        try:
+            folder.mkdir()
+        except (PermissionError, NotADirectoryError) as error:
+            raise InputError(f"{self}: cannot write here ({home}: {error.strerror})") from None
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def receive(self, source: Path) -> None:
+        """Make a finished file from `scratch` this location's content, in one step."""
+        if self.is_local:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+            source.replace(self.path)
+        else:
+            # An object store shows an upload only once it is complete.
+            fs.copy_files(str(source), self.path, destination_filesystem=self.filesystem)
+
+    def delete(self) -> None:
+        """Remove the file, or the folder with all that it holds, if it exists."""
+        if self.is_file():
+            self.filesystem.delete_file(self.path)
+        elif self.is_folder():
+            self.filesystem.delete_dir(self.path)
+
+    def _info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+
+Place = str | os.PathLike[str] | Location

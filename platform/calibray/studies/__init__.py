@@ -1,0 +1,1 @@
+"""What each job and command does: the other parts, wired together."""

@@ -1,0 +1,1 @@
+"""The PyTorch training loop, its checkpoints, and regressors: no Ray, no physics."""
