@@ -1,0 +1,134 @@
+"""Starting a private Ray on this machine, or joining a cluster."""
+
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TextIO
+from unittest import mock
+
+import psutil
+import ray
+from ray._private import ray_constants
+
+from calibray.storage.locations import Location, Place
+
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    # A busy machine can take minutes to start workers. `Resources` has checked that they fit.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
+}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    # At Ray's default of 15, workers starve beside any other busy process.
+    "RAY_worker_niceness": "0",
+    # A worker that has imported its libraries is worth keeping between stages.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
+}
+# Data streams through the object store and never rests there, so its size need not follow the data's.
+_STORE_BYTES_PER_CPU = 256 << 20
+_LOGGERS = ("ray", "ray.data", "ray.train", "py.warnings")
+# Ray reads its token once in a process, so every private Ray that this process starts shares one.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def connect(log: Place | None = None, address: str | None = None) -> Iterator[None]:
+    """Make Ray available inside the block. Within another such block, this changes nothing.
+
+    Without an address, Ray is private: it listens on loopback only, demands a token that no other
+    user can read, sends nothing off the machine, and leaves no process or temporary file behind.
+
+    Args:
+        log: a file that receives Ray's logs when the block ends. They never reach the terminal.
+        address: a running cluster to join instead.
+    """
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        # Socket paths below this folder must fit in 107 bytes, which a user's TMPDIR may not allow.
+        scratch = Path(tempfile.mkdtemp(prefix="calibray-", dir="/tmp"))
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        stack.enter_context(_logging_to(scratch, log))
+        stack.enter_context(mock.patch.dict(os.environ, _ALWAYS))
+        if address is None:
+            stack.enter_context(_private_ray(scratch))
+        else:
+            stack.callback(ray.shutdown)
+            ray.init(address, log_to_driver=False, configure_logging=False, runtime_env={"env_vars": _ALWAYS})
+        yield
+
+
+@contextmanager
+def _private_ray(scratch: Path) -> Iterator[None]:
+    # Ray asks cloud metadata addresses where it runs unless the home folder has this file.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    loopback = "lo0" if psutil.MACOS else "lo"
+    settings = _PRIVATE | {"RAY_AUTH_TOKEN": _TOKEN, "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    workers = {"env_vars": {"HOME": str(Path.home())}}
+    cpus = min(len(os.sched_getaffinity(0)), ray._private.utils.get_num_cpus()) if psutil.LINUX else os.cpu_count()
+    others = set(psutil.Process().children())
+    started: set[psutil.Process] = set()
+    # Ray fixed this constant from the environment when it was imported.
+    with mock.patch.dict(os.environ, settings), mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        try:
+            with mock.patch.dict(os.environ, HOME=str(scratch)):
+                ray.init(
+                    "local",
+                    num_cpus=cpus,
+                    object_store_memory=min(_STORE_BYTES_PER_CPU * (cpus or 1), psutil.virtual_memory().total // 4),
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    configure_logging=False,
+                    runtime_env=workers,
+                    _temp_dir=str(scratch),
+                )
+            started = set(psutil.Process().children()) - others
+            yield
+        finally:
+            _shut_down(started)
+
+
+def _shut_down(roots: set[psutil.Process]) -> None:
+    """End Ray, then any of its workers that is too busy to notice."""
+    family = list(roots)
+    for root in roots:
+        with suppress(psutil.NoSuchProcess):
+            family += root.children(recursive=True)
+    ray.shutdown()
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+@contextmanager
+def _logging_to(scratch: Path, log: Place | None) -> Iterator[None]:
+    path = scratch / "driver.log"
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(path.open("w", errors="replace"))
+            stack.callback(_append_worker_logs, scratch, file)
+            handler = logging.StreamHandler(file)
+            handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+            for name in _LOGGERS:
+                stack.enter_context(mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False))
+            logging.captureWarnings(True)
+            stack.callback(logging.captureWarnings, False)
+            yield
+    finally:
+        if log is not None:
+            Location.of(log).write_bytes(path.read_bytes())
+
+
+def _append_worker_logs(scratch: Path, file: TextIO) -> None:
+    for path in sorted((scratch / "session_latest" / "logs").glob("worker-*")):
+        if text := path.read_text(errors="replace").strip():
+            file.write(f"\n--- {path.name}\n{text}\n")
