@@ -1,0 +1,136 @@
+"""What a network's last layer says about θ, and the loss that trains it.
+
+Heads work in units that put each parameter's bounds at ±1, so learning does not depend on the user's units.
+They always compute in float32.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
+
+from calibray.training.predictions import Predictions
+
+Bounds = Sequence[tuple[float, float]]
+
+
+class Head(nn.Module):
+    """Turns `width` numbers a row into a loss for each row, or into predictions."""
+
+    width: int
+    centre: Tensor
+    half_range: Tensor
+
+    def __init__(self, bounds: Bounds) -> None:
+        super().__init__()
+        low, high = torch.tensor(bounds, dtype=torch.float64).T
+        self.register_buffer("centre", (low + high) / 2)
+        self.register_buffer("half_range", (high - low) / 2)
+
+    def standardised(self, theta: Tensor) -> Tensor:
+        return ((theta - self.centre) / self.half_range).float()
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def predict(self, output: Tensor) -> Predictions:
+        raise NotImplementedError
+
+
+class MeanHead(Head):
+    """The conditional mean, under squared error. Its variance is fitted afterwards, to held-out residuals."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        super().__init__(bounds)
+        self.width = len(bounds)
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        return (output - self.standardised(theta)).square().sum(1)
+
+    def predict(self, output: Tensor) -> Predictions:
+        return Predictions(_array(self.centre + self.half_range * output))
+
+
+class MixtureHead(Head):
+    """The posterior as a mixture of Gaussians with full covariances (Bishop, 1994), under the log loss."""
+
+    def __init__(self, bounds: Bounds, components: int) -> None:
+        super().__init__(bounds)
+        self.components, self.parameters_count = components, len(bounds)
+        self.width = components * (1 + len(bounds) + len(bounds) ** 2)
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        logits, means, factors = self._unpack(output)
+        components = MultivariateNormal(means, scale_tril=factors, validate_args=False)
+        weights = Categorical(logits=logits, validate_args=False)
+        return -MixtureSameFamily(weights, components, validate_args=False).log_prob(self.standardised(theta))
+
+    def predict(self, output: Tensor) -> Predictions:
+        logits, means, factors = self._unpack(output.double())
+        weights = logits.softmax(1)
+        means = self.centre + self.half_range * means
+        factors = self.half_range[:, None] * factors
+        covariances = factors @ factors.mT
+        mean = torch.einsum("nk,nkp->np", weights, means)
+        offsets = means - mean[:, None]
+        covariance = torch.einsum("nk,nkpq->npq", weights, covariances + offsets[..., None] * offsets[..., None, :])
+        posterior = torch.cat([weights, means.flatten(1), covariances.flatten(1)], 1)
+        return Predictions(_array(mean), _array(covariance), _array(posterior))
+
+    def _unpack(self, output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        p = self.parameters_count
+        logits, means, entries = output.unflatten(1, (self.components, -1)).split([1, p, p * p], 2)
+        entries = entries.unflatten(2, (p, p))
+        # Correlations scale with their row's deviation, so that narrow posteriors are as easy to learn as wide ones.
+        deviations = (entries.diagonal(dim1=2, dim2=3) - 1).clamp(-9, 3).exp()
+        factors = deviations[..., None] * (entries.tril(-1) + torch.eye(p, device=output.device))
+        return logits[..., 0], means, factors
+
+
+class DensityHead(Head):
+    """The posterior of one parameter, as a log density that is linear between `knots`, under the log loss.
+
+    The network weighs a few smooth bumps, not the knots themselves, so the density is smooth wherever the
+    knots are dense.
+    """
+
+    knots: Tensor
+    bumps: Tensor
+
+    def __init__(self, knots: NDArray[np.float64], width: int = 24) -> None:
+        super().__init__([(knots[0], knots[-1])])
+        self.width = width
+        self.register_buffer("knots", torch.tensor(knots))
+        distance = torch.linspace(0, width - 1, len(knots)) - torch.arange(width)[:, None]
+        self.register_buffer("bumps", 3 * torch.softmax(-(distance**2) / 2, 0))
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        log_density = self._log_density(output)
+        right = torch.searchsorted(self.knots, theta.double().contiguous()).clamp(1, len(self.knots) - 1)
+        share = ((theta - self.knots[right - 1]) / (self.knots[right] - self.knots[right - 1])).float()
+        return -torch.lerp(log_density.gather(1, right - 1), log_density.gather(1, right), share)[:, 0]
+
+    def predict(self, output: Tensor) -> Predictions:
+        log_density = self._log_density(output).double()
+        mass = log_density.exp() * self._widths()
+        mean = mass @ self.knots
+        variance = (mass * (self.knots - mean[:, None]) ** 2).sum(1)
+        posterior = log_density - math.log(2 * self.half_range.item())
+        return Predictions(_array(mean[:, None]), _array(variance[:, None, None]), _array(posterior))
+
+    def _log_density(self, output: Tensor) -> Tensor:
+        """Normalised by the trapezium rule, relative to the uniform density."""
+        logits = output @ self.bumps
+        return logits - torch.logsumexp(logits + self._widths().log().float(), 1, keepdim=True)
+
+    def _widths(self) -> Tensor:
+        steps = self.knots.diff() / (2 * self.half_range)
+        return (nn.functional.pad(steps, (0, 1)) + nn.functional.pad(steps, (1, 0))) / 2
+
+
+def _array(tensor: Tensor) -> NDArray[np.float64]:
+    return tensor.double().cpu().numpy()

@@ -1,0 +1,63 @@
+"""What a job says about how its models learn. Importing this loads no learning library."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Booster = Literal["xgboost", "lightgbm", "scikit-learn"]
+
+
+class Settings(BaseModel):
+    """Settings are fixed once read, and an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class TreeSettings(Settings):
+    """One ensemble of boosted trees.
+
+    Attributes:
+        l2: the penalty λ on leaf values.
+        leaf_rows: the fewest rows in a leaf.
+    """
+
+    trees: int = Field(100, ge=1, le=100_000)
+    depth: int = Field(2, ge=1, le=16)
+    l2: float = Field(1.0, ge=0)
+    learning_rate: float = Field(0.1, gt=0, le=1)
+    leaf_rows: int = Field(20, ge=1)
+
+
+class BoostingSettings(Settings):
+    """Boosted trees for the mean and for the variance.
+
+    Attributes:
+        variance_loss: both estimate the mean squared residual; `gamma` cannot predict a negative one.
+        folds: of the cross-fitting that gives out-of-sample residuals.
+    """
+
+    booster: Booster = "xgboost"
+    mean: TreeSettings = TreeSettings()
+    variance: TreeSettings = TreeSettings()
+    variance_loss: Literal["gamma", "squared_error"] = "gamma"
+    folds: int = Field(3, ge=2, le=100)
+
+
+class TrainingSettings(Settings):
+    """AdamW under a one-cycle schedule.
+
+    Attributes:
+        batch_size: rows in a step, over all workers together.
+        learning_rate: the schedule's peak.
+        warm_up: the share of the steps in which the rate rises.
+        workers: by default one for each GPU, or up to four on CPUs.
+        device: `auto` takes GPUs when the cluster has any.
+    """
+
+    epochs: int = Field(10, ge=1)
+    batch_size: int = Field(128, ge=1)
+    learning_rate: float = Field(3e-3, gt=0)
+    warm_up: float = Field(0.1, ge=0, lt=1)
+    weight_decay: float = Field(0.0, ge=0)
+    workers: int | None = Field(None, ge=1)
+    device: Literal["auto", "cpu", "gpu"] = "auto"
