@@ -1,1 +1,1 @@
-"""Complete intersection Calabi-Yau manifolds: configurations, lists and Hodge numbers."""
+"""Complete intersection Calabi-Yau manifolds: configurations, their lists and Hodge numbers."""

@@ -1,0 +1,142 @@
+"""The array conventions of the compiled code, and how it is spread over cores.
+
+A *matrix* ``q`` has a row per projective space and a column per polynomial: ``q[r, a]`` is the
+degree of polynomial ``a`` in the coordinates of space ``r``. A *batch* is a three-dimensional
+array of matrices, each padded with zeros below and to the right. No configuration has an empty
+row or column, so the padding is unambiguous. A small set of rows or columns is an integer with
+one bit per member.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from calibray.errors import InputError
+
+Matrix = NDArray[np.int8]
+Batch = NDArray[np.int8]
+Vector = NDArray[np.int64]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK_SIZE = 4096
+
+# Twice the largest listed matrix, and few enough for a set of them to fit in an integer.
+MAX_ROWS, MAX_COLUMNS = 32, 40
+TOO_LARGE = f"is too large: the limit is {MAX_ROWS} rows and {MAX_COLUMNS} columns, padding included"
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, keep the result on disk, and let threads share it."""
+    return cast(Function, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)(function))
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map in order on every core, running only as far ahead as keeps the cores busy."""
+    cores = pa.cpu_count()
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(cores) as threads:
+        for item in items:
+            pending.append(threads.submit(function, item))
+            if len(pending) > cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def chunks(batch: Batch, size: int = CHUNK_SIZE) -> list[Batch]:
+    """Cut a batch into parts of the one memory layout that the kernels are compiled for."""
+    if batch.shape[1] > MAX_ROWS or batch.shape[2] > MAX_COLUMNS:
+        raise InputError(f"a matrix of {batch.shape[1]} × {batch.shape[2]} {TOO_LARGE}")
+    starts = range(0, max(len(batch), 1), size)
+    return [np.require(batch[start : start + size], np.int8, "CW") for start in starts]
+
+
+def for_each(function: Callable[[Batch], NDArray[Any]], batch: Batch) -> NDArray[Any]:
+    """Apply a kernel to a batch on every core, and join its results in order."""
+    parts = chunks(batch)
+    if len(parts) == 1:
+        return function(parts[0])
+    return np.concatenate(list(in_threads(function, parts)))
+
+
+def joined(batches: Iterable[Batch]) -> Batch:
+    """Several batches as one, padded to the largest."""
+    batches = list(batches)
+    rows = max(batch.shape[1] for batch in batches)
+    columns = max(batch.shape[2] for batch in batches)
+    result = np.zeros((sum(map(len, batches)), rows, columns), np.int8)
+    start = 0
+    for batch in batches:
+        result[start : start + len(batch), : batch.shape[1], : batch.shape[2]] = batch
+        start += len(batch)
+    return result
+
+
+def distinct(batches: Iterable[Batch]) -> Batch:
+    """The different matrices in some batches of one shape, in ascending order, read row by row."""
+    seen: set[bytes] = set()
+    for batch in batches:
+        _, rows, columns = batch.shape
+        seen.update(np.ascontiguousarray(batch).ravel().view(f"V{rows * columns}").tolist())
+    return np.frombuffer(bytearray().join(sorted(seen)), np.int8).reshape(-1, rows, columns)
+
+
+@kernel
+def zeros(length: int) -> Vector:
+    """A vector of zeros. Sharing this allocation spares each kernel compiling its own."""
+    return np.zeros(length, np.int64)
+
+
+@kernel
+def zero_matrix(rows: int, columns: int) -> Matrix:
+    """A matrix of zeros."""
+    return np.zeros((rows, columns), np.int8)
+
+
+@kernel
+def has(members: int, member: int) -> bool:
+    """Whether a set of rows or columns holds a member."""
+    return (members >> member) & 1 == 1
+
+
+@kernel
+def size_of(members: int) -> int:
+    """The number of members of a set."""
+    size = 0
+    while members:
+        members &= members - 1
+        size += 1
+    return size
+
+
+@kernel
+def unpadded(padded: Matrix) -> Matrix:
+    """A copy of one matrix of a batch, without its padding."""
+    rows = columns = np.int64(0)
+    for r in range(padded.shape[0]):
+        for a in range(padded.shape[1]):
+            if padded[r, a]:
+                rows = r + 1
+                columns = max(columns, a + 1)
+    q = zero_matrix(rows, columns)
+    for r in range(rows):
+        for a in range(columns):
+            q[r, a] = padded[r, a]
+    return q
+
+
+@kernel
+def paste(q: Matrix, padded: Matrix) -> None:
+    """Write a matrix into the top left corner of a larger one."""
+    for r in range(q.shape[0]):
+        for a in range(q.shape[1]):
+            padded[r, a] = q[r, a]
