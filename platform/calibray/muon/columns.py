@@ -1,0 +1,129 @@
+"""Check the columns of a table of events, and turn them into flat arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from calibray.errors import InputError
+from calibray.muon.detector import Detector
+
+TRUTH = {"energy": np.float32, "x": np.float32, "y": np.float32, "charge": np.int8}
+"""The optional columns, with their types in files."""
+
+MAX_DEPOSIT_GEV = 1e9
+"""Far above any real deposit, and low enough that sums and moments stay finite in single precision."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table, and where its first row is in which file."""
+
+    table: pa.Table
+    source: str
+    first_row: int
+
+    def cells(self, detector: Detector) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+        """Each event's offset, and the cells."""
+        offsets, cell = self.lists("cell", whole=True)
+        if len(cell) and (cell.min() < 0 or cell.max() >= detector.cell_count):
+            hit = np.argmax((cell < 0) | (cell >= detector.cell_count))
+            cause = (
+                f"cell {cell[hit]} is outside the detector, whose cells are 0 to {detector.cell_count - 1}"
+            )
+            raise self.refusal(row_of(hit, offsets), cause)
+        disorder = np.zeros(len(cell) + 1, bool)
+        np.less_equal(cell[1:], cell[:-1], out=disorder[1:-1])
+        disorder[offsets] = False
+        if disorder.any():
+            hit = np.argmax(disorder)
+            cause = (
+                "is repeated" if cell[hit] == cell[hit - 1] else f"follows {cell[hit - 1]}: cells must ascend"
+            )
+            raise self.refusal(row_of(hit, offsets), f"cell {cell[hit]} {cause}")
+        return offsets, cell.astype(np.int32, copy=False)
+
+    def deposits(self, offsets: NDArray[np.int64], cell: NDArray[Any]) -> NDArray[np.float32]:
+        own_offsets, deposit = self.lists("deposit")
+        if not np.array_equal(offsets, own_offsets):
+            row = int(np.argmax(offsets != own_offsets)) - 1
+            cause = f"has {np.diff(offsets)[row]} cells but {np.diff(own_offsets)[row]} deposits"
+            raise self.refusal(row, cause)
+        # A NaN makes both comparisons false.
+        if len(deposit) and not (deposit.min() >= 0 and float(deposit.max()) <= MAX_DEPOSIT_GEV):
+            hit = np.argmin((deposit >= 0) & (deposit.astype(float) <= MAX_DEPOSIT_GEV))
+            value = float(deposit[hit])
+            cause = (
+                "NaN"
+                if np.isnan(value)
+                else f"negative ({value:g})"
+                if value < 0
+                else f"too large ({value:g} GeV)"
+            )
+            raise self.refusal(row_of(hit, offsets), f"the deposit in cell {cell[hit]} is {cause}")
+        return deposit.astype(np.float32, copy=False)
+
+    def truth(self, name: str) -> NDArray[Any] | None:
+        """A column of simulation truth, or None if it is null throughout."""
+        column = self._column(name)
+        if column.null_count == len(column) > 0:
+            return None
+        if not _is_number(column.type):
+            raise InputError(f"{self.source}: column {name} must hold numbers, not {column.type}")
+        self._refuse_nulls(name, column)
+        values = column.to_numpy().astype(np.float64)
+        wrong, expected = ~np.isfinite(values), "finite"
+        if name == "charge":
+            wrong, expected = np.abs(values) != 1, "+1 or -1"
+        elif name == "energy":
+            wrong, expected = wrong | (values <= 0), "finite and positive"
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            raise self.refusal(row, f"{name} is {values[row]:g}; it must be {expected}")
+        return values.astype(np.int8) if name == "charge" else values
+
+    def lists(self, name: str, whole: bool = False) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """The offsets and the flat values of a column of lists of numbers."""
+        column = self._column(name)
+        kind = column.type
+        is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+        is_right = pa.types.is_integer if whole else _is_number
+        values = pc.list_flatten(column) if is_list else None
+        # Writers infer no type for lists that are all empty.
+        if values is None or (len(values) and not is_right(values.type)):
+            expected = "integers" if whole else "numbers"
+            raise InputError(f"{self.source}: column {name} must hold lists of {expected}, not {kind}")
+        self._refuse_nulls(name, column)
+        offsets = np.zeros(len(column) + 1, np.int64)
+        np.cumsum(pc.list_value_length(column).to_numpy(), out=offsets[1:])
+        if values.null_count:
+            hit = pc.index(values.is_null(), True).as_py()
+            raise self.refusal(row_of(hit, offsets), f"{name} holds a null")
+        return offsets, values.to_numpy() if len(values) else np.empty(0, np.int32)
+
+    def refusal(self, row: int, cause: str) -> InputError:
+        return InputError(f"{self.source}: row {self.first_row + row}: {cause}")
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        count = self.table.column_names.count(name)
+        if count != 1:
+            others = ", ".join(self.table.column_names) or "none"
+            raise InputError(
+                f"{self.source}: has {count or 'no'} column{'s' * bool(count)} {name} (it has {others})"
+            )
+        return self.table[name]
+
+    def _refuse_nulls(self, name: str, column: pa.ChunkedArray) -> None:
+        if column.null_count:
+            raise self.refusal(pc.index(column.is_null(), True).as_py(), f"{name} is null")
+
+
+def row_of(hit: int | np.integer, offsets: NDArray[np.int64]) -> int:
+    return int(np.searchsorted(offsets, hit, side="right")) - 1
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)

@@ -1,0 +1,1 @@
+"""Real Geant4, through the optional geant4-pybind."""

@@ -1,0 +1,1 @@
+"""Readers for calorimeter files that other programs wrote."""

@@ -1,0 +1,118 @@
+"""A simulation campaign: its settings, and its shards, which any worker can make in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import import_module
+from itertools import islice
+from typing import Annotated, Literal, Protocol, cast
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from calibray.muon.beam import Beam, Muon, Spectrum
+from calibray.muon.detector import Detector
+from calibray.muon.events import Deposits, Events
+from calibray.muon.files import ROWS_PER_GROUP, rounded, write_tables
+from calibray.storage.locations import Location
+
+Energy = Annotated[float, Field(ge=10, le=50_000)]
+
+# Long enough to repay a shard's start-up, and short enough to lose little to an interruption.
+SHARD_EVENTS = {"fast": 1000, "geant4": 100}
+
+
+class Engine(Protocol):
+    """What the module `engine` of each simulator provides."""
+
+    NAME: str
+
+    def check(self, detector: Detector) -> None: ...
+
+    def simulate(self, muons: Sequence[Muon], detector: Detector) -> Iterator[Deposits]: ...
+
+
+class Simulation(BaseModel):
+    """Which muons to shoot into which detector, with which simulator.
+
+    An event depends on the engine, the beam's settings, the seed and its index, and on nothing else: not
+    on the number of events, shards or workers.
+
+    Attributes:
+        spectrum: uniform in energy, or in its logarithm.
+        energy_gev: the lowest and the highest energy.
+        beam_half_width_mm: muons enter within this distance of the axis, in x and in y.
+        shard_events: events in a file; by default 1,000 for the fast simulator and 100 for Geant4.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    engine: Literal["fast", "geant4"] = "fast"
+    events: int = Field(ge=1, le=100_000_000)
+    seed: int = Field(0, ge=0)
+    spectrum: Spectrum = "uniform"
+    energy_gev: tuple[Energy, Energy] = (50.0, 8000.0)
+    beam_half_width_mm: float = Field(20.0, ge=0)
+    detector: Detector = Detector()
+    shard_events: int | None = Field(None, ge=1, le=100_000)
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Simulation:
+        if self.energy_gev[0] > self.energy_gev[1]:
+            raise ValueError("energy_gev: the lowest energy is above the highest")
+        if 2 * self.beam_half_width_mm > min(self.detector.size_mm[1:]):
+            raise ValueError("beam_half_width_mm: the beam is wider than the detector")
+        return self
+
+    @property
+    def simulator(self) -> str:
+        """The simulator's name, as files and reports give it."""
+        return self._engine.NAME
+
+    def check(self) -> None:
+        """Refuse, before any work, an engine that is not installed or cannot simulate this detector."""
+        self._engine.check(self.detector)
+
+    def shards(self) -> range:
+        return range(-(-self.events // self._shard_events))
+
+    def shard_file(self, shard: int, folder: Location) -> Location:
+        return folder / f"part-{shard:0{max(5, len(str(len(self.shards()))))}d}.parquet"
+
+    def write_shard(self, shard: int, folder: Location) -> int:
+        """Write one shard, whole or not at all, unless it is there. Returns its number of events."""
+        indices = range(self.events)[shard * self._shard_events :][: self._shard_events]
+        file = self.shard_file(shard, folder)
+        if not file.is_file():
+            tables: Iterator[pa.Table] = (batch.to_table(self.simulator) for batch in self.batches(indices))
+            write_tables(tables, file)
+        return len(indices)
+
+    def batches(self, indices: range | None = None, rows: int = ROWS_PER_GROUP) -> Iterator[Events]:
+        """Simulate the events with these indices (by default all), in this process."""
+        beam = Beam(self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm)
+        muons = [beam.muon(index) for index in (range(self.events) if indices is None else indices)]
+        deposits = self._engine.simulate(muons, self.detector)
+        for start in range(0, len(muons), rows):
+            events = Events.from_deposits(list(islice(deposits, rows)), self.detector)
+            energy, x, y, charge = np.array(
+                [(m.energy, m.x, m.y, m.charge) for m in muons[start : start + rows]]
+            ).T.copy()
+            yield replace(
+                events,
+                deposit=rounded(events.deposit),
+                energy=energy,
+                x=x,
+                y=y,
+                charge=charge.astype(np.int8),
+            )
+
+    @property
+    def _shard_events(self) -> int:
+        return self.shard_events or SHARD_EVENTS[self.engine]
+
+    @property
+    def _engine(self) -> Engine:
+        return cast(Engine, import_module(f"calibray.muon.{self.engine}.engine"))
