@@ -1,0 +1,104 @@
+"""The default critical values: local laws at the nodes of a grid, for every level at once."""
+
+import itertools
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from calibray.inference.critical_values import CriticalValues, rows_for
+from calibray.inference.grids import crowded_at_ends, from_unit, grid_points
+from calibray.inference.local_law import LocalLaw
+from calibray.inference.sharing import Mapper, at_points
+from calibray.inference.smoothing import Biases, Sample
+from calibray.inference.statistics import evaluate
+
+# Every half per cent, and the customary levels up to 4σ.
+LEVELS = np.union1d(
+    np.arange(1, 200) / 200, [0.6827, 0.683, 0.9545, 0.996, 0.9973, 0.998, 0.999, 0.9995, 0.9999, 0.99994]
+)
+STEPS = {2: 32, 3: 12, 4: 6}
+
+# With one parameter, a cell is halved while interpolating across it moves coverage by more than this, and
+# by more than the noise.
+TOLERANCE = 0.004
+ROUNDS, NODES_PER_ROUND, MOST_NODES = 16, 48, 420
+
+
+@dataclass(frozen=True)
+class Node:
+    """Critical values by level, the standard error of their coverage, and the rows that stand for atoms."""
+
+    quantiles: np.ndarray
+    error: float
+    atoms: np.ndarray
+
+
+def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalValues:
+    rows, parameters = len(sample.own), len(sample.bounds)
+    # The highest level that the rows serve closes the list.
+    highest = min(1 - rows_for(0) / rows, LEVELS[-1])
+    levels = np.append(LEVELS[highest - 1e-9 > LEVELS], round(highest, 12))
+    biases = Biases.estimate(sample, mapper)
+    fit = partial(_fit_node, sample, biases, levels)
+    if parameters == 1:
+        nodes = _refined(fit, biases.axes[0], levels, mapper)
+        unit_axes, fitted = [np.array(sorted(nodes))], [nodes[point] for point in sorted(nodes)]
+    else:
+        steps = STEPS[parameters]
+        unit_axes = [(np.linspace(0, 1, steps + 1) + 2 * crowded_at_ends(steps)) / 3] * parameters
+        fitted = at_points(fit, grid_points(unit_axes), mapper)
+    axes = tuple(np.ascontiguousarray(from_unit(np.transpose(unit_axes), sample.bounds).T))
+    return CriticalValues(axes, levels, _keeping_atoms(sample, axes, fitted), rows, is_continuous=True)
+
+
+def _fit_node(sample: Sample, biases: Biases, levels: np.ndarray, point: np.ndarray) -> Node:
+    law = LocalLaw(sample, biases, point)
+    return Node(law.quantiles(levels), np.sqrt(law.variance) / 2, law.atoms)
+
+
+def _refined(fit: partial[Node], start: np.ndarray, levels: np.ndarray, mapper: Mapper) -> dict[float, Node]:
+    nodes = dict(zip(start, at_points(fit, start[:, None], mapper), strict=True))
+    cells = list(itertools.pairwise(start))
+    watched = (levels >= 0.5) & (levels <= 0.95)
+    rough: list[tuple[float, tuple[float, float]]] = []
+    for _ in range(ROUNDS):
+        middles = np.mean(cells, axis=1)
+        for (low, high), middle, node in zip(
+            cells, middles, at_points(fit, middles[:, None], mapper), strict=True
+        ):
+            nodes[middle] = node
+            line = (nodes[low].quantiles + nodes[high].quantiles)[watched] / 2
+            shift = np.abs(np.interp(line, node.quantiles, levels) - levels[watched]).max()
+            if shift > max(TOLERANCE, 1.5 * node.error):
+                rough += [(shift * (high - low), half) for half in ((low, middle), (middle, high))]
+        rough.sort(reverse=True)
+        cells, rough = [cell for _, cell in rough[:NODES_PER_ROUND]], rough[NODES_PER_ROUND:]
+        if not cells or len(nodes) >= MOST_NODES:
+            break
+    return nodes
+
+
+def _keeping_atoms(sample: Sample, axes: tuple[np.ndarray, ...], nodes: list[Node]) -> np.ndarray:
+    """The nodes' critical values, raised until an atom accepted at any corner of a cell is so throughout.
+
+    Where two atoms change places, a straight line between the nodes can pass below both of them.
+    """
+    fitted = np.array([node.quantiles for node in nodes])
+    values = fitted.copy()
+    points, shape = grid_points(axes), [len(axis) for axis in axes]
+    steps = np.ravel_multi_index(tuple(grid_points([np.arange(2)] * len(axes)).T), shape)
+    for first in np.ravel_multi_index(tuple(grid_points([np.arange(size - 1) for size in shape]).T), shape):
+        cell = first + steps
+        atoms = np.unique(np.concatenate([nodes[corner].atoms for corner in cell]))
+        if not len(atoms):
+            continue
+        data = sample.data[atoms]
+        at_corners = np.array([evaluate(sample.statistic, data, point) for point in points[cell]])
+        at_centre = evaluate(sample.statistic, data, points[cell].mean(axis=0))
+        # A concave curve rises above its chord by at most twice what it does halfway.
+        bulge = 2 * np.maximum(at_centre - at_corners.mean(axis=0), 0) + 1e-9 * np.abs(at_corners).max(axis=0)
+        accepted = np.any(at_corners[:, :, None] <= fitted[cell, None], axis=0)
+        needed = np.where(accepted, (at_corners + bulge)[:, :, None], -np.inf).max(axis=1)
+        values[cell] = np.maximum(values[cell], needed)
+    return values

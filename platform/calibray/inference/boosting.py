@@ -1,0 +1,56 @@
+"""Critical values by boosted quantile regression of the statistic on θ, one fit for each level."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from calibray.inference.critical_values import CriticalValues
+from calibray.inference.grids import from_unit, grid_points, to_unit
+from calibray.inference.sharing import Mapper
+
+Booster = Literal["boosting", "lightgbm"]
+
+# The trees are read off a grid, so that what is stored is the same plain table for every method.
+NODES = {1: 4097, 2: 257, 3: 41, 4: 17}
+
+
+def fit_boosted(
+    method: Booster,
+    theta: np.ndarray,
+    statistic: np.ndarray,
+    bounds: np.ndarray,
+    levels: Sequence[float],
+    seed: int,
+    mapper: Mapper,
+) -> CriticalValues:
+    unit_axes = [np.linspace(0, 1, NODES[len(bounds)])] * len(bounds)
+    ascending = sorted(set(levels))
+    fit = partial(boosted_quantile, method, to_unit(theta, bounds), statistic, grid_points(unit_axes), seed)
+    # Separate fits can cross; a running maximum keeps the sets nested.
+    values = np.maximum.accumulate(np.column_stack(list(mapper(fit, ascending))), axis=1)
+    axes = tuple(np.ascontiguousarray(from_unit(np.transpose(unit_axes), bounds).T))
+    return CriticalValues(axes, np.array(ascending), values, len(theta), is_continuous=False)
+
+
+def boosted_quantile(
+    method: Booster, unit: np.ndarray, statistic: np.ndarray, points: np.ndarray, seed: int, level: float
+) -> np.ndarray:
+    """One level's fit, at `points`. "boosting" is the WALDO paper's recipe: 1,000 stumps."""
+    # The boosters have absolute tolerances, so they see a statistic of unit spread.
+    scale = np.ptp(np.quantile(statistic, [0.1, 0.9])) or 1.0
+    if method == "boosting":
+        from sklearn.ensemble import GradientBoostingRegressor
+
+        stumps = GradientBoostingRegressor(
+            loss="quantile", alpha=level, n_estimators=1000, max_depth=1, random_state=seed
+        )
+        return scale * stumps.fit(unit, statistic / scale).predict(points)
+    import lightgbm
+
+    settings = {"objective": "quantile", "alpha": level, "num_leaves": 4 * unit.shape[1], "seed": seed}
+    settings |= {"num_threads": 1, "deterministic": True, "verbosity": -1}
+    return scale * np.asarray(
+        lightgbm.train(settings, lightgbm.Dataset(unit, statistic / scale)).predict(points)
+    )

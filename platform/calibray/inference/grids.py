@@ -1,0 +1,56 @@
+"""Rectangular grids in θ, and linear interpolation on them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+
+def grid_points(axes: Sequence[np.ndarray]) -> np.ndarray:
+    """Every point of the grid, with the last axis running fastest.
+
+    >>> grid_points([np.array([0, 1]), np.array([5, 6])]).tolist()
+    [[0, 5], [0, 6], [1, 5], [1, 6]]
+    """
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
+def corners(axes: Sequence[np.ndarray], points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each corner of the cells that hold `points`: its position among `grid_points`, and its weight."""
+    sides = []
+    for axis, values in zip(axes, points.T, strict=True):
+        cell = np.clip(np.searchsorted(axis, values, side="right") - 1, 0, len(axis) - 2)
+        along = (values - axis[cell]) / (axis[cell + 1] - axis[cell])
+        sides.append([(cell, 1 - along), (cell + 1, along)])
+    for (position, weight), *others in itertools.product(*sides):
+        for axis, (index, factor) in zip(axes[1:], others, strict=True):
+            position, weight = position * len(axis) + index, weight * factor
+        yield position, weight
+
+
+def crowded_at_ends(steps: int) -> np.ndarray:
+    """Points from 0 to 1 that crowd towards both ends, where critical values change fastest."""
+    return (1 - np.cos(np.linspace(0, np.pi, steps + 1))) / 2
+
+
+def to_unit(theta: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Coordinates in which the bounds, shaped `(p, 2)`, are the unit cube."""
+    return (theta - bounds[:, 0]) / (bounds[:, 1] - bounds[:, 0])
+
+
+def from_unit(unit: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The inverse of `to_unit`. It gives the bounds exactly at 0 and 1."""
+    return np.clip((1 - unit) * bounds[:, 0] + unit * bounds[:, 1], bounds[:, 0], bounds[:, 1])
+
+
+def describe_box(box: np.ndarray | Sequence[Sequence[float]]) -> str:
+    """A region of θ in words, from a pair of limits for each parameter.
+
+    >>> describe_box([(50, 845.21)]), describe_box([(0, 1), (2, 3)])
+    ('θ from 50 to 845.2', 'θ1 from 0 to 1 and θ2 from 2 to 3')
+    """
+    parts = []
+    for number, (low, high) in enumerate(box, start=1):
+        digits = 4 + int(np.log10(max(abs(low) / (high - low), 1))) if high > low else 6
+        parts.append(f"θ{number if len(box) > 1 else ''} from {low:.{digits}g} to {high:.{digits}g}")
+    return " and ".join(parts)

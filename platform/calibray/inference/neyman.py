@@ -1,0 +1,234 @@
+"""The Neyman construction for any statistic: a set holds every θ whose test accepts the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibray.errors import InputError
+from calibray.inference import checks
+from calibray.inference.adaptive import fit_adaptive
+from calibray.inference.boosting import fit_boosted
+from calibray.inference.checks import DEFAULT_LEVEL
+from calibray.inference.critical_values import CriticalValues, check_rows_serve
+from calibray.inference.inversion import invert_margin, invert_waldo
+from calibray.inference.overlap import check_independent, sketch_rows
+from calibray.inference.sets import ConfidenceSets, Regions
+from calibray.inference.sharing import Mapper
+from calibray.inference.smoothing import Sample
+from calibray.inference.statistics import Statistic, WaldoRoot, evaluate
+from calibray.inference.stored import (
+    BuiltIn,
+    Calibration,
+    Method,
+    Settings,
+    UserStatistic,
+    read_calibration,
+    write_calibration,
+)
+from calibray.storage.commits import committing
+from calibray.storage.locations import Place
+
+if TYPE_CHECKING:
+    from calibray.inference.diagnostics import Diagnosis
+    from calibray.inference.precision import Precision
+
+BOOSTED_LEVELS = (DEFAULT_LEVEL, 0.9, 0.95)
+
+
+@dataclass(frozen=True, repr=False)
+class Neyman:
+    """A statistic with its critical values. `data` is an array with a row for each observation.
+
+    >>> rng = np.random.default_rng(0)
+    >>> theta = rng.uniform(0, 10, 20_000)
+    >>> neyman = Neyman.calibrate(lambda x, theta: abs(x - theta), theta, rng.normal(theta), bounds=(0, 10))
+    >>> sets = neyman.confidence_sets([5.0], level=0.95)
+    >>> sets.lower.round(1), sets.upper.round(1)
+    (array([3.]), array([7.]))
+    """
+
+    statistic: Statistic
+    calibration: Calibration
+
+    @staticmethod
+    def calibrate(
+        statistic: Statistic,
+        theta: ArrayLike,
+        data: ArrayLike,
+        bounds: ArrayLike | None = None,
+        *,
+        method: Method = "adaptive",
+        levels: Sequence[float] | None = None,
+        seed: int = 0,
+        mapper: Mapper = map,
+    ) -> Neyman:
+        """Estimate critical values from T′, which must share no rows with what the statistic was trained on.
+
+        Args:
+            bounds: a low and a high for each parameter; by default the range of `theta`.
+            method: "adaptive" serves every level. "boosting" (the paper's) and "lightgbm" serve `levels`.
+            levels: those that you will ask for, by default 0.683, 0.9 and 0.95 for the boosters.
+            seed: of the boosters. The adaptive method draws no random numbers.
+            mapper: an ordered map that runs the work items. The result does not depend on it.
+        """
+        if method not in get_args(Method):
+            raise InputError(f"method is {method!r}, but must be one of {', '.join(get_args(Method))}")
+        points, rows = checks.as_rows(theta, "theta"), _as_data(data)
+        checks.check_paired(points, rows)
+        limits = checks.as_bounds(bounds, points)
+        points = checks.check_inside(points, limits)
+        checks.check_covered(points, limits)
+        for level in levels or ():
+            checks.check_level(level)
+            check_rows_serve(level, len(points))
+        if method == "adaptive":
+            table = fit_adaptive(Sample.of(statistic, points, rows, limits), mapper)
+        else:
+            own = evaluate(statistic, rows, points)
+            table = fit_boosted(method, points, own, limits, levels or BOOSTED_LEVELS, seed, mapper)
+        known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
+        settings = Settings(
+            statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
+            method=method,
+            seed=seed,
+            rows=len(points),
+            data_shape=rows.shape[1:],
+            bounds=limits.tolist(),
+            bounds_given=bounds is not None,
+        )
+        return Neyman(statistic, Calibration(settings, table, sketch_rows(points, rows)))
+
+    @property
+    def settings(self) -> Settings:
+        return self.calibration.settings
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Shaped `(p, 2)`."""
+        return self.calibration.table.bounds
+
+    def __repr__(self) -> str:
+        return f"Neyman({self.settings})"
+
+    def critical_values(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
+        table = self.calibration.table
+        return table.between_nodes(table.at_nodes(level), self._points(theta))
+
+    def confidence_sets(self, data: ArrayLike, level: float = DEFAULT_LEVEL) -> ConfidenceSets:
+        table, rows = self.calibration.table, self._rows(data)
+        critical = table.at_nodes(level)
+        margin = partial(_margin, self.statistic, table, critical)
+        if len(table.axes) > 1:
+            return Regions(margin, rows, table.bounds)
+        if isinstance(self.statistic, WaldoRoot):
+            return invert_waldo(rows[:, 0], 1 / rows[:, 1], table.axes[0], np.maximum(critical, 0))
+        return invert_margin(margin, rows, table.axes[0])
+
+    def p_values(self, theta0: ArrayLike, data: ArrayLike) -> np.ndarray:
+        """Of the hypothesis θ = `theta0`. Either argument may be one row, to pair with all of the other's.
+
+        A set at some level holds the θ whose p-value is at least one minus that level.
+        """
+        points, rows = self._points(theta0), self._rows(data)
+        if len(points) == 1:
+            points = np.repeat(points, len(rows), axis=0)
+        elif len(rows) == 1:
+            rows = np.repeat(rows, len(points), axis=0)
+        checks.check_paired(points, rows)
+        return self.calibration.table.p_values(points, evaluate(self.statistic, rows, points))
+
+    def diagnose(
+        self, theta: ArrayLike, data: ArrayLike, level: float = DEFAULT_LEVEL, *, mapper: Mapper = map
+    ) -> Diagnosis:
+        """Test the sets that users receive on T″, which must share no rows with T′."""
+        from calibray.inference.diagnostics import diagnose_sets
+
+        points, rows = checks.as_rows(theta, "theta", len(self.bounds)), self._rows(data)
+        checks.check_paired(points, rows)
+        self.calibration.table.at_nodes(level)
+        if not self.settings.bounds_given:
+            # The range of T′ falls a little short of the range it was drawn from: rows there are left out.
+            beyond = np.abs(points - points.clip(*self.bounds.T)) / np.ptp(self.bounds, axis=1)
+            slack = max(checks.NEGLIGIBLE_GAP, checks.RANDOM_SPACINGS / self.settings.rows)
+            kept = ~beyond.any(axis=1) | (beyond.max(axis=1) > slack)
+            checks.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]), self.bounds)
+            points, rows = points[kept], rows[kept]
+        points = checks.check_inside(points, self.bounds)
+        check_independent(self.calibration.sketch, points, rows)
+        return diagnose_sets(
+            partial(self.confidence_sets, level=level), points, rows, self.bounds, level, mapper
+        )
+
+    def precision(
+        self,
+        theta: ArrayLike,
+        data: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        *,
+        resamples: int | None = None,
+        mapper: Mapper = map,
+    ) -> Precision:
+        """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
+        from calibray.inference.precision import bootstrap_precision
+
+        points, rows = self._points(theta), self._rows(data)
+        checks.check_paired(points, rows)
+        self.calibration.table.at_nodes(level)
+        if len(rows) != self.settings.rows:
+            raise InputError(
+                f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
+            )
+        return bootstrap_precision(self.statistic, points, rows, self.settings, level, resamples, mapper)
+
+    def write(self, folder: Place) -> None:
+        """Add the calibration's two files to a model folder that the caller is committing."""
+        write_calibration(self.calibration, folder)
+
+    def save(self, path: Place) -> None:
+        with committing(path, "model") as folder:
+            self.write(folder)
+
+    @staticmethod
+    def load(path: Place, statistic: Statistic | None = None) -> Neyman:
+        """Read a model folder. A statistic of your own is not stored, so pass it again."""
+        calibration = read_calibration(path)
+        stored = calibration.settings.statistic
+        if not isinstance(stored, UserStatistic):
+            if statistic not in (None, stored):
+                raise InputError(
+                    f"{path}: was calibrated for the statistic {stored.name!r}, and fits no other"
+                )
+            return Neyman(stored, calibration)
+        if statistic is None:
+            raise InputError(
+                f"{path}: was calibrated for {stored.known_as}: use Neyman.load(path, statistic)"
+            )
+        return Neyman(statistic, calibration)
+
+    def _points(self, theta: ArrayLike) -> np.ndarray:
+        return checks.check_inside(checks.as_rows(theta, "theta", len(self.bounds)), self.bounds)
+
+    def _rows(self, data: ArrayLike) -> np.ndarray:
+        rows, shape = _as_data(data), self.settings.data_shape
+        if rows.shape[1:] != shape:
+            raise InputError(f"data has shape {rows.shape}, but the calibration is for rows of shape {shape}")
+        return rows
+
+
+def _as_data(data: ArrayLike) -> np.ndarray:
+    rows = np.atleast_1d(checks.as_numbers(data, "data"))
+    checks.refuse_rows(~np.isfinite(rows), "data is {}, not a finite number", rows)
+    return rows
+
+
+def _margin(
+    statistic: Statistic, table: CriticalValues, at_nodes: np.ndarray, data: np.ndarray, theta: np.ndarray
+) -> np.ndarray:
+    """The statistic less its critical value, at one point `(p,)` or at a point for each row."""
+    return evaluate(statistic, data, theta) - table.between_nodes(at_nodes, np.atleast_2d(theta))

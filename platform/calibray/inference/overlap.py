@@ -1,0 +1,42 @@
+"""Notices when the rows that test a calibration are the rows that made it."""
+
+import numpy as np
+
+from calibray.errors import InputError
+
+KEPT = 2048
+
+
+def sketch_rows(theta: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """The smallest hashes of the rows of T′. Nothing, where rows repeat by chance, as counts on a grid do."""
+    hashes = _hashes(theta, data)
+    smallest = np.sort(np.partition(hashes, min(KEPT, len(hashes) - 1))[:KEPT])
+    distinct = np.unique(smallest)
+    return distinct if len(distinct) > 0.99 * len(smallest) else distinct[:0]
+
+
+def check_independent(sketch: np.ndarray, theta: np.ndarray, data: np.ndarray) -> None:
+    """Refuse a T″ with more than a twentieth of its rows from T′."""
+    if not len(sketch):
+        return
+    hashes = _hashes(theta, data)
+    comparable = np.flatnonzero(hashes <= sketch[-1])
+    shared = comparable[np.isin(hashes[comparable], sketch)]
+    if len(shared) >= max(5, len(comparable) / 20):
+        raise InputError(
+            f"about {len(shared) / len(comparable):.0%} of the rows, such as row {shared[0] + 1}, were used to "
+            "calibrate, so they cannot test the calibration: diagnose on an independent sample"
+        )
+
+
+def _hashes(theta: np.ndarray, data: np.ndarray) -> np.ndarray:
+    columns = data.reshape(len(data), -1).T
+    hashes = np.zeros(len(theta), np.uint64)
+    for column in [*theta.T, *columns[:: -(-len(columns) // 16)]]:
+        # Single precision lets rows match after a trip through a text file. The mixing is SplitMix64's.
+        with np.errstate(over="ignore"):
+            hashes += column.astype(np.float32).view(np.uint32)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            hashes *= np.uint64(multiplier)
+            hashes ^= hashes >> np.uint64(31)
+    return hashes

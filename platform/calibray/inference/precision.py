@@ -1,0 +1,139 @@
+"""How well T′ determines the coverage, by the bootstrap, and how many more rows would do better."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from pydantic import BaseModel
+
+from calibray.errors import InputError
+from calibray.inference.boosting import Booster, boosted_quantile
+from calibray.inference.grids import from_unit, grid_points, to_unit
+from calibray.inference.local_law import LocalLaw
+from calibray.inference.sharing import Mapper, at_points
+from calibray.inference.smoothing import Biases, Sample
+from calibray.inference.statistics import Statistic, evaluate
+from calibray.inference.stored import Settings
+
+POINTS_PER_AXIS = {1: 41, 2: 7, 3: 4, 4: 3}
+RESAMPLES, BOOSTED_RESAMPLES = 400, 20
+# The error falls as rows to this power: a little slower than −1/2, because windows narrow as rows grow.
+RATE = -0.44
+TARGET = 0.01
+
+
+class Precision(BaseModel):
+    """The error of the true coverage that comes from T′ being finite. It leaves out the bias of smoothing.
+
+    Attributes:
+        theta: points of a grid over the bounds, each with a value for every parameter.
+        standard_error: of the coverage at each point, as a fraction.
+        band: at all points at once, the coverage is within this of the level, at 95% confidence.
+        typical_error: the median standard error.
+    """
+
+    level: float
+    rows: int
+    resamples: int
+    theta: list[list[float]]
+    standard_error: list[float]
+    band: list[float]
+    typical_error: float
+
+    def rows_needed(self, error: float = TARGET) -> int:
+        """About how many rows of T′ in all, spread like these, bring the typical error down to `error`."""
+        return int(float(f"{self.rows * (error / max(self.typical_error, 1e-9)) ** (1 / RATE):.2g}"))
+
+    @property
+    def explanation(self) -> str:
+        worst = int(np.argmax(self.standard_error))
+        place = ", ".join(f"{value:.4g}" for value in self.theta[worst])
+        text = (
+            f"{self.rows:,} calibration rows fix the coverage to about ±{100 * self.typical_error:.1f} points, "
+            f"and to ±{100 * self.standard_error[worst]:.1f} at worst, at θ = {place}."
+        )
+        if self.rows_needed() > 1.2 * self.rows:
+            text += f" About {self.rows_needed():,} rows in all would give ±{100 * TARGET:.0f}."
+        return text
+
+
+@dataclass(frozen=True)
+class Influence:
+    """How each group of T′ moves one point's estimate: sums over its rows of w (1[τ ≤ c] − F(c))."""
+
+    by_group: np.ndarray
+    deviation: float
+    thresholds: np.ndarray
+    cdf: np.ndarray
+
+
+def bootstrap_precision(
+    statistic: Statistic,
+    theta: np.ndarray,
+    data: np.ndarray,
+    settings: Settings,
+    level: float,
+    resamples: int | None,
+    mapper: Mapper,
+) -> Precision:
+    """The adaptive method keeps its windows and reweights rows; a booster is refitted to each resample."""
+    if resamples is None:
+        resamples = RESAMPLES if settings.method == "adaptive" else BOOSTED_RESAMPLES
+    if not 10 <= resamples <= 100_000:
+        raise InputError(f"resamples is {resamples}, but must be from 10 to 100,000")
+    bounds = np.array(settings.bounds)
+    sample = Sample.of(statistic, theta, data, bounds)
+    points = grid_points([np.linspace(0, 1, POINTS_PER_AXIS[len(bounds)])] * len(bounds))
+    influences = at_points(
+        partial(_influence, sample, Biases.estimate(sample, mapper), level), points, mapper
+    )
+    streams = np.random.SeedSequence(settings.seed).spawn(resamples)
+    if settings.method == "adaptive":
+        by_group = np.array([influence.by_group for influence in influences])
+        shifts = np.array(
+            [by_group @ np.random.default_rng(each).normal(size=by_group.shape[1]) for each in streams]
+        )
+        # Groups give the correlation between points; single rows give the size of the error more exactly.
+        shifts *= [influence.deviation for influence in influences] / np.maximum(shifts.std(axis=0), 1e-300)
+    else:
+        own = evaluate(statistic, data, theta)
+        refit = partial(_refit, settings.method, to_unit(theta, bounds), own, points, level)
+        critical = np.transpose(list(mapper(refit, streams)))
+        coverages = [
+            np.interp(row, each.thresholds, each.cdf) for row, each in zip(critical, influences, strict=True)
+        ]
+        shifts = np.transpose(coverages) - np.mean(coverages, axis=1)
+    errors = shifts.std(axis=0)
+    multiple = np.quantile(np.abs(shifts / np.maximum(errors, 1e-12)).max(axis=1), 0.95)
+    return Precision(
+        level=level,
+        rows=len(theta),
+        resamples=resamples,
+        theta=from_unit(points, bounds).tolist(),
+        standard_error=errors.tolist(),
+        band=(multiple * errors).tolist(),
+        typical_error=float(np.median(errors)),
+    )
+
+
+def _influence(sample: Sample, biases: Biases, level: float, point: np.ndarray) -> Influence:
+    law = LocalLaw(sample, biases, point)
+    critical = law.quantiles(np.array([level]))[0]
+    by_row = np.zeros(len(sample.own))
+    for share, view in zip(law.shares, law.views, strict=True):
+        accepted = view.values <= critical
+        by_row[view.rows] += share * view.weights * (accepted - view.weights @ accepted)
+    by_group = np.add.reduceat(by_row, sample.groups.starts[:-1])
+    return Influence(by_group, float(np.linalg.norm(by_row)), law.thresholds, np.sort(law.cdf).clip(0, 1))
+
+
+def _refit(
+    method: Booster,
+    unit: np.ndarray,
+    own: np.ndarray,
+    points: np.ndarray,
+    level: float,
+    stream: np.random.SeedSequence,
+) -> np.ndarray:
+    rows = np.random.default_rng(stream).integers(len(own), size=len(own))
+    return boosted_quantile(method, unit[rows], own[rows], points, 0, level)

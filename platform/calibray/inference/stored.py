@@ -1,0 +1,93 @@
+"""A calibration on disk: `calibration.json` and `calibration.safetensors`, in a committed model folder."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, Field
+from safetensors import SafetensorError
+
+from calibray.errors import InputError
+from calibray.inference.critical_values import CriticalValues
+from calibray.inference.posterior import MixtureDensity, TabulatedDensity
+from calibray.inference.statistics import WaldoRoot
+from calibray.storage.commits import read_manifest, read_record, write_record
+from calibray.storage.locations import Location, Place
+
+FORMAT = 1
+SETTINGS, ARRAYS = "calibration.json", "calibration.safetensors"
+
+Method = Literal["adaptive", "boosting", "lightgbm"]
+
+
+class UserStatistic(BaseModel):
+    """A user's own statistic. Only its name is stored, as a reminder: loading never imports code."""
+
+    name: Literal["user"] = "user"
+    known_as: str
+
+
+BuiltIn = WaldoRoot | MixtureDensity | TabulatedDensity
+
+
+class Versioned(BaseModel):
+    format: int = FORMAT
+
+
+class Settings(Versioned):
+    """How a calibration was made.
+
+    Attributes:
+        rows: the size of T′.
+        data_shape: the shape of one row of data.
+        bounds_given: whether the user named the bounds, or they are the range of θ in T′.
+    """
+
+    statistic: Annotated[BuiltIn | UserStatistic, Field(discriminator="name")]
+    method: Method
+    seed: int
+    rows: int
+    data_shape: tuple[int, ...]
+    bounds: list[tuple[float, float]]
+    bounds_given: bool
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All that is kept of T′. `sketch` recognises its rows."""
+
+    settings: Settings
+    table: CriticalValues
+    sketch: np.ndarray
+
+
+def write_calibration(calibration: Calibration, place: Place) -> None:
+    folder, table = Location.of(place), calibration.table
+    arrays = {"levels": table.levels, "critical_values": table.values, "row_hashes": calibration.sketch}
+    arrays |= {f"nodes_{number}": axis for number, axis in enumerate(table.axes)}
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    (folder / ARRAYS).write_bytes(safetensors.numpy.save(contiguous))
+    write_record(calibration.settings, folder / SETTINGS)
+
+
+def read_calibration(place: Place) -> Calibration:
+    folder = Location.of(place)
+    if SETTINGS not in read_manifest(folder, "model").files:
+        raise InputError(f"{folder}: this model has no calibration (it has no {SETTINGS})")
+    if (version := read_record(Versioned, folder / SETTINGS).format) > FORMAT:
+        raise InputError(f"{folder / SETTINGS}: has format {version}, which needs a newer calibray")
+    settings = read_record(Settings, folder / SETTINGS)
+    try:
+        arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
+        axes = tuple(arrays[f"nodes_{number}"] for number in range(len(settings.bounds)))
+        levels, values, sketch = arrays["levels"], arrays["critical_values"], arrays["row_hashes"]
+    except (SafetensorError, KeyError) as error:
+        raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
+    table = CriticalValues(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")
+    is_whole = (
+        values.shape == (np.prod([len(axis) for axis in axes]), len(levels)) and np.isfinite(values).all()
+    )
+    if not (is_whole and np.array_equal(table.bounds, settings.bounds) and np.all(np.diff(values) >= 0)):
+        raise InputError(f"{folder / ARRAYS}: is damaged, or does not belong with {SETTINGS}")
+    return Calibration(settings, table, sketch)

@@ -1,0 +1,137 @@
+"""WALDO: confidence sets from any model's predicted mean and variance (Masserano et al., 2022)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibray.errors import InputError
+from calibray.inference.checks import DEFAULT_LEVEL, as_bounds, as_rows
+from calibray.inference.neyman import Neyman
+from calibray.inference.sets import ConfidenceSets
+from calibray.inference.sharing import Mapper
+from calibray.inference.statistics import Statistic, WaldoRoot
+from calibray.inference.stored import Method, Settings
+from calibray.storage.locations import Place
+
+if TYPE_CHECKING:
+    from calibray.inference.diagnostics import Diagnosis
+    from calibray.inference.precision import Precision
+
+
+@dataclass(frozen=True)
+class Waldo:
+    """The Neyman construction for τ = (mean − θ)ᵀ variance⁻¹ (mean − θ).
+
+    With one parameter, `theta`, `mean` and `variance` are shaped `(n,)`. With p parameters, `theta` and
+    `mean` are `(n, p)` and `variance` is `(n, p, p)`. `Neyman` describes the other arguments.
+
+    >>> rng = np.random.default_rng(0)
+    >>> theta = rng.uniform(0, 10, 20_000)
+    >>> waldo = Waldo.calibrate(theta, rng.normal(theta), np.ones_like(theta), bounds=(0, 10))
+    >>> sets = waldo.confidence_sets([5.0, 9.5], [1.0, 1.0], level=0.683)
+    >>> sets.lower.round(1), sets.upper.round(1), sets.at_upper_bound
+    (array([4. , 8.5]), array([ 6., 10.]), array([False,  True]))
+    """
+
+    neyman: Neyman
+
+    @staticmethod
+    def calibrate(
+        theta: ArrayLike,
+        mean: ArrayLike,
+        variance: ArrayLike,
+        bounds: ArrayLike | None = None,
+        *,
+        method: Method = "adaptive",
+        levels: Sequence[float] | None = None,
+        seed: int = 0,
+        mapper: Mapper = map,
+    ) -> Waldo:
+        """Estimate critical values from T′: true values, and predictions by a model not trained on them."""
+        points = as_rows(theta, "theta")
+        data = WaldoRoot.pack(mean, variance, len(as_bounds(bounds, points)))
+        return Waldo(
+            Neyman.calibrate(
+                WaldoRoot(), points, data, bounds, method=method, levels=levels, seed=seed, mapper=mapper
+            )
+        )
+
+    @property
+    def settings(self) -> Settings:
+        return self.neyman.settings
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Shaped `(p, 2)`."""
+        return self.neyman.bounds
+
+    def critical_values(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
+        """The largest τ that the test of each θ accepts."""
+        return self.neyman.critical_values(theta, level) ** 2
+
+    def confidence_sets(
+        self, mean: ArrayLike, variance: ArrayLike, level: float = DEFAULT_LEVEL
+    ) -> ConfidenceSets:
+        return self.neyman.confidence_sets(self._data(mean, variance), level)
+
+    def p_values(self, theta0: ArrayLike, mean: ArrayLike, variance: ArrayLike) -> np.ndarray:
+        """Of the hypothesis θ = `theta0`, which is one value, or one for each prediction."""
+        return self.neyman.p_values(theta0, self._data(mean, variance))
+
+    def diagnose(
+        self,
+        theta: ArrayLike,
+        mean: ArrayLike,
+        variance: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        *,
+        mapper: Mapper = map,
+    ) -> Diagnosis:
+        """Test the sets that users receive on T″, which must share no rows with T′."""
+        return self.neyman.diagnose(theta, self._data(mean, variance), level, mapper=mapper)
+
+    def precision(
+        self,
+        theta: ArrayLike,
+        mean: ArrayLike,
+        variance: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        *,
+        resamples: int | None = None,
+        mapper: Mapper = map,
+    ) -> Precision:
+        """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
+        return self.neyman.precision(
+            theta, self._data(mean, variance), level, resamples=resamples, mapper=mapper
+        )
+
+    def write(self, folder: Place) -> None:
+        """Add the calibration's two files to a model folder that the caller is committing."""
+        self.neyman.write(folder)
+
+    def save(self, path: Place) -> None:
+        self.neyman.save(path)
+
+    @staticmethod
+    def load(path: Place) -> Waldo:
+        found = load(path)
+        if not isinstance(found, Waldo):
+            name = found.settings.statistic.name
+            raise InputError(
+                f"{path}: is calibrated for a {name} posterior density, not for a mean and a variance"
+            )
+        return found
+
+    def _data(self, mean: ArrayLike, variance: ArrayLike) -> np.ndarray:
+        return WaldoRoot.pack(mean, variance, len(self.bounds))
+
+
+def load(path: Place, statistic: Statistic | None = None) -> Waldo | Neyman:
+    """The calibration in a model folder. A statistic of your own is not stored, so pass it again."""
+    neyman = Neyman.load(path, statistic)
+    return Waldo(neyman) if isinstance(neyman.statistic, WaldoRoot) else neyman

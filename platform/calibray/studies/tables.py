@@ -1,0 +1,193 @@
+"""Calibration, sets and diagnostics for a table of predictions. Neither Ray nor PyTorch is loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from calibray.errors import InputError
+from calibray.inference.checks import as_bounds, check_level
+from calibray.inference.grids import describe_box
+from calibray.inference.stored import Method
+from calibray.inference.waldo import Waldo
+from calibray.storage.commits import committing
+from calibray.storage.locations import Location, Place
+from calibray.storage.tables import find_column, numeric_column, read_table, table_writer
+
+if TYPE_CHECKING:
+    from calibray.inference.diagnostics import Diagnosis
+    from calibray.inference.precision import Precision
+
+ROWS_PER_WRITE = 200_000
+SIMULATOR_CAVEAT = (
+    "Coverage holds for the simulator that made these rows: for real data, only as far as it is right."
+)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a table calls each quantity. Letter case does not matter."""
+
+    theta: str = "theta"
+    mean: str = "mean"
+    variance: str = "variance"
+    lower: str = "lower"
+    upper: str = "upper"
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    waldo: Waldo
+    precision: Precision | None
+
+
+@dataclass(frozen=True)
+class SetCounts:
+    """How many sets were written, and how many of them are not one measured interval."""
+
+    rows: int
+    empty: int
+    in_pieces: int
+    at_a_bound: int
+
+
+def calibrate_table(
+    source: Place,
+    out: Place,
+    columns: Columns,
+    bounds: tuple[float, float] | None,
+    method: Method,
+    levels: Sequence[float] | None,
+    seed: int,
+    bootstrap: bool,
+) -> Calibrated:
+    """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
+    if bounds is not None:
+        as_bounds(bounds, np.zeros((1, 1)))
+    table = _read(source)
+    with committing(out, "model") as folder, _naming(source):
+        theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
+        waldo = Waldo.calibrate(theta, mean, variance, bounds, method=method, levels=levels, seed=seed)
+        precision = waldo.precision(theta, mean, variance, *(levels or ())[:1]) if bootstrap else None
+        waldo.write(folder)
+    return Calibrated(waldo, precision)
+
+
+def write_intervals(model: Place, source: Place, out: Place, columns: Columns, level: float) -> SetCounts:
+    """Write a set for each row, after the row's other scalar columns and its prediction."""
+    waldo = _load(model, level)
+    if Location.of(out) == Location.of(source):
+        raise InputError(f"{out}: is the input table, which would be lost; choose another name")
+    with table_writer(out) as write:
+        table = _read(source)
+        with _naming(source):
+            mean, variance = _numbers(table, columns.mean, columns.variance)
+            sets = waldo.confidence_sets(mean, variance, level)
+        results = (
+            sets.to_table()
+            .add_column(0, "variance", pa.array(variance))
+            .add_column(0, "mean", pa.array(mean))
+        )
+        used = {find_column(table, columns.mean), find_column(table, columns.variance)}
+        kept = [
+            field.name
+            for field in table.schema
+            if not pa.types.is_nested(field.type) and field.name not in used
+        ]
+        # A column of the user's that has a result's name is kept under another.
+        taken = {*results.column_names, *kept}
+        names = [
+            _free_name(name, taken) if name.casefold() in results.column_names else name for name in kept
+        ]
+        joined = pa.table([*table.select(kept).columns, *results.columns], [*names, *results.column_names])
+        for start in range(0, len(joined), ROWS_PER_WRITE):
+            write(joined.slice(start, ROWS_PER_WRITE))
+    pieces = results["pieces"].combine_chunks().value_lengths().to_numpy()
+    at_a_bound = sets.at_lower_bound | sets.at_upper_bound
+    return SetCounts(len(sets), int(np.sum(pieces == 0)), int(np.sum(pieces > 1)), int(at_a_bound.sum()))
+
+
+def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosis:
+    """Diagnose a model's sets, or the table's own intervals if it has those and no predictions."""
+    waldo, table = _load(model, level), _read(source)
+    with _naming(source):
+        if find_column(table, columns.mean) is None and find_column(table, columns.lower) is not None:
+            return _diagnose_columns(table, columns, waldo.bounds, level)
+        return waldo.diagnose(*_numbers(table, columns.theta, columns.mean, columns.variance), level)
+
+
+def diagnose_interval_table(
+    source: Place, columns: Columns, bounds: tuple[float, float] | np.ndarray | None, level: float
+) -> Diagnosis:
+    """Diagnose anyone's intervals."""
+    check_level(level)
+    table = _read(source)
+    with _naming(source):
+        return _diagnose_columns(table, columns, bounds, level)
+
+
+def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    """A diagnosis in a few labelled lines, for the terminal and the report."""
+    worst, size = diagnosis.worst, "length" if len(diagnosis.bounds) == 1 else "volume"
+    rows = [
+        ("level", f"{100 * diagnosis.level:g}%"),
+        ("coverage", f"{diagnosis.coverage:.1%} ± {diagnosis.coverage_error:.1%} on {diagnosis.rows:,} rows"),
+        ("worst region", f"{worst.coverage:.1%} for {describe_box(worst.box)} ({worst.rows:,} rows)"),
+        (f"mean {size}", f"{diagnosis.mean_length:.4g}"),
+        (f"median {size}", f"{diagnosis.median_length:.4g}"),
+        ("empty sets", f"{diagnosis.empty_share:.2%}"),
+    ]
+    if diagnosis.overcovered:
+        most = max(diagnosis.overcovered, key=lambda region: region.coverage or 0)
+        where = f"in {len(diagnosis.overcovered)} of {len(diagnosis.bins)} bins"
+        rows.append(("overcoverage", f"{where}, up to {most.coverage:.1%} for {describe_box(most.box)}"))
+    return rows
+
+
+def _diagnose_columns(
+    table: pa.Table, columns: Columns, bounds: tuple[float, float] | np.ndarray | None, level: float
+) -> Diagnosis:
+    from calibray.inference.diagnostics import diagnose_intervals
+
+    theta, lower, upper = _numbers(table, columns.theta, columns.lower, columns.upper)
+    return diagnose_intervals(theta, lower, upper, bounds, level)
+
+
+def _load(model: Place, level: float) -> Waldo:
+    check_level(level)
+    waldo = Waldo.load(model)
+    with _naming(model):
+        if len(waldo.bounds) > 1:
+            raise InputError(f"has {len(waldo.bounds)} parameters, and tables hold one: use it from Python")
+        waldo.critical_values(waldo.bounds[0, 0], level)
+    return waldo
+
+
+def _read(source: Place) -> pa.Table:
+    table = read_table(source)
+    if not len(table):
+        raise InputError(f"{source}: has no rows")
+    return table
+
+
+def _numbers(table: pa.Table, *names: str) -> list[np.ndarray]:
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError(f"the columns {', '.join(names)} must all differ")
+    return [numeric_column(table, name) for name in names]
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    return _free_name(f"input_{name}", taken) if name in taken else name
+
+
+@contextmanager
+def _naming(source: Place) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
