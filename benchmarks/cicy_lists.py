@@ -9,6 +9,7 @@ format, zipped, and times `data import` and `hodge` on it. The exit status is 1 
 import argparse
 import io
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -46,6 +47,14 @@ BY_ROWS = [
     11,
 ]
 
+# A child's peak memory includes its parent's, so a small process stands between us and the command.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss, sep="\\n")
+"""
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -58,11 +67,12 @@ def run(*arguments: str | Path) -> Cost:
     """Run a calibray command in a process of its own, and print what it took."""
     command = [sys.executable, "-c", "from calibray.cli.main import main; main()", *map(str, arguments)]
     start = time.perf_counter()
-    pid = os.posix_spawn(sys.executable, command, os.environ)
-    _, status, usage = os.wait4(pid, 0)
-    if status:
-        sys.exit("the command failed")
-    cost = Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+    meter = subprocess.run(
+        [sys.executable, "-c", METER, *command], check=True, stdout=subprocess.PIPE, text=True
+    )
+    *output, cpu_seconds, kilobytes = meter.stdout.splitlines()
+    cost = Cost(time.perf_counter() - start, float(cpu_seconds), int(kilobytes) / 1e6)
+    print(*output, sep="\n")
     print(f"     {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} s of CPU, {cost.gigabytes:.2f} GB", flush=True)
     return cost
 

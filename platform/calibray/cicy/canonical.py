@@ -16,6 +16,7 @@ from calibray.cicy.kernels import (
     Matrix,
     Vector,
     for_each,
+    int64,
     kernel,
     paste,
     unpadded,
@@ -103,7 +104,7 @@ def initial_colours(q: Matrix) -> Vector:
     colours, keys = zeros(q.shape[0]), zeros(q.shape[0])
     for r in range(q.shape[0]):
         for a in range(q.shape[1]):
-            degree = np.int64(q[r, a])
+            degree = int64(q[r, a])
             keys[r] += (degree << 32) + degree * degree
         if keys[r] == 0:
             keys[r] = (1 << 62) + r
@@ -137,7 +138,7 @@ def refine(q: Matrix, colours: Vector) -> None:
 @kernel
 def weight(degree: int) -> int:
     """The weight of an edge. A cube keeps one 2 apart from a few 1s."""
-    return np.int64(degree) * degree * degree
+    return int64(degree) * degree * degree
 
 
 @kernel
@@ -145,7 +146,7 @@ def scrambled(value: int) -> int:
     """A 32-bit hash that is the same on every machine. Changing it changes the fixed ordering."""
     mixed = (np.uint64(value) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64(mixed >> np.uint64(32))
+    return int64(mixed >> np.uint64(32))
 
 
 @kernel
@@ -217,7 +218,7 @@ def compare(first: Matrix, second: Matrix) -> int:
     for r in range(first.shape[0]):
         for a in range(first.shape[1]):
             if first[r, a] != second[r, a]:
-                return np.int64(first[r, a]) - second[r, a]
+                return int64(first[r, a]) - second[r, a]
     return 0
 
 

@@ -12,8 +12,6 @@ belongs to the same ``h^j`` as the term that it cancels; filing it by its total 
 right for every listed three-fold, and wrong for 7,358 four-folds.
 """
 
-import numpy as np
-
 from calibray.cicy.graph import (
     ambient_dimensions,
     dimension,
@@ -21,7 +19,7 @@ from calibray.cicy.graph import (
     pieces,
     row_supports,
 )
-from calibray.cicy.kernels import Matrix, Vector, has, kernel, zeros
+from calibray.cicy.kernels import Matrix, Vector, has, int64, kernel, zeros
 
 
 @kernel
@@ -57,7 +55,7 @@ def add_line_bundle(h: Vector, copies: int, bundle: Vector, q: Matrix, n: Vector
     for p in range(len(parts)):
         dimensions[p] = piece_dimension(parts[p], n, supports, deleted)
     for chosen in range(1 << len(parts)):
-        columns, j, sign = np.int64(0), 0, 1
+        columns, j, sign = int64(0), 0, 1
         for p in range(len(parts)):
             if has(chosen, p):
                 columns |= parts[p]

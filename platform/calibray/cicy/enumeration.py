@@ -21,6 +21,9 @@ from calibray.cicy.kernels import (
 from calibray.cicy.seeds import partitions, seeds_by_rows
 from calibray.cicy.splitting import contracted, effective_splits, split_rows
 
+# No listed matrix has more, which bounds the search for the seed of a matrix.
+MOST_ROWS = 16
+
 
 def connected_by_rows(d: int) -> Iterator[Batch]:
     """The connected configurations of dimension ``d``, one batch for each number of rows.
@@ -76,6 +79,8 @@ def is_listed(q: Matrix) -> bool:
     >>> is_listed(np.array([[1, 5]], np.int8))
     False
     """
+    if len(q) > MOST_ROWS:
+        return False
     dead_ends: set[bytes] = set()
 
     def leads_to_a_seed(q: Matrix) -> bool:

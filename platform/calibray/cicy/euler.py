@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibray.cicy.graph import ambient_dimensions, row_supports
-from calibray.cicy.kernels import Matrix, Vector, has, kernel, zeros
+from calibray.cicy.kernels import Matrix, Vector, has, int64, kernel, zeros
 
 Polynomial = NDArray[np.uint64]
 
@@ -35,7 +35,7 @@ def euler_number(q: Matrix) -> int:
     polynomial[0] = 1
     left = (1 << q.shape[1]) - 1
     while left:
-        a = next_column(q, left, n, stride)
+        a = next_column(left, n, supports, stride)
         left &= ~(1 << a)
         for r in range(len(n)):
             if q[r, a] and not stride[r]:
@@ -45,23 +45,28 @@ def euler_number(q: Matrix) -> int:
         for r in range(len(n)):
             if stride[r] and not supports[r] & left:
                 polynomial = top_coefficient(polynomial, r, n, stride)
-    return np.int64(polynomial[0])
+    return int64(polynomial[0])
 
 
 @kernel
-def next_column(q: Matrix, left: int, n: Vector, stride: Vector) -> int:
-    """The column that enlarges the polynomial least, among those that meet a present variable."""
-    best, least = -1, 1 << 62
-    for a in range(q.shape[1]):
-        if has(left, a):
-            growth, detached = 1, 1
+def next_column(left: int, n: Vector, supports: Vector, stride: Vector) -> int:
+    """The column that leaves the polynomial smallest, among those that meet a present variable."""
+    adjacent = 0
+    for r in range(len(n)):
+        if stride[r]:
+            adjacent |= supports[r] & left
+    candidates = adjacent if adjacent else left
+    best, least, a = -1, np.inf, int64(0)
+    while candidates >> a:
+        if has(candidates, a):
+            growth = 1.0
             for r in range(len(n)):
-                if q[r, a] and stride[r]:
-                    detached = 0
-                elif q[r, a]:
-                    growth *= n[r] + 1
-            if (detached << 32) + growth < least:
-                best, least = a, (detached << 32) + growth
+                if has(supports[r], a):
+                    enters, leaves = not stride[r], supports[r] & left == 1 << a
+                    growth *= (n[r] + 1 if enters else 1) / (n[r] + 1 if leaves else 1)
+            if growth < least:
+                best, least = a, growth
+        a += 1
     return best
 
 

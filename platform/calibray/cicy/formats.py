@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, TextIO
 
+import pyarrow as pa
+
 from calibray.cicy import oxford
 from calibray.cicy.records import json_records
 from calibray.errors import InputError
@@ -19,30 +21,40 @@ TextReader = Callable[[TextIO], Iterator[oxford.Record]]
 HEAD_SIZE = 1 << 14
 # Over twice the text of all the four-folds, and far below what a small archive can unpack to.
 MAX_TEXT_SIZE = 1 << 30
+# RuntimeError is how zipfile reports a password or an unknown method.
+UNPACKING_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    UnicodeError,
+    pa.ArrowInvalid,
+)
 
 
 @contextmanager
 def opened(location: Location) -> Iterator[IO[bytes]]:
     """A file's bytes, or those of the one list inside a zip or gzip file."""
-    try:
-        with ExitStack() as stack:
-            stream: Any = stack.enter_context(location.open())
-            magic = head(stream)
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(location.open())
+        magic = head(stream)
+        try:
             if magic.startswith(b"\x1f\x8b"):
                 stream = stack.enter_context(gzip.open(stream))
             elif magic.startswith(b"PK") and location.suffix != ".npz":
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 stream = stack.enter_context(archive.open(_only_list(archive)))
             yield stream
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise InputError(f"cannot be unpacked: {error}") from None
+        except UNPACKING_ERRORS as error:
+            if not magic.startswith((b"\x1f\x8b", b"PK")):
+                raise
+            raise InputError(f"cannot be unpacked: {error}") from None
 
 
 def _only_list(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     lists = []
     for member in archive.infolist():
-        if member.flag_bits & 1:
-            raise InputError(f"cannot be unpacked: {member.filename} is encrypted")
         with archive.open(member) as stream:
             start = stream.read(HEAD_SIZE)
         if is_numpy(start) or text_reader(start):
@@ -82,9 +94,13 @@ def text_reader(start: bytes) -> TextReader | None:
 def text_records(stream: IO[bytes], reader: TextReader) -> Iterator[oxford.Record]:
     """The records of a UTF-8 text."""
     try:
-        yield from reader(io.TextIOWrapper(_Limited(stream), "utf-8-sig"))
+        yield from reader(io.TextIOWrapper(io.BufferedReader(_Limited(stream)), "utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as UTF-8") from None
+    except InputError:
+        raise
+    except ValueError as error:  # such as an integer of thousands of digits
+        raise InputError(f"cannot be read: {str(error).partition(';')[0]}") from None
 
 
 class _Limited(io.RawIOBase):

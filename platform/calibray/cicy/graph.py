@@ -14,6 +14,7 @@ from calibray.cicy.kernels import (
     Vector,
     for_each,
     has,
+    int64,
     kernel,
     size_of,
     unpadded,
@@ -47,7 +48,7 @@ def column_sum(q: Matrix, a: int) -> int:
     """The total degree of polynomial ``a``."""
     total = 0
     for r in range(q.shape[0]):
-        total += np.int64(q[r, a])
+        total += int64(q[r, a])
     return total
 
 
@@ -57,7 +58,7 @@ def row_supports(q: Matrix) -> Vector:
     supports = zeros(q.shape[0])
     for r in range(q.shape[0]):
         for a in range(q.shape[1]):
-            supports[r] |= np.int64(q[r, a] > 0) << a
+            supports[r] |= int64(q[r, a] > 0) << a
     return supports
 
 
@@ -104,7 +105,7 @@ def piece_dimension(piece: int, n: Vector, supports: Vector, deleted: int) -> in
 @kernel
 def smallest_factor(q: Matrix) -> int:
     """The least dimension among the factors of a direct product; else the manifold's own."""
-    n, supports, no_rows = ambient_dimensions(q), row_supports(q), np.int64(0)
+    n, supports, no_rows = ambient_dimensions(q), row_supports(q), int64(0)
     least = dimension(q)
     for factor in pieces(supports, no_rows):
         least = min(least, piece_dimension(factor, n, supports, no_rows))
@@ -152,12 +153,12 @@ def without_hyperplanes(q: Matrix) -> Matrix:
     [[5]]
     """
     while True:
-        points = hyperplanes = np.int64(0)
+        points = hyperplanes = int64(0)
         n = ambient_dimensions(q)
         for r in range(q.shape[0]):
-            points |= np.int64(n[r] == 0) << r
+            points |= int64(n[r] == 0) << r
         for a in range(q.shape[1]):
-            hyperplanes |= np.int64(column_sum(q, a) == 1) << a
+            hyperplanes |= int64(column_sum(q, a) == 1) << a
         if not points and not hyperplanes:
             return q
         q = without(q, points, hyperplanes)

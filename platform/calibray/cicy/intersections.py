@@ -6,9 +6,7 @@ factor can be assigned to a row in which it is positive, with row ``r`` taking a
 factors. Give row ``r`` that many *seats*, and this is a bipartite matching of factors to seats.
 """
 
-import numpy as np
-
-from calibray.cicy.kernels import Matrix, Vector, kernel, zeros
+from calibray.cicy.kernels import Matrix, Vector, int64, kernel, zeros
 
 
 @kernel
@@ -28,7 +26,7 @@ def seats_of_columns(q: Matrix, seats: Vector) -> Vector:
     open_to = zeros(q.shape[1])
     for r in range(q.shape[0]):
         for a in range(q.shape[1]):
-            open_to[a] |= seats[r] * np.int64(q[r, a] > 0)
+            open_to[a] |= seats[r] * int64(q[r, a] > 0)
     return open_to
 
 
@@ -39,6 +37,7 @@ def product_is_nonzero(factors: Vector) -> bool:
     Factors are seated one by one. When a newcomer's seats are all taken, a breadth-first search
     looks for a chain of seated factors that can each move up and make room.
 
+    >>> import numpy as np
     >>> product_is_nonzero(np.array([0b11, 0b01])), product_is_nonzero(np.array([0b01, 0b01]))
     (True, False)
     """

@@ -27,6 +27,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Widens a degree before arithmetic, and stops Numba compiling a copy of a kernel for a constant argument.
+int64 = cast(Callable[[Any], int], np.int64)
+
 CHUNK_SIZE = 4096
 
 # Twice the largest listed matrix, and few enough for a set of them to fit in an integer.
@@ -35,8 +38,13 @@ TOO_LARGE = f"is too large: the limit is {MAX_ROWS} rows and {MAX_COLUMNS} colum
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function on first use, keep the result on disk, and let threads share it."""
-    return cast(Function, numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)(function))
+    """Compile a function on first use, keep the result on disk, and let threads share it.
+
+    Numba rebuilds a kernel only when its own file changes: after editing one that other files call,
+    delete this package's `__pycache__`.
+    """
+    options: dict[str, Any] = {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -57,7 +65,7 @@ def chunks(batch: Batch, size: int = CHUNK_SIZE) -> list[Batch]:
     if batch.shape[1] > MAX_ROWS or batch.shape[2] > MAX_COLUMNS:
         raise InputError(f"a matrix of {batch.shape[1]} × {batch.shape[2]} {TOO_LARGE}")
     starts = range(0, max(len(batch), 1), size)
-    return [np.require(batch[start : start + size], np.int8, "CW") for start in starts]
+    return [np.require(batch[start : start + size], np.int8, ["C", "W"]) for start in starts]
 
 
 def for_each(function: Callable[[Batch], NDArray[Any]], batch: Batch) -> NDArray[Any]:
@@ -121,7 +129,7 @@ def size_of(members: int) -> int:
 @kernel
 def unpadded(padded: Matrix) -> Matrix:
     """A copy of one matrix of a batch, without its padding."""
-    rows = columns = np.int64(0)
+    rows = columns = int64(0)
     for r in range(padded.shape[0]):
         for a in range(padded.shape[1]):
             if padded[r, a]:

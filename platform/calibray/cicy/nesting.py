@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from calibray.errors import InputError
 
-SQUARE_BRACKETS = str.maketrans("{}()", "[][]")
+# Text copied from a web page has no-break spaces.
+SQUARE_BRACKETS = str.maketrans("{}()\xa0", "[][] ")
 
 
 class MatrixError(InputError):

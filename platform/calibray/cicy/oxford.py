@@ -122,7 +122,7 @@ def _fourfold(match: re.Match[str]) -> Record:
             raise InputError(f"has {4 + len(fields)} fields, not 11")
         _check_shape(matrix, int(match[2]), int(match[3]))
         euler, is_product, *hodge, flag = fields
-        unlabelled = _boolean(is_product, "isProduct")
+        unlabelled = bool(_boolean(is_product, "isProduct"))
         record: Record = {"id": int(match[1]), "matrix": matrix}
         for name, field in zip(("h11", "h21", "h31", "h22"), hodge, strict=True):
             record[name] = None if unlabelled else _integer(field, name)

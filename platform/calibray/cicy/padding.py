@@ -19,7 +19,7 @@ def from_entries(entries: NDArray[np.generic], heights: Vector, widths: Vector) 
 
 def to_entries(batch: Batch) -> tuple[NDArray[np.int8], Vector, Vector]:
     """The inverse of `from_entries`, less every row and column of zeros."""
-    rows, columns = batch.any(axis=2), batch.any(axis=1)
+    rows, columns = np.asarray(batch.any(axis=2)), np.asarray(batch.any(axis=1))
     return batch[rows[:, :, None] & columns[:, None, :]], rows.sum(axis=1), columns.sum(axis=1)
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from tokenize import TokenError
-from typing import Any, BinaryIO, TextIO
+from typing import IO, Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,7 +105,7 @@ def _as_long_as(matrices: Any, fields: dict[str, Any]) -> dict[str, Any]:
     return columns
 
 
-def numpy_columns(stream: BinaryIO) -> dict[str, NDArray[Any]]:
+def numpy_columns(stream: IO[bytes]) -> dict[str, NDArray[Any]]:
     """Read a .npy array of matrices, or a .npz archive of one and of arrays with a value per matrix."""
     try:
         loaded = np.load(stream, allow_pickle=False)

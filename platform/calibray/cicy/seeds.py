@@ -15,6 +15,7 @@ from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calibray.cicy.canonical import canonicalise
 from calibray.cicy.kernels import Batch, Matrix, Vector, distinct, in_threads
@@ -68,7 +69,7 @@ def fitting_rows(column_sums: tuple[int, ...], unspent: int) -> Matrix:
     return np.asarray(rows[can_be_finished((after == 1).sum(axis=1), left)])
 
 
-def can_be_finished(open_columns: Vector, unspent: Vector) -> Vector:
+def can_be_finished(open_columns: Vector, unspent: Vector) -> NDArray[np.bool_]:
     """Columns of sum 1 need more rows, and the best buy is a P², which closes three for 1."""
     return open_columns <= 3 * unspent
 

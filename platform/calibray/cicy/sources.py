@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from calibray.cicy import formats
 from calibray.cicy.kernels import Batch
 from calibray.cicy.nesting import MatrixError
 from calibray.cicy.oxford import Record
-from calibray.cicy.records import name_of, numpy_columns
+from calibray.cicy.records import json_records, name_of, numpy_columns
 from calibray.cicy.validation import valid_batch
 from calibray.errors import InputError
 from calibray.storage.locations import Location, Place
@@ -63,7 +63,7 @@ def read_configurations(source: Place) -> Configurations:
                     arrays = numpy_columns(stream)
                     matrices = arrays.pop("matrix")
                     return _validated(matrices, {name: a.tolist() for name, a in arrays.items()}, "entry")
-                if reader := formats.text_reader(start):
+                if reader := json_records if location.suffix == ".json" else formats.text_reader(start):
                     fields: dict[str, list[Any]] = {}
                     return _validated(
                         _matrices(formats.text_records(stream, reader), fields), fields, "entry"
@@ -107,18 +107,22 @@ def _validated(matrices: Any, fields: dict[str, Any], unit: str) -> Configuratio
         batch = valid_batch(matrices)
     except MatrixError as error:
         raise _fault(unit, fields, error.index, error.cause) from None
-    return Configurations(batch, {name: _column(values) for name, values in fields.items()}, unit)
+    try:
+        columns = {name.encode().decode(): _column(values) for name, values in fields.items()}
+    except UnicodeEncodeError as error:
+        raise InputError(f"the text {error.object[:40]!r} is not valid Unicode") from None
+    return Configurations(batch, columns, unit)
 
 
 def _column(values: Any) -> pa.ChunkedArray:
     if isinstance(values, pa.ChunkedArray):
         return values
-    try:
-        return pa.chunked_array([pa.array(values)])
-    except (pa.ArrowException, OverflowError):
-        # A field of mixed types, or of integers past 64 bits, is kept as text.
-        cells = [v if v is None or isinstance(v, str) else json.dumps(v, default=str) for v in values]
-        return pa.chunked_array([pa.array(cells, pa.string())])
+    with suppress(pa.ArrowException, OverflowError):
+        if "struct" not in str((column := pa.array(values)).type):
+            return pa.chunked_array([column])
+    # Objects, mixed types and integers past 64 bits are kept as text.
+    cells = [v if v is None or isinstance(v, str) else json.dumps(v, default=str) for v in values]
+    return pa.chunked_array([pa.array(cells, pa.string())])
 
 
 def _fault(unit: str, fields: dict[str, Any], index: int, cause: str) -> InputError:

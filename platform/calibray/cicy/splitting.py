@@ -12,13 +12,13 @@ import numpy as np
 from calibray.cicy.canonical import canonical_form
 from calibray.cicy.graph import ambient_dimensions, without
 from calibray.cicy.intersections import product_is_nonzero, seats_of_columns, seats_of_rows
-from calibray.cicy.kernels import Batch, Matrix, Vector, kernel, paste, unpadded, zero_matrix, zeros
+from calibray.cicy.kernels import Batch, Matrix, Vector, int64, kernel, paste, unpadded, zero_matrix, zeros
 
 
 @kernel
 def effective_splits(batch: Batch) -> Batch:
     """The canonical form of every effective split of every matrix, repeats included."""
-    found = [zero_matrix(len(batch), np.int64(0))][:0]
+    found = []
     for i in range(len(batch)):
         q = unpadded(batch[i])
         seats = seats_of_rows(ambient_dimensions(q))
@@ -41,7 +41,7 @@ def parts_of_column(q: Matrix, a: int) -> int:
     """The number of vectors ``u`` between zero and column ``a``, both included."""
     count = 1
     for r in range(q.shape[0]):
-        count *= np.int64(q[r, a]) + 1
+        count *= int64(q[r, a]) + 1
     return count
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,7 @@ from calibray.errors import InputError
 # A row sums to n + 1, and the n of all rows sum to the dimension plus the number of columns.
 MAX_DEGREE = MAX_COLUMNS + 5
 
-Matrices = Iterable[Any] | pa.Array | pa.ChunkedArray
+Matrices: TypeAlias = Iterable[Any] | pa.Array | pa.ChunkedArray
 
 
 def valid_batch(matrices: Matrices) -> Batch:
@@ -69,7 +69,7 @@ def _in_chunks(matrices: Matrices) -> Iterator[Any]:
             yield chunk
 
 
-def _refuse(wrong: NDArray[np.bool_], cause: str, **details: NDArray[Any]) -> None:
+def _refuse(wrong: NDArray[np.bool_] | np.bool_, cause: str, **details: NDArray[Any]) -> None:
     """Refuse the first wrong matrix. Each detail has a value per matrix, to fill a field of `cause`."""
     if wrong.any():
         index = int(wrong.argmax())
