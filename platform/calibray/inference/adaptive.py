@@ -27,7 +27,11 @@ ROUNDS, NODES_PER_ROUND, MOST_NODES = 16, 48, 420
 
 @dataclass(frozen=True)
 class Node:
-    """Critical values by level, the standard error of their coverage, and the rows that stand for atoms."""
+    """Critical values by level, and the standard error of their coverage.
+
+    Attributes:
+        atoms: a row of T′ for each value of the statistic that many rows share.
+    """
 
     quantiles: np.ndarray
     error: float
@@ -99,6 +103,12 @@ def _keeping_atoms(sample: Sample, axes: tuple[np.ndarray, ...], nodes: list[Nod
         # A concave curve rises above its chord by at most twice what it does halfway.
         bulge = 2 * np.maximum(at_centre - at_corners.mean(axis=0), 0) + 1e-9 * np.abs(at_corners).max(axis=0)
         accepted = np.any(at_corners[:, :, None] <= fitted[cell, None], axis=0)
-        needed = np.where(accepted, (at_corners + bulge)[:, :, None], -np.inf).max(axis=1)
-        values[cell] = np.maximum(values[cell], needed)
+        needed = np.where(accepted, at_corners[:, :, None], -np.inf).max(axis=1)
+        # Across a cell that many small atoms cross, taking in the next one is enough.
+        needed = np.minimum(needed, [_next_higher(quantiles) for quantiles in fitted[cell]])
+        values[cell] = np.maximum(values[cell], needed + np.where(accepted, bulge[:, None], 0).max(axis=0))
     return values
+
+
+def _next_higher(ascending: np.ndarray) -> np.ndarray:
+    return np.append(ascending, np.inf)[np.searchsorted(ascending, ascending, side="right")]

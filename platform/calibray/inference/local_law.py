@@ -10,15 +10,18 @@ from functools import cached_property
 import numpy as np
 
 from calibray.inference.smoothing import MOVED, OWN, VIEWS, Biases, Sample
-from calibray.inference.windows import Windows, highest_degree
+from calibray.inference.windows import RADII, Windows, highest_degree
 
 # Shares go as the squared error to minus these powers: among the fits of a view, and between views.
-FIT_STEEPNESS, VIEW_STEEPNESS = 3.0, 2.4
-OWN_HANDICAP = 1.3
+FIT_STEEPNESS, VIEW_STEEPNESS = 3.3, 2.3
+OWN_HANDICAP = 1.35
 NEGLIGIBLE_SHARE = 0.02
 # OWN is distrusted where it is 3.5 standard errors from a MOVED fit that rests on enough rows.
 DISAGREEMENT, TRUSTED_ROWS = 3.5**2, 150
+# Near a bound this many standard errors are enough, to raise the estimated risk by at most this factor.
+BOUND_EVIDENCE, BOUND_CAP = 1.5, 2.5
 
+# A CDF is kept at about this many values of the statistic.
 RESOLUTION = 1500
 # A value that this share of the nearest rows have in common is an atom.
 ATOM_SHARE, ATOM_ROWS = 0.004, 4
@@ -28,12 +31,18 @@ TAIL_ROWS, TAIL_BIAS = 10, 0.2
 
 @dataclass(frozen=True)
 class Weighted:
-    """One view's rows, with their values and weights, and the squared error of their mean in row units."""
+    """One view's rows, with their values and weights.
+
+    Attributes:
+        error: the squared error of a weighted mean, in units of one row's variance.
+        radius: of a typical window in the mixture.
+    """
 
     rows: slice | np.ndarray
     values: np.ndarray
     weights: np.ndarray
     error: float
+    radius: float
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -68,17 +77,13 @@ class LocalLaw:
         self._squared_bias = biases.squared_at(point)[:, self._windows.rungs]
         self.atoms, heaviest_atom = self._find_atoms()
         self.views = [self._weigh(view) for view in VIEWS]
-        own, moved = self.views
-        self.thresholds = np.union1d(own.landmarks, moved.landmarks)
+        self.thresholds = np.union1d(*(view.landmarks for view in self.views))
         sums = np.array([view.sums_below(self.thresholds) for view in self.views])
 
-        # Atoms move with θ, so OWN blurs them, and a blurred critical value undercovers in a saw-tooth.
-        own_error = OWN_HANDICAP * own.error + 10 * heaviest_atom**2
-        if moved.error < 1 / TRUSTED_ROWS:
-            own_error += max(_distance(sums[OWN, 0], sums[MOVED, 0]) - DISAGREEMENT * moved.error, 0) / 2
-        share = 1 / (1 + (own_error / moved.error) ** VIEW_STEEPNESS)
+        own_cdf, moved_cdf = sums[:, 0]
+        self._own_share = self._share_of_own(own_cdf, moved_cdf, heaviest_atom)
+        share, self.cdf = self._guarded_at_bounds(own_cdf, moved_cdf)
         self.shares = np.array([share, 1 - share])
-        self.cdf = self.shares @ sums[:, 0]
         squares = sums[:, 1]
         # The views share rows, so their errors are taken to add in full.
         self.variance = float(self.shares @ np.sqrt(squares[:, -1])) ** 2
@@ -86,16 +91,38 @@ class LocalLaw:
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
         """Critical values. With n equal weights, they are the order statistics ⌈(n + 1) level⌉."""
-        # Negative weights let the CDF fall; sorting it is the monotone rearrangement of Chernozhukov et al.
-        positions = np.searchsorted(np.sort(self.cdf), levels * (1 + self.variance) - 1e-12)
-        beyond = positions >= len(self.thresholds)
-        positions = np.minimum(positions, len(self.thresholds) - 1)
+        positions = _positions(self.cdf, levels * (1 + self.variance))
         values = self.thresholds[positions]
         noisy = (levels > 0.85) & (self._tail_error[positions] > (1 - levels) / 3)
-        noisy |= (1 - levels) < 3 * self.variance
-        in_tail = np.logical_or.accumulate(beyond | noisy)
+        in_tail = np.logical_or.accumulate(noisy | (1 - levels < 3 * self.variance))
         values[in_tail] = self._tail_quantiles(levels[in_tail])
         return np.maximum.accumulate(values)
+
+    def _share_of_own(self, own_cdf: np.ndarray, moved_cdf: np.ndarray, heaviest_atom: float) -> float:
+        own, moved = self.views
+        # Atoms move with θ, so OWN blurs them, and a blurred critical value undercovers in a saw-tooth.
+        error = OWN_HANDICAP * own.error + 10 * heaviest_atom**2
+        if moved.error < 1 / TRUSTED_ROWS:
+            distance = np.mean(_lead(moved_cdf, own_cdf, (0.5, 0.683, 0.8, 0.9)) ** 2)
+            error += max(distance - DISAGREEMENT * moved.error, 0) / 2
+        return 1 / (1 + (error / moved.error) ** VIEW_STEEPNESS)
+
+    def _guarded_at_bounds(self, own_cdf: np.ndarray, moved_cdf: np.ndarray) -> tuple[float, np.ndarray]:
+        """OWN's share and the mixture's CDF, erring towards longer sets near a bound.
+
+        Predictions pile up inside a bound, and critical values climb there faster than OWN can notice, so
+        weak evidence that its sets are too short hands over to MOVED. That may rest on few rows, so the
+        change is capped, at about what it takes when all errors fall to one side.
+        """
+        moved = self.views[MOVED]
+        plain = moved_cdf + self._own_share * (own_cdf - moved_cdf)
+        nearness = 1 - 3 * np.minimum(self._point, 1 - self._point).min() / moved.radius
+        if nearness <= 0:
+            return self._own_share, plain
+        evidence = max(np.mean(_lead(own_cdf, moved_cdf, (0.3, 0.5, 0.683))), 0) / np.sqrt(moved.error)
+        share = self._own_share * np.exp(-((evidence / BOUND_EVIDENCE) ** 4))
+        floor = plain - (BOUND_CAP - 1) * nearness * np.maximum(1 - plain, 0)
+        return share, np.maximum(moved_cdf + share * (own_cdf - moved_cdf), floor)
 
     def _weigh(self, view: int) -> Weighted:
         windows, groups = self._windows, self._sample.groups
@@ -108,7 +135,8 @@ class LocalLaw:
         weights[windows.members] = windows.weights(shares)
         rows = groups.rows(members)
         by_row = np.repeat(weights[members] / (weights @ groups.counts), groups.counts[members])
-        return Weighted(rows, self._sample.values(view, self._point, rows), by_row, np.sum(shares * errors))
+        values, radius = self._sample.values(view, self._point, rows), shares.sum(axis=1) @ RADII[windows.rungs]
+        return Weighted(rows, values, by_row, np.sum(shares * errors), radius)
 
     def _find_atoms(self) -> tuple[np.ndarray, float]:
         groups = self._sample.groups
@@ -126,7 +154,7 @@ class LocalLaw:
         windows, groups = self._windows, self._sample.groups
         errors = 1 / windows.rows + self._squared_bias[:, :, 0]
         errors[OWN, self._squared_bias[OWN, :, 0] > TAIL_BIAS**2] = np.inf
-        if self.shares[OWN] < NEGLIGIBLE_SHARE:
+        if self._own_share < NEGLIGIBLE_SHARE:
             errors[OWN] = np.inf
         wide_enough = windows.rows >= np.minimum(TAIL_ROWS / (1 - levels), windows.rows[-1])[:, None]
         choices = (
@@ -144,8 +172,12 @@ class LocalLaw:
         return quantiles
 
 
-def _distance(own: np.ndarray, moved: np.ndarray) -> float:
-    """The mean squared difference of two CDFs at a few of the second's quantiles, in row units."""
-    levels = np.array([0.3, 0.5, 0.683, 0.8, 0.9])
-    positions = np.minimum(np.searchsorted(np.sort(moved), levels), len(moved) - 1)
-    return float(np.mean((own - moved)[positions] ** 2 / (levels * (1 - levels))))
+def _positions(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Where a CDF reaches each level. Negative weights let it fall in places, which sorting mends."""
+    return np.minimum(np.searchsorted(np.sort(cdf), levels - 1e-12), len(cdf) - 1)
+
+
+def _lead(cdf: np.ndarray, other: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:
+    """How far a CDF is above another at its own quantiles, in units of one row's standard deviation."""
+    chosen = np.array(levels)
+    return (cdf - other)[_positions(cdf, chosen)] / np.sqrt(chosen * (1 - chosen))

@@ -29,13 +29,12 @@ THRESHOLD_ROWS = 100
 
 # A coefficient's power is its square over its variance: about 1 for pure noise. These constants
 # minimise the exact coverage error over a range of problems and sizes of T′; see docs/method.md.
-WEAK_SHARE = 0.3  # of any power above noise, the part that counts as bias
+WEAK_SHARE = 0.2  # of any power above noise, the part that counts as bias
 NOTABLE_POWER = 3.0
 CERTAIN_POWER = 8.0
 CERTAIN_WEIGHT = 4.0  # bias that is certain stays with every wider window, at this weight
-WIDER_SHARE = 0.7  # of the next window's certain bias, scaled down to this one
 # The law of the data that changes by v across a window has about PRIOR_SIZE (PRIOR_DECAY v)ᵏ in degree k.
-PRIOR_SIZE, PRIOR_DECAY = 0.15, 0.7
+PRIOR_SIZE, PRIOR_DECAY = 0.08, 0.9
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def _biases_at(sample: Sample, point: np.ndarray) -> np.ndarray:
 def _powers(sample: Sample, view: int, point: np.ndarray, windows: Windows) -> np.ndarray:
     """Each coefficient's power, by window and polynomial, averaged over the thresholds."""
     groups = sample.groups
-    closest = np.sort(sample.values(view, point, groups.rows(windows.nearest(THRESHOLD_ROWS))))
+    closest = np.sort(sample.values(view, point, groups.rows(windows.nearest(min(THRESHOLD_ROWS, len(sample.own) // 8)))))
     thresholds = closest[(np.array(THRESHOLD_LEVELS) * len(closest)).astype(int)]
     members = np.sort(windows.members)
     below = sample.values(view, point, groups.rows(members)) <= thresholds[:, None]
@@ -135,7 +134,8 @@ def _squared_bias(view: int, windows: Windows, powers: np.ndarray) -> np.ndarray
     size = windows.at_point**2 * rows
     reach = np.where(size > 1e4, 1, np.minimum(size, 100)) / rows
     certain = np.maximum(powers - CERTAIN_POWER, 0) * reach
-    from_wider = WIDER_SHARE * np.vstack([certain[1:], 0 * certain[:1]]) / 2.0**degrees
+    # The next window measures the same bias more precisely.
+    from_wider = np.vstack([certain[1:], 0 * certain[:1]]) / 2.0**degrees
     likely = np.maximum(WEAK_SHARE * np.maximum(powers - 1, 0) * reach, from_wider)
     if view == MOVED:
         change = np.maximum(powers[:, 1:] - NOTABLE_POWER, 0).sum(axis=1, keepdims=True) / rows
