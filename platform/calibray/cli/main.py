@@ -1,35 +1,29 @@
 """The `calibray` command."""
 
+import signal
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from calibray.cli import calibration, cicy, data, jobs
 from calibray.errors import CalibrayError, InputError
 
 app = typer.Typer(
-    help="Train scientific regressors on Ray, and turn predictions into confidence sets with correct coverage.",
+    help="Train scientific regressors on Ray, and turn their predictions into valid confidence sets.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-found = {
-    n: import_module(f"calibray.cli.{n}")
-    for n in ("jobs", "calibration", "cicy", "data")
-    if find_spec(f"calibray.cli.{n}")
-}
-data = found["data"].app if "data" in found else typer.Typer()
-for name, module in found.items():
-    if name != "data":
-        app.add_typer(module.app)
-if "cicy" in found:
-    data.add_typer(found["cicy"].enumerate_app, name="enumerate")
-app.add_typer(data, name="data")
+for commands in (jobs, calibration, cicy):
+    app.add_typer(commands.app)
+data.app.add_typer(cicy.enumerate_app, name="enumerate")
+app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit with its status: 2 for bad input, 1 for any other failure."""
+    # A scheduler's request to end is handled as Ctrl-C is, so that Ray stops and nothing is left half-written.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="calibray")
     except (CalibrayError, OSError) as error:

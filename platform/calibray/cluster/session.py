@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import TextIO
 from unittest import mock
 
@@ -21,6 +22,7 @@ _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     # A busy machine can take minutes to start workers. `Resources` has checked that they fit.
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
 }
@@ -72,9 +74,17 @@ def _private_ray(scratch: Path) -> Iterator[None]:
     # Ray asks cloud metadata addresses where it runs unless the home folder has this file.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     loopback = "lo0" if psutil.MACOS else "lo"
-    settings = _PRIVATE | {"RAY_AUTH_TOKEN": _TOKEN, "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    settings = _PRIVATE | {
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+    }
     workers = {"env_vars": {"HOME": str(Path.home())}}
-    cpus = min(len(os.sched_getaffinity(0)), ray._private.utils.get_num_cpus()) if psutil.LINUX else os.cpu_count()
+    cpus = (
+        min(len(os.sched_getaffinity(0)), ray._private.utils.get_num_cpus())
+        if psutil.LINUX
+        else os.cpu_count()
+    )
     others = set(psutil.Process().children())
     started: set[psutil.Process] = set()
     # Ray fixed this constant from the environment when it was imported.
@@ -84,7 +94,9 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                 ray.init(
                     "local",
                     num_cpus=cpus,
-                    object_store_memory=min(_STORE_BYTES_PER_CPU * (cpus or 1), psutil.virtual_memory().total // 4),
+                    object_store_memory=min(
+                        _STORE_BYTES_PER_CPU * (cpus or 1), psutil.virtual_memory().total // 4
+                    ),
                     include_dashboard=False,
                     log_to_driver=False,
                     configure_logging=False,
@@ -119,7 +131,10 @@ def _logging_to(scratch: Path, log: Place | None) -> Iterator[None]:
             handler = logging.StreamHandler(file)
             handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
             for name in _LOGGERS:
-                stack.enter_context(mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False))
+                stack.enter_context(
+                    mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False)
+                )
+            handler.setLevel(logging.INFO)
             logging.captureWarnings(True)
             stack.callback(logging.captureWarnings, False)
             yield
@@ -132,3 +147,8 @@ def _append_worker_logs(scratch: Path, file: TextIO) -> None:
     for path in sorted((scratch / "session_latest" / "logs").glob("worker-*")):
         if text := path.read_text(errors="replace").strip():
             file.write(f"\n--- {path.name}\n{text}\n")
+
+
+def send_with_tasks(module: ModuleType) -> None:
+    """Let workers use a user's module without having it on their own disk."""
+    ray.cloudpickle.register_pickle_by_value(module)

@@ -28,7 +28,7 @@ def stream(
         return
 
     def run(indices: pa.Table) -> Iterator[pa.Table]:
-        for index in indices["id"].to_pylist():
+        for index in indices["item"].to_pylist():
             yield function(items[index])
 
     context = ray.data.DataContext.get_current().copy()
@@ -36,8 +36,10 @@ def stream(
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     with ray.data.DataContext.current(context):
-        indices = ray.data.range(len(items), override_num_blocks=len(items))
+        indices = ray.data.from_items(list(range(len(items))), override_num_blocks=len(items))
         compute = ray.data.TaskPoolStrategy(size=tasks)
-        tables = indices.map_batches(run, batch_format="pyarrow", batch_size=None, num_cpus=cpus, compute=compute)
+        tables = indices.map_batches(
+            run, batch_format="pyarrow", batch_size=None, num_cpus=cpus, compute=compute
+        )
     with unwrapped():
         yield from tables.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)

@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -37,6 +39,29 @@ class Batch:
     file: Location
     first_row: int
 
+    def place(self, row: int) -> str:
+        """A row of the batch as a message names it, counting from 1 in its file."""
+        return f"{self.file}: row {self.first_row + row + 1}"
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive row groups of one file: a share of work for one task."""
+
+    groups: tuple[RowGroup, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.groups)
+
+    def batches(self, rows: int = 256, columns: Sequence[str] | None = None) -> Iterator[Batch]:
+        file, first_row = self.groups[0].file, self.groups[0].first_row
+        indices = [group.index for group in self.groups]
+        with _parquet(file) as parquet:
+            for batch in parquet.iter_batches(rows, indices, columns, use_threads=False):
+                yield Batch(pa.Table.from_batches([batch]), file, first_row)
+                first_row += batch.num_rows
+
 
 @dataclass(frozen=True)
 class Part:
@@ -59,12 +84,14 @@ class Part:
     def rows(self) -> int:
         return sum(group.rows for group in self.row_groups)
 
+    def chunks(self, rows: int) -> list[Chunk]:
+        """Whole row groups, about `rows` rows at a time."""
+        filled = (group for group in self.row_groups if group.rows)
+        return [Chunk(tuple(groups)) for _, groups in groupby(filled, lambda group: group.first_row // rows)]
+
     def batches(self, rows: int, columns: Sequence[str] | None = None) -> Iterator[Batch]:
-        with _parquet(self.file) as parquet:
-            first_row = 0
-            for batch in parquet.iter_batches(rows, columns=columns, use_threads=False):
-                yield Batch(pa.Table.from_batches([batch]), self.file, first_row)
-                first_row += batch.num_rows
+        for chunk in self.chunks(self.rows):
+            yield from chunk.batches(rows, columns)
 
 
 @dataclass(frozen=True)
@@ -95,14 +122,30 @@ class Dataset:
         for part in self.parts:
             yield from part.batches(rows, columns)
 
+    @property
+    def row_groups(self) -> list[RowGroup]:
+        return [group for part in self.parts for group in part.row_groups if group.rows]
+
+    def chunks(self, rows: int) -> list[Chunk]:
+        return [chunk for part in self.parts for chunk in part.chunks(rows)]
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """These columns, or all, whole, in memory."""
+        return pa.concat_tables(batch.table for batch in self.batches(1 << 16, columns))
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """The SHA-256 digest of each file."""
+        return [_digest(file) for file in self.files]
+
     def fingerprint(self) -> str:
-        """A SHA-256 digest of the files' bytes, in order. It does not depend on where they are."""
-        digest = hashlib.sha256()
-        for file in self.files:
-            with file.open() as stream:
-                while block := stream.read(1 << 22):
-                    digest.update(block)
-        return digest.hexdigest()
+        """A digest of all the files' bytes, in order. It does not depend on where they are."""
+        return hashlib.sha256(" ".join(self.digests).encode()).hexdigest()
+
+
+def _digest(file: Location) -> str:
+    with file.open() as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _parquet_files(location: Location) -> list[Location]:

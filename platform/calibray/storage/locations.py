@@ -112,6 +112,13 @@ class Location:
         self.write_bytes(text.encode())
 
     @contextmanager
+    def fetched(self) -> Iterator[Path]:
+        """Yield a local copy of the file, for readers that take only a path."""
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / self.name).write_bytes(self.read_bytes())
+            yield Path(folder) / self.name
+
+    @contextmanager
     def staged(self) -> Iterator[Path]:
         """Yield a local path to write to. The file appears here whole when the block ends, or not at all."""
         if self.is_folder():

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
+from calibray.inference.posterior import MixtureDensity, TabulatedDensity, moments_of_mixture
+from calibray.inference.statistics import Statistic
 from calibray.training.predictions import Predictions
 
 Bounds = Sequence[tuple[float, float]]
@@ -39,6 +41,11 @@ class Head(nn.Module):
 
     def predict(self, output: Tensor) -> Predictions:
         raise NotImplementedError
+
+    @property
+    def posterior(self) -> Statistic | None:
+        """The statistic that reads `Predictions.posterior`, if this head learns one."""
+        return None
 
 
 class MeanHead(Head):
@@ -71,15 +78,14 @@ class MixtureHead(Head):
 
     def predict(self, output: Tensor) -> Predictions:
         logits, means, factors = self._unpack(output.double())
-        weights = logits.softmax(1)
-        means = self.centre + self.half_range * means
         factors = self.half_range[:, None] * factors
-        covariances = factors @ factors.mT
-        mean = torch.einsum("nk,nkp->np", weights, means)
-        offsets = means - mean[:, None]
-        covariance = torch.einsum("nk,nkpq->npq", weights, covariances + offsets[..., None] * offsets[..., None, :])
-        posterior = torch.cat([weights, means.flatten(1), covariances.flatten(1)], 1)
-        return Predictions(_array(mean), _array(covariance), _array(posterior))
+        parts = logits.softmax(1), self.centre + self.half_range * means, factors @ factors.mT
+        mixture = [_array(part) for part in parts]
+        return Predictions(*moments_of_mixture(*mixture), MixtureDensity.pack(*mixture))
+
+    @property
+    def posterior(self) -> Statistic:
+        return MixtureDensity()
 
     def _unpack(self, output: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         p = self.parameters_count
@@ -121,6 +127,10 @@ class DensityHead(Head):
         variance = (mass * (self.knots - mean[:, None]) ** 2).sum(1)
         posterior = log_density - math.log(2 * self.half_range.item())
         return Predictions(_array(mean[:, None]), _array(variance[:, None, None]), _array(posterior))
+
+    @property
+    def posterior(self) -> Statistic:
+        return TabulatedDensity(knots=tuple(self.knots.tolist()))
 
     def _log_density(self, output: Tensor) -> Tensor:
         """Normalised by the trapezium rule, relative to the uniform density."""

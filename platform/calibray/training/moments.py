@@ -4,7 +4,7 @@ The variance is a regression of squared residuals. Residuals on the rows that a 
 small, so each row's residual comes from a model that did not see it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -13,9 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibray.errors import InputError
-
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-"""An ordered map: the built-in `map`, or that of a pool of actors."""
+from calibray.inference.sharing import Mapper
 
 # No variance falls below this share of the mean squared residual.
 VARIANCE_FLOOR = 1e-3
@@ -93,7 +91,9 @@ def fit_spread(x: Any, residuals: NDArray[np.float64], fit: Fit, mapper: Mapper 
     """Fit the covariance to `residuals`, shaped `(n, p)`, which must be out of sample."""
     scale = np.mean(residuals**2, axis=0)
     if not np.all(np.isfinite(scale) & (scale > 0)):
-        raise InputError("the mean's residuals are all zero or not finite: is the parameter among the inputs?")
+        raise InputError(
+            "the mean's residuals are all zero or not finite: is the parameter among the inputs?"
+        )
     # A regression with a logarithmic link needs targets above zero.
     squares = np.maximum(residuals**2 / scale, 1e-9)
     regressors = list(mapper(partial(fit, x), list(squares.T)))

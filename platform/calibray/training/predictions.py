@@ -1,13 +1,15 @@
 """What a predictor says about θ."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from calibray.inference.statistics import Statistic, WaldoRoot
 from calibray.storage.columns import to_array, to_column
+from calibray.storage.locations import Location
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ class Predictions:
     covariance: NDArray[np.float64] | None = None
     posterior: NDArray[np.float64] | None = None
 
+    def data_for(self, statistic: Statistic) -> NDArray[np.float64]:
+        """The rows that a statistic reads: the moments for WALDO, and otherwise the posterior."""
+        if isinstance(statistic, WaldoRoot):
+            assert self.covariance is not None
+            return WaldoRoot.pack(self.mean, self.covariance, self.mean.shape[1])
+        assert self.posterior is not None
+        return self.posterior
+
     def to_table(self) -> pa.Table:
         return pa.table({name: to_column(array) for name, array in vars(self).items() if array is not None})
 
@@ -31,3 +41,15 @@ class Predictions:
     def from_table(cls, table: pa.Table) -> Self:
         names = set(cls.__annotations__) & set(table.column_names)
         return cls(**{name: to_array(table[name]) for name in names})
+
+
+class Predictor(Protocol):
+    """A trained model. Its learner reads back what it writes."""
+
+    @property
+    def posterior(self) -> Statistic | None:
+        """The statistic that reads `Predictions.posterior`, if the model learns one."""
+
+    def predict(self, inputs: pa.Array) -> Predictions: ...
+
+    def write(self, folder: Location) -> None: ...

@@ -1,0 +1,13 @@
+# Muon energy in a few minutes on two cores. With data.path it also suits a few thousand events.
+problem: muons
+simulation: {events: 40000}
+split: {train: 0.45, calibration: 0.35, test: 0.2}
+models:
+  sum:
+    mean: {trees: 100, depth: 2, learning_rate: 0.06, leaf_rows: 40}
+    variance: {trees: 60, depth: 2, learning_rate: 0.06, leaf_rows: 80}
+  features:
+    mean: {trees: 200, depth: 3, learning_rate: 0.04, leaf_rows: 20}
+    variance: {trees: 100, depth: 2, learning_rate: 0.06, leaf_rows: 40}
+  track:
+    training: {epochs: 10, batch_size: 128, learning_rate: 0.005, weight_decay: 0.05}

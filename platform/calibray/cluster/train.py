@@ -1,0 +1,138 @@
+"""Training one network on many workers, with Ray Train."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray.train
+import torch
+import torch.distributed as distributed
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+
+from calibray.cluster.resources import Placement, live_nodes, place
+from calibray.cluster.streams import stream
+from calibray.errors import InputError
+from calibray.storage.locations import Location
+from calibray.training.loop import DivergenceError, Training
+
+RESTARTS = 3
+PROGRESS_SECONDS = 1.0
+
+
+def train(training: Training, progress: Callable[[int, int], None] = lambda step, steps: None) -> None:
+    """Run a training to its last checkpoint. If a worker dies, all start again from the latest one."""
+    placement = place(training.settings, live_nodes())
+    if training.feed.batch_rows < placement.workers:
+        raise InputError(
+            f"a batch of {training.feed.batch_rows} rows cannot go round {placement.workers} workers"
+        )
+    status = training.checkpoint.parent / "status"
+    status.delete()
+    run_on_workers(
+        partial(_work, training, status), placement, status, lambda: progress(_step(status), training.steps)
+    )
+    diverged = (status / "diverged").read_bytes().decode() if (status / "diverged").is_file() else ""
+    status.delete()
+    if diverged:
+        raise DivergenceError(diverged)
+
+
+def run_on_workers(
+    work: Callable[[], None],
+    placement: Placement,
+    storage: Location,
+    waiting: Callable[[], None] = lambda: None,
+) -> None:
+    """Call `work` in each worker of one PyTorch process group, and `waiting` here now and then."""
+
+    def start() -> None:
+        torch.set_num_threads(placement.cores)
+        work()
+
+    with TemporaryDirectory() as scratch:
+        is_one_machine = [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+        trainer = TorchTrainer(
+            start,
+            torch_config=_OneMachineConfig(folder=scratch) if is_one_machine else TorchConfig(),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=placement.workers,
+                use_gpu=placement.gpu,
+                resources_per_worker={"CPU": placement.cores, "GPU": int(placement.gpu)},
+            ),
+            run_config=ray.train.RunConfig(
+                # Ray Train resumes any run of the same name; ours resume from their own checkpoints.
+                name=uuid.uuid4().hex,
+                storage_path=storage.path,
+                storage_filesystem=storage.filesystem,
+                failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+            ),
+        )
+        # In the main thread, Ray Train would turn Ctrl-C into a successful exit.
+        outcome: Future[object] = Future()
+        threading.Thread(target=_settle, args=(outcome, trainer.fit), daemon=True).start()
+        while wait([outcome], PROGRESS_SECONDS).not_done:
+            waiting()
+        outcome.result()
+
+
+def _work(training: Training, status: Location) -> None:
+    reported = 0.0
+
+    def report(step: int, steps: int) -> None:
+        nonlocal reported
+        if distributed.get_rank() == 0 and time.monotonic() - reported > PROGRESS_SECONDS:
+            (status / "step").write_text(str(step))
+            reported = time.monotonic()
+
+    # The workers may hold every CPU, so the tasks that feed them run on the workers' own cores.
+    feed = partial(stream, cpus=0, tasks=torch.get_num_threads())
+    try:
+        training.run(get_device(), feed, report)
+    except DivergenceError as error:
+        # Raised, it would make Ray Train start the workers again, only to diverge at the same step.
+        (status / "diverged").write_text(str(error))
+
+
+def _step(status: Location) -> int:
+    return int((status / "step").read_bytes()) if (status / "step").is_file() else 0
+
+
+def _settle(outcome: Future[object], call: Callable[[], object]) -> None:
+    try:
+        outcome.set_result(call())
+    except BaseException as error:
+        outcome.set_exception(error)
+
+
+@dataclass
+class _OneMachineConfig(TorchConfig):
+    """Workers meet through a file in `folder`: PyTorch's TCP rendezvous would listen on every interface."""
+
+    folder: str = ""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _OneMachineBackend
+
+
+class _OneMachineBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        meeting = (Path(backend_config.folder) / uuid.uuid4().hex).as_uri()
+        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+
+        def join() -> None:
+            context = ray.train.get_context()
+            rank, workers = context.get_world_rank(), context.get_world_size()
+            distributed.init_process_group(backend, meeting, world_size=workers, rank=rank)
+
+        worker_group.execute(join)

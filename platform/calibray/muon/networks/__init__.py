@@ -1,0 +1,1 @@
+"""Networks that read calorimeter hits: the paper's CNN, and the track network."""

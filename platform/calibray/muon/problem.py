@@ -1,0 +1,169 @@
+"""Muon energy as a problem: what each model sees of an event, and how it learns."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from calibray.errors import InputError
+from calibray.muon.detector import Detector
+from calibray.muon.events import Events
+from calibray.muon.features import features, hard_sum
+from calibray.storage.columns import to_column
+from calibray.storage.datasets import Batch
+from calibray.training.problems import Model, Parameter
+from calibray.training.regression import BoostedTrees
+from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
+
+if TYPE_CHECKING:
+    from calibray.training.network import Network
+
+DENSITY_KNOTS = 129
+# With fewer hits than this, two different events might be alike.
+IDENTIFYING_HITS = 8
+
+
+class FeatureSettings(BoostingSettings):
+    """Boosted trees on the 28 features.
+
+    Attributes:
+        true_entry: measure from the simulation's entry point, as the paper does. Real data has none.
+    """
+
+    true_entry: bool = False
+
+
+class CnnSettings(Settings):
+    training: TrainingSettings = TrainingSettings()
+
+
+class TrackSettings(Settings):
+    """The track network.
+
+    Attributes:
+        width: channels in each layer's state.
+        blocks: residual convolutions along z, each of which reaches twice as far as the last.
+    """
+
+    width: int = Field(48, ge=4, le=1024)
+    blocks: int = Field(2, ge=0, le=8)
+    training: TrainingSettings = TrainingSettings()
+
+
+class MuonModels(Settings):
+    """The models to run. One that is null is left out."""
+
+    sum: BoostingSettings | None = None
+    features: FeatureSettings | None = None
+    cnn: CnnSettings | None = None
+    track: TrackSettings | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, settings in self if settings is not None]
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if not self.names:
+            raise ValueError("name at least one of sum, features, cnn and track")
+        return self
+
+
+class MuonProblem(Settings):
+    """The energy of a muon that crosses this detector, within these bounds in GeV."""
+
+    detector: Detector
+    bounds: tuple[float, float]
+    models: MuonModels
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return [Parameter("energy", self.bounds, "GeV")]
+
+    @property
+    def model_names(self) -> Sequence[str]:
+        return self.models.names
+
+    def observe(self, batch: Batch) -> Events:
+        source = str(batch.file)
+        if (detector := Detector.from_schema(batch.table.schema, source)) != self.detector:
+            raise InputError(
+                f"{source}: is from another detector ({detector}) than the model's ({self.detector})"
+            )
+        needs_entry = self.models.features is not None and self.models.features.true_entry
+        if needs_entry and not {"x", "y"} <= set(batch.table.column_names):
+            raise InputError(f"{source}: has no columns x and y, which models.features.true_entry needs")
+        wanted = ["cell", "deposit", *(["x", "y"] if needs_entry else [])]
+        table = batch.table.select([name for name in wanted if name in batch.table.column_names])
+        return Events.from_table(table, detector, source, batch.first_row)
+
+    def identify(self, observations: Events) -> NDArray[np.uint64]:
+        digests = (
+            zlib.crc32(hits.cell) << 32 | zlib.crc32(hits.deposit)
+            if len(hits.cell) >= IDENTIFYING_HITS
+            else 0
+            for hits in map(observations.__getitem__, range(len(observations)))
+        )
+        return np.fromiter(digests, np.uint64)
+
+    def model(self, name: str) -> Model:
+        settings = getattr(self.models, name)
+        if name == "sum":
+            return Model(_hard_sum, BoostedTrees(settings))
+        if name == "features":
+            return Model(partial(_features, settings.true_entry), BoostedTrees(settings))
+        # PyTorch loads only for the models that need it.
+        from calibray.training.neural import NetworkLearner
+
+        encode, build = (_hits, self._cnn) if name == "cnn" else (_track_frame, self._track)
+        return Model(encode, NetworkLearner(build, settings.training))
+
+    def description(self, name: str) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={"detector": True, "bounds": True, "models": {name}})
+
+    def _cnn(self) -> Network:
+        from calibray.muon.networks.cnn import CalorimeterCNN
+        from calibray.training.heads import MeanHead
+
+        return CalorimeterCNN(self.detector, MeanHead([self.bounds]))
+
+    def _track(self) -> Network:
+        from calibray.muon.networks.track import TrackNetwork
+        from calibray.training.heads import DensityHead
+
+        assert self.models.track is not None
+        head = DensityHead(density_knots(*self.bounds))
+        return TrackNetwork(self.detector, head, self.models.track.width, self.models.track.blocks)
+
+
+def density_knots(low: float, high: float) -> NDArray[np.float64]:
+    """Energies that lie closer together at the low end, where the resolution is finer."""
+    offset = (high - low) / 50
+    knots = low - offset + np.geomspace(offset, high - low + offset, DENSITY_KNOTS)
+    knots[[0, -1]] = low, high
+    return knots
+
+
+def _hard_sum(events: Events) -> pa.Array:
+    return to_column(hard_sum(events).astype(np.float32)[:, None])
+
+
+def _features(true_entry: bool, events: Events) -> pa.Array:
+    return to_column(features(events, true_entry=true_entry))
+
+
+def _hits(events: Events) -> pa.Array:
+    return events.to_table().select(["cell", "deposit"]).to_struct_array().combine_chunks()
+
+
+def _track_frame(events: Events) -> pa.Array:
+    from calibray.muon.networks.frame import track_frame
+
+    return to_column(track_frame(events))

@@ -1,0 +1,152 @@
+"""Job files: finding one, applying `--set`, and checking it against its typed settings."""
+
+import difflib
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from calibray.errors import InputError
+from calibray.storage.locations import Location
+from calibray.training.settings import Settings
+
+MAX_JOB_BYTES = 200_000
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the jobs inside the package; a checkout has them at its top.
+BUILT_IN = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parents[1] / "jobs"
+
+
+def _absolute(paths: Any) -> Any:
+    """One path or several, made absolute, so that a job names the same data from any folder."""
+    if paths is None:
+        return []
+    paths = paths if isinstance(paths, list | tuple) else [paths]
+    if not all(isinstance(path, str) and path for path in paths):
+        raise ValueError("must be a path, or a list of paths")
+    return [path if Location.of(path).scheme else str(Location.of(path)) for path in paths]
+
+
+Paths = Annotated[list[str], BeforeValidator(_absolute)]
+
+
+class Job(Settings):
+    """What every job says."""
+
+    problem: str
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    def continues(self, earlier: dict[str, Any]) -> bool:
+        """Whether this job may go on in the folder of the `earlier` one."""
+        return type(self).model_validate(earlier) == self
+
+    def to_yaml(self) -> str:
+        text = io.StringIO()
+        yaml = YAML(typ="safe")
+        yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+        yaml.dump(self.model_dump(mode="json"), text)
+        return text.getvalue()
+
+
+Typed = TypeVar("Typed", bound=Job)
+
+
+@dataclass(frozen=True)
+class JobFile:
+    """A job as it was written, with `--set` applied, before its kind is known."""
+
+    name: str
+    source: str
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, job: str, overrides: Sequence[str] = ()) -> Self:
+        """Read a YAML file, or the built-in job of that name."""
+        file = Location.of(job)
+        if not file.is_file():
+            names = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+            if job not in names:
+                raise InputError(f"{job}: no such file; the built-in jobs are {', '.join(names)}")
+            file = Location.of(BUILT_IN / f"{job}.yaml")
+        content = read_yaml(file)
+        for override in overrides:
+            key, equals, text = override.partition("=")
+            if not equals or not key.strip():
+                raise InputError(f"--set {override}: expected KEY=VALUE")
+            content = _with(content, key.strip().split("."), _value(text.strip(), f"--set {key}"))
+        return cls(Path(file.name).stem, job, content)
+
+    def as_job(self, kind: type[Typed]) -> Typed:
+        try:
+            return kind.model_validate(self.content)
+        except ValidationError as error:
+            faults = error.errors(include_input=False)
+            fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
+            key = ".".join(map(str, fault["loc"]))
+            if fault["type"] == "extra_forbidden":
+                raise InputError(
+                    f"{self.source}: unknown key {key}{_suggestion(kind, fault['loc'])}"
+                ) from None
+            cause = fault["msg"].removeprefix("Value error, ")
+            raise InputError(f"{self.source}: {f'{key}: ' if key else ''}{cause}") from None
+
+
+def read_yaml(file: Location) -> dict[str, Any]:
+    if file.size > MAX_JOB_BYTES:
+        raise InputError(f"{file}: is larger than a job file may be ({MAX_JOB_BYTES:,} bytes)")
+    content = _parse(file.read_bytes(), str(file))
+    if not isinstance(content, dict):
+        raise InputError(f"{file}: a job file holds lines of the form `key: value`")
+    return content
+
+
+def _parse(text: bytes | str, source: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except RecursionError:
+        raise InputError(f"{source}: is nested too deeply") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
+        hint = "; indent with spaces, not tabs" if "'\\t'" in cause else ""
+        raise InputError(f"{source}{f': line {mark.line + 1}' if mark else ''}: {cause}{hint}") from None
+
+
+def _value(text: str, source: str) -> Any:
+    """Plain values stay text until the job's types are known, so a path may hold any character."""
+    return _parse(text, source) if text in ("null", "~") or text.startswith(("[", "{", '"', "'")) else text
+
+
+def _with(content: Any, path: list[str], value: Any) -> Any:
+    """A copy with the value at that path of keys or list positions."""
+    if not path:
+        return value
+    key, rest = path[0], path[1:]
+    if isinstance(content, list) and key.isdecimal() and int(key) < len(content):
+        return [_with(item, rest, value) if index == int(key) else item for index, item in enumerate(content)]
+    content = content if isinstance(content, dict) else {}
+    return content | {key: _with(content.get(key), rest, value)}
+
+
+def _suggestion(kind: type[BaseModel], place: tuple[int | str, ...]) -> str:
+    """The nearest key beside the unknown one, or else the nearest anywhere in the job."""
+    *parents, name = (part for part in place if isinstance(part, str))
+    keys = list(_keys(kind))
+    beside = [key for key in keys if list(key[:-1]) == parents]
+    for candidates in (beside, keys[::-1]):
+        spelt = {key[-1]: ".".join(key) for key in candidates}
+        if nearest := difflib.get_close_matches(name.lower(), spelt, 1):
+            return f"; did you mean {spelt[nearest[0]]}?"
+    return f"; the keys here are {', '.join(key[-1] for key in beside)}" if beside else ""
+
+
+def _keys(annotation: Any) -> Iterator[tuple[str, ...]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield (name,)
+            yield from ((name, *key) for key in _keys(field.annotation))
+    for argument in get_args(annotation):
+        yield from _keys(argument)

@@ -1,0 +1,115 @@
+"""A run: a folder, and a chain of stages that are each committed whole or not at all."""
+
+import platform
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from calibray.errors import InputError
+from calibray.runs.jobs import Job, read_yaml
+from calibray.runs.progress import Advance, Bars
+from calibray.storage.commits import committing, is_committed, read_manifest, read_record, write_record
+from calibray.storage.locations import Location
+from calibray.storage.locks import locked
+
+PACKAGES = "calibray ray torch xgboost lightgbm scikit-learn numpy numba scipy pyarrow pandas".split()  # noqa: SIM905
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Done(BaseModel):
+    """The record of a stage whose files say it all."""
+
+
+class Timing(BaseModel):
+    """How long the attempt that finished a stage took, and with which packages."""
+
+    seconds: float
+    versions: dict[str, str]
+
+
+@dataclass
+class Run:
+    """A run in progress.
+
+    Attributes:
+        seconds: the time of each stage met so far, whether it ran now or earlier.
+        is_disposable: nothing is lost if the folder goes, since it is new and no costly stage has begun.
+    """
+
+    folder: Location
+    bars: Bars
+    is_disposable: bool
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def stage_folder(self, name: str) -> Location:
+        return self.folder / "stages" / name
+
+    def is_done(self, name: str) -> bool:
+        return is_committed(self.stage_folder(name))
+
+    def stage(
+        self,
+        name: str,
+        record: type[Record],
+        work: Callable[[Location, Advance], Record],
+        costly: bool = True,
+    ) -> Record:
+        """The record of this stage: read back if it is committed, else made by `work`.
+
+        `work` finds in its folder what an interrupted attempt left there.
+        """
+        folder = self.stage_folder(name)
+        if self.is_done(name):
+            read_manifest(folder, "stage")
+            self.bars.say(f"{name}: already done")
+        else:
+            self.is_disposable &= not costly
+            start = time.perf_counter()
+            with self.bars.step(name) as advance, committing(folder, "stage", recipe=name):
+                write_record(work(folder, advance), folder / "record.json")
+                timing = Timing(seconds=time.perf_counter() - start, versions=versions())
+                write_record(timing, folder / "timing.json")
+        self.seconds[name] = round(read_record(Timing, folder / "timing.json").seconds, 2)
+        return read_record(record, folder / "record.json")
+
+
+@contextmanager
+def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
+    """Start a job in a folder, or go on with it there. Bad input that is found early leaves nothing behind."""
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file, not a folder")
+    is_new = not folder.exists()
+    with locked(folder):
+        names = folder.files()
+        if names:
+            _refuse_another_job(job, folder, names)
+        (folder / "job.yaml").write_text(job.to_yaml())
+        run = Run(folder, bars, is_disposable=not names)
+        try:
+            yield run
+        except InputError:
+            if run.is_disposable:
+                for place in [folder] if is_new else {folder / name.split("/")[0] for name in folder.files()}:
+                    place.delete()
+            raise
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+
+
+def _refuse_another_job(job: Job, folder: Location, names: list[str]) -> None:
+    if "job.yaml" not in names:
+        raise InputError(f"{folder}: already holds other files, such as {names[0]}; choose another --out")
+    try:
+        is_same = job.continues(read_yaml(folder / "job.yaml"))
+    except ValidationError:
+        is_same = False
+    if not is_same:
+        raise InputError(f"{folder}: holds a run of a different job (see its job.yaml); choose another --out")

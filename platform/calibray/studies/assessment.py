@@ -1,0 +1,99 @@
+"""The stages that calibrate a model on T′ and judge its sets on T″."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy import stats
+
+from calibray.inference.diagnostics import Diagnosis, diagnose_intervals, diagnose_sets
+from calibray.inference.neyman import Neyman
+from calibray.inference.precision import Precision
+from calibray.inference.sets import Regions
+from calibray.inference.sharing import Mapper
+from calibray.inference.statistics import Statistic, WaldoRoot, evaluate
+from calibray.storage.columns import to_array
+from calibray.studies.job_settings import CalibratingJob
+from calibray.studies.lengths import BinnedLengths, binned_lengths
+from calibray.studies.splits import Role
+from calibray.training.predictions import Predictions
+
+
+class Assessment(BaseModel):
+    """A model's sets under one statistic. `binned` is for problems with one parameter."""
+
+    diagnosis: Diagnosis
+    binned: BinnedLengths | None
+
+
+class Calibrated(BaseModel):
+    precision: Precision
+
+
+class Errors(BaseModel):
+    """A model without calibration: the error of its mean, and how its prediction intervals fare."""
+
+    rmse: list[float]
+    intervals: Assessment
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """True values and a model's predictions, on T′ and on T″."""
+
+    tables: Mapping[Role, pa.Table]
+    bounds: NDArray[np.float64]
+    job: CalibratingJob
+
+    def theta(self, role: Role) -> NDArray[np.float64]:
+        return to_array(self.tables[role]["theta"])
+
+    def data(self, role: Role, statistic: Statistic) -> NDArray[np.float64]:
+        return Predictions.from_table(self.tables[role]).data_for(statistic)
+
+    def calibrate(self, statistic: Statistic, mapper: Mapper) -> tuple[Neyman, Calibrated]:
+        job, rows = self.job, (self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic))
+        neyman = Neyman.calibrate(
+            statistic,
+            *rows,
+            self.bounds,
+            method=job.calibration.method,
+            levels=[job.level],
+            seed=job.seed,
+            mapper=mapper,
+        )
+        return neyman, Calibrated(precision=neyman.precision(*rows, job.level, mapper=mapper))
+
+    def assess(self, neyman: Neyman, mapper: Mapper) -> Assessment:
+        theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
+        diagnosis = neyman.diagnose(theta, data, self.job.level, mapper=mapper)
+        if len(self.bounds) > 1:
+            return Assessment(diagnosis=diagnosis, binned=None)
+        length = neyman.confidence_sets(data, self.job.level).length
+        return Assessment(diagnosis=diagnosis, binned=binned_lengths(theta[:, 0], length, self.bounds[0]))
+
+    def errors(self, mapper: Mapper) -> Errors:
+        """Prediction intervals take the prediction for a Gaussian: at 68.3% they are the mean ± 1σ."""
+        theta, data, level = self.theta(Role.TEST), self.data(Role.TEST, WaldoRoot()), self.job.level
+        predictions = Predictions.from_table(self.tables[Role.TEST])
+        rmse = np.sqrt(np.mean((predictions.mean - theta) ** 2, axis=0)).tolist()
+        radius = stats.chi.ppf(level, len(self.bounds))
+        if len(self.bounds) > 1:
+            ellipses = partial(Regions, partial(_beyond, radius), bounds=self.bounds)
+            diagnosis = diagnose_sets(ellipses, theta, data, self.bounds, level, mapper)
+            return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=None))
+        assert predictions.covariance is not None
+        half = radius * np.sqrt(predictions.covariance[:, 0])
+        lower, upper = predictions.mean - half, predictions.mean + half
+        length = upper.clip(*self.bounds[0]) - lower.clip(*self.bounds[0])
+        diagnosis = diagnose_intervals(theta, lower, upper, self.bounds, level)
+        binned = binned_lengths(theta[:, 0], length[:, 0], self.bounds[0])
+        return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=binned))
+
+
+def _beyond(radius: float, data: NDArray, theta: NDArray) -> NDArray:
+    return evaluate(WaldoRoot(), data, theta) - radius

@@ -1,0 +1,44 @@
+"""The WALDO paper's measure of sharpness: the median length of the sets in equal bins of the true value."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel
+
+BINS = 19
+RESAMPLES = 200
+
+
+class BinnedLengths(BaseModel):
+    """Medians are None in bins without rows.
+
+    Attributes:
+        mean: of the medians. It does not depend on how the rows are spread over the bins.
+        mean_error: its bootstrap standard error over T″, for this one calibration.
+    """
+
+    centres: list[float]
+    medians: list[float | None]
+    mean: float
+    mean_error: float
+
+
+def binned_lengths(theta: NDArray, length: NDArray, bounds: ArrayLike) -> BinnedLengths:
+    """Bin the lengths of sets by their true values.
+
+    >>> binned_lengths(np.array([0.5, 0.5, 0.5, 19.0]), np.array([1.0, 2.0, 9.0, 4.0]), (0, 19)).mean
+    3.0
+    """
+    edges = np.linspace(*np.asarray(bounds, float), BINS + 1)
+    which = np.digitize(theta, edges[1:-1])
+    groups = [length[which == index] for index in range(BINS)]
+    rng = np.random.default_rng(0)
+    resampled = [
+        [np.median(rng.choice(group, len(group))) for _ in range(RESAMPLES)] for group in groups if len(group)
+    ]
+    medians = [float(np.median(group)) if len(group) else None for group in groups]
+    return BinnedLengths(
+        centres=((edges[1:] + edges[:-1]) / 2).tolist(),
+        medians=medians,
+        mean=float(np.mean([median for median in medians if median is not None])),
+        mean_error=np.mean(resampled, axis=0).std(),
+    )

@@ -1,0 +1,119 @@
+"""What a calibrating job found, and its summary for `metrics.json` and for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from calibray.inference.diagnostics import Verdict
+from calibray.inference.precision import Precision
+from calibray.runs.report import Table
+from calibray.studies.assessment import Assessment, Errors
+from calibray.studies.inputs import Origin, simulators_of
+from calibray.studies.job_settings import CalibratingJob
+from calibray.studies.splits import Role
+from calibray.training.history import Epoch
+from calibray.training.problems import Parameter
+
+
+@dataclass(frozen=True)
+class SetsOutcome:
+    precision: Precision
+    assessment: Assessment
+
+    def metrics(self) -> dict[str, Any]:
+        precision = {
+            "calibration_error": self.precision.typical_error,
+            "rows_for_one_point": self.precision.rows_needed(),
+        }
+        return _metrics(self.assessment) | precision
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    """`sets` has the statistic "waldo", and "posterior" if the model learns one."""
+
+    epochs: Sequence[Epoch]
+    errors: Errors
+    sets: Mapping[str, SetsOutcome]
+
+    def metrics(self) -> dict[str, Any]:
+        others = {kind: each.metrics() for kind, each in self.sets.items() if kind != "waldo"}
+        rmse = self.errors.rmse
+        return {
+            **self.sets["waldo"].metrics(),
+            "rmse": rmse[0] if len(rmse) == 1 else rmse,
+            **others,
+            "prediction_intervals": _metrics(self.errors.intervals),
+            "epochs": [epoch.model_dump() for epoch in self.epochs],
+        }
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: CalibratingJob
+    parameters: Sequence[Parameter]
+    origins: Mapping[str, Origin]
+    models: Mapping[str, ModelOutcome]
+
+    def procedures(self) -> Iterator[tuple[str, ModelOutcome, SetsOutcome]]:
+        """Each model under each of its statistics, by the name of its folder."""
+        for name, model in self.models.items():
+            for kind, sets in model.sets.items():
+                yield (name if kind == "waldo" else f"{name}-{kind}"), model, sets
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst of the verdicts."""
+        verdicts = {sets.assessment.diagnosis.verdict for _, _, sets in self.procedures()}
+        return "fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass"
+
+    @property
+    def size_label(self) -> str:
+        if len(self.parameters) > 1:
+            return "volume"
+        return f"length ({self.parameters[0].unit})" if self.parameters[0].unit else "length"
+
+    def rows(self, role: Role) -> int:
+        return sum(origin.rows.get(str(role), 0) for origin in self.origins.values())
+
+    def simulators(self, role: Role) -> str:
+        return " and ".join(simulators_of(self.origins, role))
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "level": self.job.level,
+            "verdict": self.verdict,
+            "models": {name: model.metrics() for name, model in self.models.items()},
+            "data": {stage: origin.summary() for stage, origin in self.origins.items()},
+        }
+
+    def table(self) -> Table:
+        rows = []
+        for name, model, sets in self.procedures():
+            found = sets.assessment.diagnosis
+            coverage = f"{found.coverage:.1%} ± {100 * found.coverage_error:.1f}"
+            sizes = (
+                f"{figure(found.mean_length)} ± {figure(found.mean_length_error, 2)}",
+                figure(found.median_length),
+            )
+            rows.append([name, found.verdict, coverage, *sizes, ", ".join(map(figure, model.errors.rmse))])
+        return Table(["model", "verdict", "coverage", f"mean {self.size_label}", "median", "RMSE"], rows)
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """A number to a few digits, without an exponent where it is large.
+
+    >>> figure(3271.4), figure(0.012345), figure(14.2, 2)
+    ('3,271', '0.0123', '14')
+    """
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
+def _metrics(assessment: Assessment) -> dict[str, Any]:
+    names = "coverage coverage_error verdict mean_length mean_length_error median_length empty_share"
+    metrics = {name: getattr(assessment.diagnosis, name) for name in names.split()}
+    if assessment.binned is not None:
+        metrics["binned_median_length"] = assessment.binned.model_dump(exclude={"centres"})
+    return metrics

@@ -1,0 +1,101 @@
+"""A job on a user's own problem: Algorithm 1 on their simulator or their table."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from calibray.cluster.pool import ActorPool
+from calibray.cluster.session import send_with_tasks
+from calibray.errors import InputError
+from calibray.runs.progress import Advance
+from calibray.runs.stages import Done, Run
+from calibray.storage.datasets import Dataset
+from calibray.storage.locations import Location
+from calibray.storage.tables import PARQUET_SUFFIXES, read_table, write_table
+from calibray.studies.algorithm import run_algorithm
+from calibray.studies.job_report import job_report, sets_section
+from calibray.studies.job_settings import OwnJob
+from calibray.studies.own_problem import OwnProblem, OwnSettings, Problem, import_problem
+from calibray.studies.sources import Source, Sources
+from calibray.studies.splits import Role
+from calibray.studies.study import Findings
+
+
+class OwnStudy:
+    def __init__(self, job: OwnJob) -> None:
+        self.job, self.problem = job, import_problem(job.problem)
+        send_with_tasks(sys.modules[job.problem.partition(":")[0]])
+        self.names = job.models or list(self.problem.models)
+        for name in set(self.names) - set(self.problem.models):
+            raise InputError(
+                f"models: {job.problem} has no model {name}; it has {', '.join(self.problem.models)}"
+            )
+        calibration = _given("calibration", job.calibration.path) if job.calibration.path else None
+        if job.data.path:
+            usual = _given("data", job.data.path)
+        elif self.problem.simulate is None and not job.reuse:
+            raise InputError(f"{job.problem} has no simulator, so the job needs data.path")
+        else:
+            sizes = job.split.sizes(job.simulation.rows, "simulation.rows", calibrates=calibration is None)
+            trained = sizes[Role.TRAIN] + sizes[Role.VALIDATION]
+            usual = self._simulated("data", trained, from_prior=True)
+            calibration = calibration or self._simulated(
+                "calibration", job.simulation.rows - trained, from_prior=False
+            )
+        self.sources = Sources(job, usual, calibration)
+
+    def run(self, run: Run) -> Findings:
+        first = next((self.sources.calibration or self.sources.usual).open(run).batches(1))
+        settings = OwnSettings(shape=self.problem.observations(first).shape[1:], training=self.job.training)
+        outcome = run_algorithm(run, OwnProblem(self.problem, settings, self.names), self.sources)
+        report = job_report(f"Confidence sets for {self.job.problem}", outcome, [sets_section(outcome)])
+        return Findings(outcome.metrics(), outcome.table(), report)
+
+    def _simulated(self, name: str, rows: int, from_prior: bool) -> Source:
+        # Two rows now show a fault in the user's functions before a cluster starts.
+        self.problem.simulated(2, from_prior, np.random.default_rng(0))
+
+        def open_data(run: Run) -> Dataset:
+            def work(folder: Location, advance: Advance) -> Done:
+                write = partial(_write_shard, self.problem, self.job, rows, from_prior, folder)
+                with ActorPool() as pool:
+                    pool.map(write, range(0, rows, self.job.simulation.shard_rows), advance)
+                return Done()
+
+            run.stage(f"simulate-{name}", Done, work)
+            return Dataset.open(run.stage_folder(f"simulate-{name}") / "rows")
+
+        return Source("simulation.rows", rows, open_data)
+
+
+def _write_shard(
+    problem: Problem, job: OwnJob, rows: int, from_prior: bool, folder: Location, start: int
+) -> None:
+    file = folder / f"rows/part-{start:010d}.parquet"
+    if not file.is_file():
+        rng = np.random.default_rng([job.seed, from_prior, start])
+        # A simulator that draws from NumPy's global stream must not repeat itself in every worker.
+        np.random.seed(rng.integers(2**32))  # noqa: NPY002
+        table = problem.simulated(min(job.simulation.shard_rows, rows - start), from_prior, rng)
+        write_table(table.replace_schema_metadata({"simulator": job.problem}), file)
+
+
+def _given(name: str, paths: Sequence[str]) -> Source:
+    """A user's tables. Those that are not Parquet are copied into the run as Parquet, for workers to share."""
+    locations = [Location.of(path) for path in paths]
+    if all(location.is_folder() or location.suffix in PARQUET_SUFFIXES for location in locations):
+        return Source.at(paths)
+    tables = [read_table(location) for location in locations]
+
+    def open_data(run: Run) -> Dataset:
+        files = [
+            run.folder / name / f"{index}-{location.name}.parquet" for index, location in enumerate(locations)
+        ]
+        # Written anew each time, so that the fingerprint notices a table that has changed.
+        for table, file in zip(tables, files, strict=True):
+            write_table(table, file)
+        return Dataset.open(*files)
+
+    return Source(", ".join(paths), sum(map(len, tables)), open_data)

@@ -1,0 +1,128 @@
+"""A model folder: a calibration, and beside it the predictor that it calibrates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pydantic import BaseModel, ValidationError
+
+from calibray.errors import InputError
+from calibray.inference.checks import DEFAULT_LEVEL
+from calibray.inference.neyman import Neyman
+from calibray.storage.columns import to_column
+from calibray.storage.commits import read_manifest, read_record, write_record
+from calibray.storage.datasets import Batch
+from calibray.storage.locations import Location, Place
+from calibray.studies.own_problem import OwnProblem, OwnSettings, import_problem
+from calibray.training.predictions import Predictor
+from calibray.training.problems import Model, Problem
+from calibray.training.regression import RegressionLearner
+
+RECORD = "predictor.json"
+
+
+class PredictorRecord(BaseModel):
+    """Which model of which problem a folder holds.
+
+    Attributes:
+        problem: as the job named it. A user's module is never imported on this word alone.
+        calibrated_on: the simulators that made T′, for which alone coverage holds.
+    """
+
+    problem: str
+    model: str
+    description: dict[str, Any]
+    calibrated_on: list[str]
+
+    @staticmethod
+    def read(folder: Location) -> PredictorRecord:
+        if RECORD not in read_manifest(folder, "model").files:
+            raise InputError(f"{folder}: holds a calibration but no predictor; use `calibray intervals`")
+        return read_record(PredictorRecord, folder / RECORD)
+
+
+def write_predictor(record: PredictorRecord, predictor: Predictor | None, folder: Location) -> None:
+    write_record(record, folder / RECORD)
+    if predictor is not None:
+        predictor.write(folder / "predictor")
+
+
+def read_predictor(problem: Problem, name: str, folder: Location) -> Predictor:
+    learner = problem.model(name).learner
+    if not (folder / "predictor").files() or (
+        isinstance(learner, RegressionLearner) and not learner.can_store
+    ):
+        raise InputError(
+            f"{folder}: its estimator was not stored: give the problem's Estimator `save` and `load`"
+        )
+    try:
+        return learner.read(folder / "predictor")
+    except InputError:
+        raise
+    except Exception as error:
+        # Each booster has errors of its own for a file that it cannot parse.
+        raise InputError(f"{folder}: its predictor is damaged: {str(error).splitlines()[0]}") from None
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A run's model, ready for new data."""
+
+    record: PredictorRecord
+    problem: Problem
+    model: Model
+    predictor: Predictor
+    calibration: Neyman
+
+    @staticmethod
+    def load(place: Place, problem: str | None = None) -> SavedModel:
+        """Read `models/NAME`. A model of a user's problem needs that `problem`, as `package.module:name`."""
+        folder = Location.of(place)
+        record = PredictorRecord.read(folder)
+        try:
+            found = (
+                _muon_problem(record) if record.problem == "muons" else _own_problem(record, folder, problem)
+            )
+        except ValidationError as error:
+            raise InputError(f"{folder / RECORD}: is damaged: {error.errors()[0]['msg']}") from None
+        if record.model not in found.model_names:
+            raise InputError(f"{folder}: the problem has no model named {record.model}")
+        predictor = read_predictor(found, record.model, folder)
+        return SavedModel(record, found, found.model(record.model), predictor, Neyman.load(folder))
+
+    def predict(self, batch: Batch, level: float = DEFAULT_LEVEL) -> pa.Table:
+        """The mean, the variance and the confidence set of each row."""
+        predictions = self.predictor.predict(self.model.encode(self.problem.observe(batch)))
+        sets = self.calibration.confidence_sets(predictions.data_for(self.calibration.statistic), level)
+        mean, variance = predictions.mean, predictions.covariance
+        assert variance is not None
+        if mean.shape[1] == 1:
+            mean, variance = mean.ravel(), variance.ravel()
+        return (
+            sets.to_table()
+            .add_column(0, "mean", to_column(mean))
+            .add_column(1, "variance", to_column(variance))
+        )
+
+
+def _muon_problem(record: PredictorRecord) -> Problem:
+    from calibray.muon.problem import MuonProblem
+
+    return MuonProblem.model_validate(record.description)
+
+
+def _own_problem(record: PredictorRecord, folder: Location, reference: str | None) -> Problem:
+    if reference is None:
+        raise InputError(f"{folder}: needs your own code; if you trust it, add --problem {record.problem}")
+    problem = import_problem(reference)
+    settings = OwnSettings.model_validate(
+        {name: record.description.get(name) for name in OwnSettings.model_fields}
+    )
+    found = OwnProblem(problem, settings, list(problem.models))
+    if found.description(record.model) != record.description:
+        raise InputError(
+            f"{folder}: was trained with other parameters, bounds or columns than {reference} has"
+        )
+    return found

@@ -1,0 +1,73 @@
+"""Running a job: from its file to its metrics and report."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from calibray.runs.jobs import Job, JobFile
+from calibray.runs.progress import progress_bars
+from calibray.runs.report import Report, Table
+from calibray.runs.stages import Run, running, versions
+from calibray.storage.locations import Location, Place
+from calibray.studies.job_settings import MuonJob, OwnJob
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a job found: for `metrics.json`, for the terminal and for `report.html`."""
+
+    metrics: dict[str, Any]
+    table: Table
+    report: Report
+
+
+class Study(Protocol):
+    """One kind of job. Making one checks all that can be checked without a cluster."""
+
+    def run(self, run: Run) -> Findings: ...
+
+
+@dataclass(frozen=True)
+class Finished:
+    folder: Location
+    findings: Findings
+
+
+def run_job(
+    job: str, overrides: Sequence[str] = (), out: Place | None = None, address: str | None = None
+) -> Finished:
+    """Run a job, or go on with it, as `calibray run` does.
+
+    Args:
+        job: a YAML file, or the name of a built-in job.
+        overrides: settings of the form `KEY=VALUE`.
+        out: the run folder; by default `runs/JOB`.
+        address: a Ray cluster to use, in place of a private Ray on this machine.
+    """
+    file = JobFile.read(str(job), overrides)
+    settings, study = _study_of(file)
+    folder = Location.of(f"runs/{file.name}" if out is None else out)
+
+    from calibray.cluster.session import connect
+
+    with progress_bars() as bars, running(settings, folder, bars) as run:
+        with connect(folder / "ray.log", address):
+            findings = study.run(run)
+        record = {"seed": settings.seed, "stage_seconds": run.seconds, "versions": versions()}
+        (folder / "metrics.json").write_text(json.dumps(findings.metrics | record, indent=2) + "\n")
+        findings.report.write(folder)
+    return Finished(folder, findings)
+
+
+def _study_of(file: JobFile) -> tuple[Job, Study]:
+    """The job is checked before its study is imported, so that a slip in it is reported at once."""
+    if file.content.get("problem") == "muons":
+        muon_job = file.as_job(MuonJob)
+        from calibray.studies.muon_job import MuonStudy
+
+        return muon_job, MuonStudy(muon_job)
+    own_job = file.as_job(OwnJob)
+    from calibray.studies.own_job import OwnStudy
+
+    return own_job, OwnStudy(own_job)

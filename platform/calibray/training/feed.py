@@ -1,0 +1,109 @@
+"""Which rows each training step sees, whatever the number of workers.
+
+An epoch visits the row groups in a random order. That sequence is cut into a few lanes, and every global
+batch takes a fixed number of rows from each lane, shuffled within a window of steps. A worker reads only the
+lanes under its slice of the batch. So memory does not grow with the data, every batch follows from the seed
+alone, and training can resume at any step.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from calibray.storage.datasets import Dataset, RowGroup
+
+LANES = 8
+WINDOW_BYTES = 64 << 20
+WINDOW_ROWS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Window:
+    """Consecutive steps of one epoch, and the slice of their batches that one worker takes."""
+
+    epoch: int
+    steps: range
+    share: range
+
+
+Stream = Callable[[Callable[[Window], pa.Table], Sequence[Window]], Iterable[pa.Table]]
+"""An ordered map that may read ahead, and may cut a table in several."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Batches with columns `inputs` and `theta`, from data sets that hold `column` and `theta`."""
+
+    train: Dataset
+    validation: Dataset
+    column: str
+    batch_size: int
+    seed: int
+
+    @cached_property
+    def batch_rows(self) -> int:
+        return min(self.batch_size, self.train.rows)
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        return self.train.rows // self.batch_rows
+
+    def batches(
+        self, steps: range, rank: int = 0, workers: int = 1, stream: Stream = map
+    ) -> Iterator[pa.Table]:
+        """One worker's slice of the batch of each of these steps, which count from the start of training."""
+        share = range(self.batch_rows * rank // workers, self.batch_rows * (rank + 1) // workers)
+        windows = list(self._windows(steps, share))
+        if not windows:
+            return
+        step, rest = windows[0].epoch * self.steps_per_epoch + windows[0].steps.start, None
+        for table in stream(self.read, windows):
+            rest = table if rest is None or not len(rest) else pa.concat_tables([rest, table])
+            while len(rest) >= len(share):
+                if step in steps:
+                    yield rest.slice(0, len(share))
+                step, rest = step + 1, rest.slice(len(share))
+
+    def validation_batches(self, rank: int = 0, workers: int = 1) -> Iterator[pa.Table]:
+        """Between them, the workers see every validation row once."""
+        return map(self._read_group, self.validation.row_groups[rank::workers])
+
+    def read(self, window: Window) -> pa.Table:
+        """A window's rows, step after step."""
+        groups = self.train.row_groups
+        order = np.random.default_rng([self.seed, 0, window.epoch]).permutation(len(groups))
+        sizes = np.array([groups[index].rows for index in order])
+        starts = np.cumsum(sizes) - sizes
+        positions = self._positions(window)
+        needed, which = np.unique(np.searchsorted(starts, positions, "right") - 1, return_inverse=True)
+        table = pa.concat_tables(self._read_group(groups[index]) for index in order[needed])
+        starts_in_table = np.cumsum(sizes[needed]) - sizes[needed]
+        return table.take(positions - starts[needed][which] + starts_in_table[which])
+
+    def _positions(self, window: Window) -> NDArray[np.int64]:
+        """Where a window's rows lie in the epoch's sequence."""
+        rng = np.random.default_rng([self.seed, 1, window.epoch, window.steps.start])
+        lanes = []
+        for low, high in pairwise(self.batch_rows * np.arange(LANES + 1) // LANES):
+            start = low * self.steps_per_epoch + (high - low) * window.steps.start
+            shuffled = rng.permutation(len(window.steps) * (high - low))
+            lanes.append(start + shuffled.reshape(len(window.steps), high - low))
+        return np.hstack(lanes)[:, window.share].ravel()
+
+    def _windows(self, steps: range, share: range) -> Iterator[Window]:
+        sample = self._read_group(self.train.row_groups[0])
+        length = max(1, min(WINDOW_ROWS, WINDOW_BYTES * len(sample) // sample.nbytes) // self.batch_rows)
+        for epoch in range(steps.start // self.steps_per_epoch, -(-steps.stop // self.steps_per_epoch)):
+            offset = epoch * self.steps_per_epoch
+            for start in range(0, self.steps_per_epoch, length):
+                stop = min(start + length, self.steps_per_epoch)
+                if offset + stop > steps.start and offset + start < steps.stop:
+                    yield Window(epoch, range(start, stop), share)
+
+    def _read_group(self, group: RowGroup) -> pa.Table:
+        return group.read([self.column, "theta"]).rename_columns(["inputs", "theta"])

@@ -1,0 +1,82 @@
+"""What a problem tells calibray: its parameters, how to read its rows, and its models."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from calibray.errors import InputError
+from calibray.storage.datasets import Batch
+from calibray.storage.tables import numeric_column
+
+if TYPE_CHECKING:
+    from calibray.training.neural import NetworkLearner
+    from calibray.training.regression import RegressionLearner
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One component of θ. Its `name` is its column in data, and confidence sets lie within its `bounds`."""
+
+    name: str
+    bounds: tuple[float, float]
+    unit: str = ""
+
+    def __post_init__(self) -> None:
+        if not -math.inf < self.bounds[0] < self.bounds[1] < math.inf:
+            raise InputError(f"the bounds of {self.name} must be finite, the lower one first: {self.bounds}")
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    def read(self, batch: Batch) -> NDArray[np.float64]:
+        """The true values in a batch of rows, all within the bounds."""
+        try:
+            values = numeric_column(batch.table, self.name)
+        except InputError as error:
+            raise InputError(f"{batch.file}: {error}") from None
+        low, high = self.bounds
+        for row in np.flatnonzero(~((low <= values) & (values <= high)))[:1]:
+            cause = "is missing" if np.isnan(values[row]) else f"{values[row]:g} is outside the bounds"
+            raise InputError(f"{batch.place(row)}: {self.name} {cause}; it must be from {low:g} to {high:g}")
+        return values
+
+
+@dataclass(frozen=True)
+class Model:
+    """A way to predict θ.
+
+    Attributes:
+        encode: what the learner sees of a batch of observations, with one entry for each row.
+    """
+
+    encode: Callable[[Any], pa.Array]
+    learner: RegressionLearner | NetworkLearner
+
+
+class Problem(Protocol):
+    """The built-in problems and users' own all have this shape."""
+
+    @property
+    def parameters(self) -> Sequence[Parameter]: ...
+
+    def observe(self, batch: Batch) -> Any:
+        """The checked observations in a batch of stored rows. It must not read θ."""
+
+    def identify(self, observations: Any) -> NDArray[np.uint64]:
+        """A digest of each observation that could not recur by chance, and 0 for one that could."""
+
+    def model(self, name: str) -> Model: ...
+
+    @property
+    def model_names(self) -> Sequence[str]: ...
+
+    def description(self, name: str) -> dict[str, Any]:
+        """All that a trained model of this name depends on, as JSON. It is stored with the model."""

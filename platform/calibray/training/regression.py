@@ -1,0 +1,167 @@
+"""Learners that fit ordinary regressors to flat inputs: boosted trees, or a user's estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from calibray.inference.sharing import Mapper
+from calibray.storage.columns import to_array
+from calibray.storage.commits import read_record, write_record
+from calibray.storage.locations import Location
+from calibray.training.moments import MomentRegressors, Regressor, Spread, fit_moments
+from calibray.training.predictions import Predictions
+from calibray.training.settings import BoostingSettings
+from calibray.training.trees import BOOSTERS
+
+
+class SpreadRecord(BaseModel):
+    scale: list[float]
+    correlation: list[list[float]]
+
+
+class RegressionLearner:
+    """Subclasses say how to fit, write and read one regressor."""
+
+    @property
+    def cross_fitting_folds(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def can_store(self) -> bool:
+        return True
+
+    def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
+        raise NotImplementedError
+
+    def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
+        raise NotImplementedError
+
+    def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
+        raise NotImplementedError
+
+    def read_regressor(self, folder: Location, name: str) -> Regressor:
+        raise NotImplementedError
+
+    def fit(
+        self, inputs: pa.ChunkedArray, theta: NDArray, seed: int, mapper: Mapper = map
+    ) -> RegressionPredictor:
+        folds = self.cross_fitting_folds
+        moments = fit_moments(_flat(inputs), theta, self.fit_mean, self.fit_variance, folds, seed, mapper)
+        return RegressionPredictor(self, moments)
+
+    def read(self, folder: Location) -> RegressionPredictor:
+        spread = self.read_spread(folder)
+        means = [self.read_regressor(folder, f"mean-{index}") for index in range(len(spread.scale))]
+        return RegressionPredictor(self, MomentRegressors(means, spread))
+
+    def write_spread(self, spread: Spread, folder: Location) -> None:
+        record = SpreadRecord(scale=spread.scale.tolist(), correlation=spread.correlation.tolist())
+        write_record(record, folder / "spread.json")
+        for index, regressor in enumerate(spread.regressors):
+            self.write_regressor(regressor, folder, f"variance-{index}")
+
+    def read_spread(self, folder: Location) -> Spread:
+        record = read_record(SpreadRecord, folder / "spread.json")
+        regressors = [self.read_regressor(folder, f"variance-{index}") for index in range(len(record.scale))]
+        return Spread(regressors, np.array(record.scale), np.array(record.correlation))
+
+
+@dataclass(frozen=True)
+class RegressionPredictor:
+    learner: RegressionLearner
+    moments: MomentRegressors
+    posterior = None
+
+    def predict(self, inputs: pa.Array) -> Predictions:
+        return Predictions(*self.moments.predict(_flat(inputs)))
+
+    def write(self, folder: Location) -> None:
+        if self.learner.can_store:
+            self.learner.write_spread(self.moments.spread, folder)
+            for index, regressor in enumerate(self.moments.means):
+                self.learner.write_regressor(regressor, folder, f"mean-{index}")
+
+
+@dataclass(frozen=True)
+class BoostedTrees(RegressionLearner):
+    """Boosted trees for the mean and the variance, stored in the booster's own format."""
+
+    settings: BoostingSettings = BoostingSettings()  # noqa: RUF009 (settings are frozen)
+
+    @property
+    def cross_fitting_folds(self) -> int:
+        return self.settings.folds
+
+    def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
+        return BOOSTERS[self.settings.booster].fit(x, y, self.settings.mean, "squared_error")
+
+    def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
+        return BOOSTERS[self.settings.booster].fit(x, y, self.settings.variance, self.settings.variance_loss)
+
+    def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
+        (folder / f"{name}{regressor.suffix}").write_bytes(regressor.to_bytes())
+
+    def read_regressor(self, folder: Location, name: str) -> Regressor:
+        trees = BOOSTERS[self.settings.booster]
+        return trees.from_bytes((folder / f"{name}{trees.suffix}").read_bytes())
+
+
+@dataclass(frozen=True)
+class Estimator(RegressionLearner):
+    """A user's scikit-learn-style regressor, cloned for the mean and for the variance.
+
+    Attributes:
+        variance: another regressor, for the squared residuals.
+        save, load: how to store a fitted regressor at a path and read it back, such as `joblib.dump` and
+            `joblib.load`. Without them a run stores the calibration alone.
+    """
+
+    regressor: Any
+    variance: Any = None
+    folds: int = 3
+    save: Callable[[Any, Path], object] | None = None
+    load: Callable[[Path], Any] | None = None
+
+    @property
+    def cross_fitting_folds(self) -> int:
+        return self.folds
+
+    @property
+    def can_store(self) -> bool:
+        return self.save is not None and self.load is not None
+
+    def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
+        return _fit_clone(self.regressor, x, y)
+
+    def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
+        return _fit_clone(self.regressor if self.variance is None else self.variance, x, y)
+
+    def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
+        assert self.save is not None
+        with (folder / f"{name}.own").staged() as path:
+            self.save(regressor, path)
+
+    def read_regressor(self, folder: Location, name: str) -> Regressor:
+        assert self.load is not None
+        with (folder / f"{name}.own").fetched() as path:
+            return self.load(path)
+
+
+def _fit_clone(estimator: Any, x: NDArray, y: NDArray) -> Regressor:
+    from sklearn.base import clone
+
+    fresh = clone(estimator, safe=False)
+    fresh.fit(x, y)
+    return fresh
+
+
+def _flat(inputs: pa.Array | pa.ChunkedArray) -> NDArray:
+    return to_array(inputs).reshape(len(inputs), -1)
