@@ -12,6 +12,8 @@ Spectrum = Literal["uniform", "log"]
 
 START_MM = -50.0
 """Muons start this far along z, before the front face, and fly parallel to z."""
+MARGIN_MM = 100.0
+"""The vacuum and its field reach this far beyond each face. What goes further is lost."""
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,15 @@ MAX_DEPOSIT_GEV = 1e9
 
 @dataclass(frozen=True)
 class Columns:
-    """A table, and where its first row is in which file."""
+    """A table, and how many rows come before it in which file. Messages count rows from 1."""
 
     table: pa.Table
     source: str
     first_row: int
 
-    def cells(self, detector: Detector) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    def cells(
+        self, detector: Detector, ascending: bool = True
+    ) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
         """Each event's offset, and the cells."""
         offsets, cell = self.lists("cell", whole=True)
         if len(cell) and (cell.min() < 0 or cell.max() >= detector.cell_count):
@@ -38,7 +40,7 @@ class Columns:
         disorder = np.zeros(len(cell) + 1, bool)
         np.less_equal(cell[1:], cell[:-1], out=disorder[1:-1])
         disorder[offsets] = False
-        if disorder.any():
+        if ascending and disorder.any():
             hit = np.argmax(disorder)
             cause = (
                 "is repeated" if cell[hit] == cell[hit - 1] else f"follows {cell[hit - 1]}: cells must ascend"
@@ -46,44 +48,56 @@ class Columns:
             raise self.refusal(row_of(hit, offsets), f"cell {cell[hit]} {cause}")
         return offsets, cell.astype(np.int32, copy=False)
 
-    def deposits(self, offsets: NDArray[np.int64], cell: NDArray[Any]) -> NDArray[np.float32]:
+    def deposits(
+        self, offsets: NDArray[np.int64], cell: NDArray[Any], unit: float = 1.0
+    ) -> NDArray[np.float32]:
+        """One deposit for each of these cells, from a column whose unit is so many GeV."""
         own_offsets, deposit = self.lists("deposit")
         if not np.array_equal(offsets, own_offsets):
             row = int(np.argmax(offsets != own_offsets)) - 1
             cause = f"has {np.diff(offsets)[row]} cells but {np.diff(own_offsets)[row]} deposits"
             raise self.refusal(row, cause)
+        return self.in_gev(deposit, offsets, cell, unit)
+
+    def in_gev(
+        self, deposit: NDArray[Any], offsets: NDArray[np.int64], cell: NDArray[Any], unit: float
+    ) -> NDArray[np.float32]:
+        if unit != 1:
+            deposit = deposit * np.float64(unit)
         # A NaN makes both comparisons false.
         if len(deposit) and not (deposit.min() >= 0 and float(deposit.max()) <= MAX_DEPOSIT_GEV):
             hit = np.argmin((deposit >= 0) & (deposit.astype(float) <= MAX_DEPOSIT_GEV))
             value = float(deposit[hit])
             cause = (
-                "NaN"
-                if np.isnan(value)
-                else f"negative ({value:g})"
-                if value < 0
-                else f"too large ({value:g} GeV)"
+                "NaN" if np.isnan(value) else f"{'negative' if value < 0 else 'too large'} ({value:g} GeV)"
             )
             raise self.refusal(row_of(hit, offsets), f"the deposit in cell {cell[hit]} is {cause}")
         return deposit.astype(np.float32, copy=False)
 
     def truth(self, name: str) -> NDArray[Any] | None:
         """A column of simulation truth, or None if it is null throughout."""
-        column = self._column(name)
+        values, column = self.numbers(name), self._column(name)
         if column.null_count == len(column) > 0:
             return None
-        if not _is_number(column.type):
-            raise InputError(f"{self.source}: column {name} must hold numbers, not {column.type}")
         self._refuse_nulls(name, column)
-        values = column.to_numpy().astype(np.float64)
-        wrong, expected = ~np.isfinite(values), "finite"
+        return values.astype(np.int8) if name == "charge" else values
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column of simulation truth, with NaN for its nulls."""
+        column = self._column(name)
+        if not (_is_number(column.type) or pa.types.is_null(column.type)):
+            raise InputError(f"{self.source}: column {name} must hold numbers, not {column.type}")
+        values = column.cast(pa.float64(), safe=False).to_numpy().copy()
+        wrong, expected = ~(np.abs(values) <= np.finfo(np.float32).max), "finite"
         if name == "charge":
             wrong, expected = np.abs(values) != 1, "+1 or -1"
         elif name == "energy":
             wrong, expected = wrong | (values <= 0), "finite and positive"
+        wrong &= column.is_valid().to_numpy()
         if wrong.any():
             row = int(np.argmax(wrong))
             raise self.refusal(row, f"{name} is {values[row]:g}; it must be {expected}")
-        return values.astype(np.int8) if name == "charge" else values
+        return values
 
     def lists(self, name: str, whole: bool = False) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """The offsets and the flat values of a column of lists of numbers."""
@@ -105,7 +119,7 @@ class Columns:
         return offsets, values.to_numpy() if len(values) else np.empty(0, np.int32)
 
     def refusal(self, row: int, cause: str) -> InputError:
-        return InputError(f"{self.source}: row {self.first_row + row}: {cause}")
+        return InputError(f"{self.source}: row {self.first_row + row + 1}: {cause}")
 
     def _column(self, name: str) -> pa.ChunkedArray:
         count = self.table.column_names.count(name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from calibray.errors import InputError
 
 MAX_CELLS = 1 << 26
 
+Settings = TypeVar("Settings", bound=BaseModel)
 Count = Annotated[int, Field(ge=1)]
 Length = Annotated[float, Field(gt=0, le=100_000)]
 
@@ -50,7 +51,7 @@ class Detector(BaseModel):
         try:
             detector = Detector.model_validate_json(text)
         except ValidationError as error:
-            raise InputError(f"{source}: detector metadata: {first_problem(error)}") from None
+            raise InputError(f"{source}: detector metadata: {_first_problem(error)}") from None
         if missing := sorted(set(Detector.model_fields) - detector.model_fields_set):
             raise InputError(f"{source}: detector metadata: {missing[0]} is missing")
         return detector
@@ -88,7 +89,15 @@ def simulator_of(schema: pa.Schema) -> str | None:
     return None if name is None else name.decode(errors="replace")
 
 
-def first_problem(error: ValidationError) -> str:
+def from_options(settings: type[Settings], **options: object) -> Settings:
+    """Settings from the command line, with a message that names the option that is wrong."""
+    try:
+        return settings.model_validate(options)
+    except ValidationError as error:
+        raise InputError(_first_problem(error).removeprefix("detector.")) from None
+
+
+def _first_problem(error: ValidationError) -> str:
     """The first setting that is wrong, and why."""
     first = error.errors()[0]
     place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")

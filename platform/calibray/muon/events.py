@@ -43,7 +43,7 @@ class Events:
 
     @staticmethod
     def from_table(table: pa.Table, detector: Detector, source: str, first_row: int = 0) -> Events:
-        """Check a table's rows. A message names `source` and the row, counted from 0 at `first_row`."""
+        """Check a table's rows. `first_row` rows come before them in `source`, which messages name."""
         columns = Columns(table, source, first_row)
         offsets, cell = columns.cells(detector)
         deposit = columns.deposits(offsets, cell)
@@ -78,6 +78,10 @@ class Events:
     def event_of_hit(self) -> NDArray[np.int64]:
         """For each entry of `cell` and `deposit`, the event that it belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    def total(self) -> NDArray[np.floating]:
+        """The energy that each event deposited."""
+        return np.array([self[index].deposit.sum(dtype=np.float64) for index in range(len(self))])
 
     def to_table(self, simulator: str | None = None) -> pa.Table:
         """The events in the stored layout, with the detector and the simulator's name in the metadata."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from calibray.muon.simulation import Simulation
+from calibray.runs.progress import progress_bars
 from calibray.storage.commits import committing, is_committed, read_manifest
 from calibray.storage.locations import Location, Place
 
@@ -30,3 +31,21 @@ def simulate(simulation: Simulation, out: Place, mapper: Mapper) -> Location:
         ]
         mapper(partial(simulation.write_shard, folder=folder), missing)
     return out
+
+
+def simulate_on_ray(simulation: Simulation, out: Place, address: str | None = None) -> Location:
+    """Run a campaign with one worker for each CPU. Ray starts only once there is sure to be work for it."""
+
+    def mapper(write: Callable[[int], int], shards: Sequence[int]) -> Sequence[int]:
+        from calibray.cluster.pool import ActorPool
+        from calibray.cluster.session import connect
+
+        with (
+            progress_bars() as bars,
+            bars.step("simulate") as advance,
+            connect(address=address),
+            ActorPool() as pool,
+        ):
+            return pool.map(write, shards, advance)
+
+    return simulate(simulation, out, mapper)

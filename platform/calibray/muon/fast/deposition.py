@@ -1,4 +1,4 @@
-"""Add energy to the cells of any segmentation. Lengths are in mm and energies in GeV."""
+"""The cells of any segmentation, and the energy that tracks leave in them, in mm and GeV."""
 
 import math
 from typing import NamedTuple
@@ -8,11 +8,6 @@ from numba import njit
 from numpy.typing import NDArray
 
 from calibray.muon.detector import Detector
-from calibray.muon.fast.library import BINS_PER_DECADE, FIELD_TESLA, LOWEST, Showers
-
-# The field leaves a shower only its mirror symmetry in y. A slight turn about its axis keeps the shape
-# that the field gives it, and yet moves its halo to other cells each time that it is used.
-LEAST_TURN = 0.3
 
 
 class Block(NamedTuple):
@@ -88,34 +83,6 @@ def add_track(block: Block, start: Particle, end: Particle, energy: float) -> No
         middle = (done + wall) / 2
         _add(block, z + middle * dz, x + middle * dx, y + middle * dy, energy * (wall - done))
         done = wall
-
-
-@njit(cache=True, error_model="numpy", fastmath=True, inline="always")
-def add_shower(block: Block, showers: Showers, particle: Particle, stream: np.random.Generator) -> None:
-    """Replace a particle by a library shower from its energy bin. Below the library, it stops where it is."""
-    z0, x0, y0 = _in_cells(block, particle.z, particle.x, particle.y)
-    if particle.energy <= LOWEST[particle.kind]:
-        _add(block, z0, x0, y0, particle.energy)
-        return
-    index = int(BINS_PER_DECADE * math.log10(particle.energy / LOWEST[particle.kind]))
-    first, last = showers.first[particle.kind, index], showers.first[particle.kind, index + 1]
-    shower = first + int(stream.random() * (last - first))
-    # Without a field, showers are round.
-    turn = (2 * stream.random() - 1) * max(LEAST_TURN, math.pi * (1 - abs(block.field) / FIELD_TESLA))
-    cosine, sine = math.cos(turn), math.sin(turn)
-    mirror_x, mirror_y = math.copysign(1, block.field), math.copysign(1, stream.random() - 0.5)
-    per_z, per_x, per_y = block.nz / block.length, block.nx / block.width, block.ny / block.height
-    xx, xy, xz = cosine * mirror_x * per_x, -sine * mirror_y * per_x, particle.slope_x * per_x
-    yx, yy, yz = sine * mirror_x * per_y, cosine * mirror_y * per_y, particle.slope_y * per_y
-    for spot in range(np.uint64(showers.offsets[shower]), np.uint64(showers.offsets[shower + 1])):
-        z, x, y = showers.z[spot], showers.x[spot], showers.y[spot]
-        _add(
-            block,
-            z0 + per_z * z,
-            x0 + xx * x + xy * y + xz * z,
-            y0 + yx * x + yy * y + yz * z,
-            showers.energy[spot],
-        )
 
 
 @njit(cache=True)

@@ -20,6 +20,8 @@ LOSSES_FILE = Path(__file__).with_name("losses.npz")
 MATERIAL = "PbWO4"
 FIELD_TESLA = 2.0
 ELECTRON_MASS = 0.000511
+BEND = 0.2998e-3
+"""The curvature per mm of 1 GeV in 1 T."""
 
 # Particles. Those before MUON have showers in the library.
 KNOCK_ON, ELECTRON, POSITRON, PHOTON, HADRON, MUON = range(6)
@@ -40,10 +42,10 @@ ALONG_MM = 2.0
 
 
 class Showers(NamedTuple):
-    """Frozen showers (Barberio et al., J. Phys. Conf. Ser. 160, 012082), as spots of energy.
+    """Frozen showers, as spots of energy.
 
     Each starts at the origin along z. Those of particle p in energy bin b are numbered from
-    `first[p, b]` up to `first[p, b + 1]`, and shower s has the spots from `offsets[s]` up to `offsets[s + 1]`.
+    `first[p, b]` up to `first[p, b + 1]`. Shower s has the spots from `offsets[s]` up to `offsets[s + 1]`.
     """
 
     first: NDArray[np.int64]

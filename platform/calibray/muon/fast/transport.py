@@ -10,8 +10,10 @@ import numpy as np
 from numba import njit
 
 from calibray.muon.beam import START_MM
-from calibray.muon.fast.deposition import Block, Particle, add_shower, add_track, is_inside
+from calibray.muon.fast.deposition import Block, Particle, add_track, is_inside
+from calibray.muon.fast.leakage import SHOWER_LENGTH, add_returning
 from calibray.muon.fast.library import (
+    BEND,
     BINS_PER_DECADE,
     BREMSSTRAHLUNG,
     ELECTRON,
@@ -31,6 +33,7 @@ from calibray.muon.fast.library import (
     Losses,
     Showers,
 )
+from calibray.muon.fast.showers import SPOTS_AT_ONCE, add_shower
 
 RADIATION_LENGTH = 8.925
 CONVERSION_LENGTH = 11.8
@@ -39,8 +42,6 @@ PION_INTERACTION_LENGTH = 240.0
 PION_MASS = 0.1396
 PION_IONISATION = 1.2e-3
 PION_TRANSVERSE_MOMENTUM = 0.3
-BEND = 0.2998e-3
-"""The curvature per mm of 1 GeV in 1 T."""
 SCATTERING = 0.015
 """Rossi's 21.2 MeV / √2: momentum × the r.m.s. angle in one plane, after one radiation length."""
 STRAGGLING = 4.4e-8
@@ -124,7 +125,7 @@ def _convert(photon: Particle, waiting: list[Particle], stream: np.random.Genera
 
 @njit(cache=True)
 def _fragment(hadron: Particle, block: Block, waiting: list[Particle], stream: np.random.Generator) -> None:
-    """Split an interacting hadron into pions (Matthews, Astropart. Phys. 22, 387).
+    """Split an interacting hadron into pions, as in the Heitler-Matthews model.
 
     A third are neutral, and decay to photons at once. The others fly on to interactions of their own.
     """
@@ -158,6 +159,7 @@ def shoot(
     """Add to the block all that one muon leaves in it."""
     bend = charge * BEND * block.field * START_MM / energy
     waiting = [_moved(Particle(MUON, energy, START_MM, x, y, 0.0, 0.0), -START_MM, bend, 0.0, 0.0)]
+    targets, amounts = np.empty((2, SPOTS_AT_ONCE), np.int32), np.empty((2, SPOTS_AT_ONCE), np.float32)
     while waiting:
         p = waiting.pop()
         if p.energy <= 0 or not is_inside(block, p.z, p.x, p.y):
@@ -165,7 +167,9 @@ def shoot(
         if p.kind == MUON:
             _track(p, charge, block, losses, waiting, stream)
         elif p.energy < HIGHEST[p.kind]:
-            add_shower(block, showers, p, stream)
+            shower = add_shower(block, showers, p, 0.0, stream, targets, amounts)
+            if shower >= 0 and block.field and p.z > block.length - SHOWER_LENGTH:
+                add_returning(block, showers, p, shower, stream, targets, amounts)
         elif p.kind == PHOTON:
             _convert(p, waiting, stream)
         elif p.kind == HADRON:

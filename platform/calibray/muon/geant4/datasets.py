@@ -69,7 +69,7 @@ def environment() -> dict[str, str]:
 
 
 def install(mirror: str | None = None) -> Path:
-    """Install the missing data sets in `home()`: from a mirror, else with conda if it is there, else from CERN."""
+    """Install what `home()` lacks: from a mirror, else with conda if it is there, else from CERN."""
     root = home()
     missing = [data for data in DATA_SETS if data.find(root) is None]
     conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)

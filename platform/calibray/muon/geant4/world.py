@@ -7,12 +7,11 @@ import geant4_pybind as g4
 import numpy as np
 from numpy.typing import NDArray
 
-from calibray.muon.beam import START_MM
+from calibray.muon.beam import MARGIN_MM
 from calibray.muon.detector import Detector
 
 # A particle can spiral in the field outside the crystal for many minutes of computing.
 MAX_TRACK_MM = 10_000.0
-MARGIN_MM = 2 * abs(START_MM)
 
 
 class Calorimeter(g4.G4VUserDetectorConstruction):
@@ -109,7 +108,7 @@ class World:
         seeds: list[int],
         direction: tuple[float, float, float] = (1.0, 0.0, 0.0),
     ) -> Readout:
-        """Simulate one particle of this kinetic energy in GeV. Triples are z, x, y, in the detector's frame."""
+        """Simulate one particle of this kinetic energy in GeV. Triples are the detector's z, x and y."""
         gun = self.source.gun
         gun.SetParticleDefinition(g4.G4ParticleTable.GetParticleTable().FindParticle(particle))
         gun.SetParticleEnergy(energy * g4.GeV)

@@ -1,0 +1,71 @@
+"""The classifier two-sample test: how well boosted trees tell two samples apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+FOLDS = 5
+TREES = 200
+BOOSTING = {
+    "objective": "binary:logistic",
+    "max_depth": 4,
+    "learning_rate": 0.05,
+    "subsample": 0.8,
+    "colsample_bytree": 0.5,
+    "max_bin": 64,
+    "nthread": 1,
+}
+
+
+@dataclass(frozen=True)
+class Separation:
+    """The area under the ROC curve: 0.5 for samples that look alike, 1 for ones that never do."""
+
+    auc: float
+    error: float
+    events: tuple[int, int]
+
+
+def area(
+    is_second: NDArray[np.bool_], score: NDArray[np.floating], weight: NDArray[np.float64]
+) -> Separation:
+    """The weighted AUC, with Hanley and McNeil's standard error at Kish's sample sizes."""
+    auc = float(roc_auc_score(is_second, score, sample_weight=weight))
+    m, n = (weight[rows].sum() ** 2 / (weight[rows] ** 2).sum() for rows in (~is_second, is_second))
+    high = max(auc, 1 - auc)
+    variance = (
+        high * (1 - high) * (1 + (m + n - 2) / 2 * ((1 - high) / (2 - high) + high / (1 + high))) / (m * n)
+    )
+    return Separation(auc, float(np.sqrt(variance)), (int((~is_second).sum()), int(is_second.sum())))
+
+
+def separate(
+    inputs: NDArray[np.floating],
+    is_second: NDArray[np.bool_],
+    weight: NDArray[np.float64],
+    order: NDArray[np.floating],
+) -> Separation:
+    """The AUC of scores from trees that never saw the event that they score.
+
+    Each sample is dealt to the folds in ascending `order`, so that all folds have one spectrum, and an event
+    that is in both samples is held out of both at once.
+    """
+    fold = np.empty(len(inputs), int)
+    for rows in (np.flatnonzero(~is_second), np.flatnonzero(is_second)):
+        fold[rows[np.argsort(order[rows], kind="stable")]] = np.arange(len(rows)) % FOLDS
+    weight = np.where(is_second, weight / weight[is_second].sum(), weight / weight[~is_second].sum())
+    weight /= weight.max()
+    score = np.empty(len(inputs))
+    for held_out in (fold == index for index in range(FOLDS)):
+        seen = xgboost.QuantileDMatrix(
+            inputs[~held_out],
+            is_second[~held_out],
+            weight=weight[~held_out],
+            max_bin=BOOSTING["max_bin"],
+            nthread=1,
+        )
+        score[held_out] = xgboost.train(BOOSTING, seen, TREES).inplace_predict(inputs[held_out])
+    return area(is_second, score, weight)
