@@ -3,13 +3,14 @@
 The predictions are the mean and variance of the posterior under a flat prior on the bounds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import stats
 
+PAPER_ROWS = 172_417
 POINTS = 201
 QUANTILES = 8000
 
@@ -68,6 +69,10 @@ class Problem:
         """Coverage minus level, in percentage points, given the critical value as a function of θ."""
         accepted = self.statistic <= critical_values(self.spaced(POINTS))[:, None]
         return 100 * (accepted.mean(axis=1) - level)
+
+
+def averaged(values: Sequence[float] | np.ndarray, digits: int) -> str:
+    return f"{np.mean(values):.{digits}f} ± {stats.sem(values):.{digits}f}"
 
 
 GAUSSIAN = Problem((-5, 5), stats.norm)

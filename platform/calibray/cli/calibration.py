@@ -43,8 +43,9 @@ def calibrate(
         ),
     ] = None,
     bootstrap: Annotated[
-        bool, typer.Option("--bootstrap", help="Say how well these rows fix the coverage.")
-    ] = False,
+        bool | None,
+        typer.Option(help="Say how well these rows fix the coverage.", show_default="under 50,000 rows"),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For the boosters and the bootstrap.")] = 0,
     theta: Theta = "theta",
     mean: Mean = "mean",

@@ -73,9 +73,7 @@ def as_bounds(bounds: ArrayLike | None, theta: np.ndarray) -> np.ndarray:
             )
     pairs = np.atleast_2d(as_numbers(bounds, "bounds"))
     if pairs.shape != (parameters, 2):
-        raise InputError(
-            f"bounds has shape {np.shape(bounds)}, but needs a low and a high for each of {parameters}"
-        )
+        raise InputError(f"bounds has shape {np.shape(bounds)}, but needs {parameters} × (low, high)")
     if not np.all(np.isfinite(pairs).all(axis=1) & (pairs[:, 0] < pairs[:, 1])):
         raise InputError(f"bounds are {np.squeeze(pairs).tolist()}, but must be finite, with low below high")
     return pairs

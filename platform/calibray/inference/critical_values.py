@@ -81,9 +81,7 @@ class CriticalValues:
         check_level(level)
         check_rows_serve(level, self.rows)
         if self.is_continuous and level > self.levels[-1]:
-            raise InputError(
-                f"level {level:g} is above the highest that this calibration serves, {self.levels[-1]:g}"
-            )
+            raise InputError(f"level {level:g} is above this calibration's highest, {self.levels[-1]:g}")
         if not self.is_continuous and level not in self.levels:
             raise InputError(
                 f"this calibration was fitted for levels {', '.join(map(str, self.levels))} alone, not {level:g}: "

@@ -217,6 +217,6 @@ def _explain(verdict: Verdict, level: float, worst: Region, assured: float, rows
     if assured == 0:
         return f"{nowhere}, but some tenth of the range has too few of the {rows:,} rows to be judged."
     return (
-        f"{nowhere}, but {rows:,} rows only show that it is at least {assured:.1%} over every tenth of the range, "
-        f"and a pass takes {level - RULED_OUT:.1%}."
+        f"{nowhere}, but {rows:,} rows only show that it is at least {assured:.1%} "
+        f"over every tenth of the range, and a pass takes {level - RULED_OUT:.1%}."
     )

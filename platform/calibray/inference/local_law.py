@@ -135,7 +135,10 @@ class LocalLaw:
         weights[windows.members] = windows.weights(shares)
         rows = groups.rows(members)
         by_row = np.repeat(weights[members] / (weights @ groups.counts), groups.counts[members])
-        values, radius = self._sample.values(view, self._point, rows), shares.sum(axis=1) @ RADII[windows.rungs]
+        values, radius = (
+            self._sample.values(view, self._point, rows),
+            shares.sum(axis=1) @ RADII[windows.rungs],
+        )
         return Weighted(rows, values, by_row, np.sum(shares * errors), radius)
 
     def _find_atoms(self) -> tuple[np.ndarray, float]:

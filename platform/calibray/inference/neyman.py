@@ -160,7 +160,7 @@ class Neyman:
             checks.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]), self.bounds)
             points, rows = points[kept], rows[kept]
         points = checks.check_inside(points, self.bounds)
-        check_independent(self.calibration.sketch, points, rows)
+        check_independent(self.calibration.sketch, points, rows, "calibrate")
         return diagnose_sets(
             partial(self.confidence_sets, level=level), points, rows, self.bounds, level, mapper
         )
@@ -184,7 +184,7 @@ class Neyman:
             raise InputError(
                 f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
             )
-        return bootstrap_precision(self.statistic, points, rows, self.settings, level, resamples, mapper)
+        return bootstrap_precision(self, points, rows, level, resamples, mapper)
 
     def write(self, folder: Place) -> None:
         """Add the calibration's two files to a model folder that the caller is committing."""

@@ -1,31 +1,33 @@
-"""Notices when the rows that test a calibration are the rows that made it."""
+"""Notices when samples that must be independent, T, T′ and T″, share rows."""
 
 import numpy as np
 
 from calibray.errors import InputError
+from calibray.inference.checks import check_paired
 
 KEPT = 2048
 
 
 def sketch_rows(theta: np.ndarray, data: np.ndarray) -> np.ndarray:
-    """The smallest hashes of the rows of T′. Nothing, where rows repeat by chance, as counts on a grid do."""
+    """The smallest hashes of some rows; none where rows repeat by chance, as counts on a grid do."""
     hashes = _hashes(theta, data)
     smallest = np.sort(np.partition(hashes, min(KEPT, len(hashes) - 1))[:KEPT])
     distinct = np.unique(smallest)
     return distinct if len(distinct) > 0.99 * len(smallest) else distinct[:0]
 
 
-def check_independent(sketch: np.ndarray, theta: np.ndarray, data: np.ndarray) -> None:
-    """Refuse a T″ with more than a twentieth of its rows from T′."""
-    if not len(sketch):
+def check_independent(sketch: np.ndarray, theta: np.ndarray, data: np.ndarray, use: str) -> None:
+    """Refuse rows of which more than a twentieth were sketched, and so have had another `use`."""
+    if not len(sketch) or not len(theta):
         return
+    check_paired(theta, data)
     hashes = _hashes(theta, data)
     comparable = np.flatnonzero(hashes <= sketch[-1])
     shared = comparable[np.isin(hashes[comparable], sketch)]
     if len(shared) >= max(5, len(comparable) / 20):
         raise InputError(
-            f"about {len(shared) / len(comparable):.0%} of the rows, such as row {shared[0] + 1}, were used to "
-            "calibrate, so they cannot test the calibration: diagnose on an independent sample"
+            f"about {len(shared) / len(comparable):.0%} of the rows, such as row {shared[0] + 1}, "
+            f"were already used to {use} the model: this step needs an independent sample"
         )
 
 

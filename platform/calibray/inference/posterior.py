@@ -17,7 +17,7 @@ from calibray.inference.statistics import squared_distance, whiteners
 
 
 class Moments(NamedTuple):
-    """A mean and a variance, in the order and shapes that `Waldo` takes: `waldo.confidence_sets(*moments)`."""
+    """A mean and a variance as `Waldo` takes them: `waldo.confidence_sets(*moments)`."""
 
     mean: np.ndarray
     variance: np.ndarray

@@ -1,25 +1,39 @@
 """How well T′ determines the coverage, by the bootstrap, and how many more rows would do better."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference.boosting import Booster, boosted_quantile
-from calibray.inference.grids import from_unit, grid_points, to_unit
+from calibray.inference.grids import describe_box, from_unit, grid_points, to_unit
 from calibray.inference.local_law import LocalLaw
 from calibray.inference.sharing import Mapper, at_points
 from calibray.inference.smoothing import Biases, Sample
-from calibray.inference.statistics import Statistic, evaluate
-from calibray.inference.stored import Settings
+from calibray.inference.statistics import evaluate
+
+if TYPE_CHECKING:
+    from calibray.inference.neyman import Neyman
 
 POINTS_PER_AXIS = {1: 41, 2: 7, 3: 4, 4: 3}
 RESAMPLES, BOOSTED_RESAMPLES = 400, 20
-# The error falls as rows to this power: a little slower than −1/2, because windows narrow as rows grow.
-RATE = -0.44
+# The error falls as rows to minus this power: a little slower than 1/2, because windows narrow as rows grow.
+RATE = 0.44
 TARGET = 0.01
+ROWS_NEAR_BOUND = 100
+
+
+class ThinEnd(BaseModel):
+    """The stretch within one set's length of a bound, when it has too few rows for the bootstrap to judge."""
+
+    low: float
+    high: float
+    rows: int
 
 
 class Precision(BaseModel):
@@ -39,21 +53,27 @@ class Precision(BaseModel):
     standard_error: list[float]
     band: list[float]
     typical_error: float
+    thin_ends: list[ThinEnd]
 
     def rows_needed(self, error: float = TARGET) -> int:
-        """About how many rows of T′ in all, spread like these, bring the typical error down to `error`."""
-        return int(float(f"{self.rows * (error / max(self.typical_error, 1e-9)) ** (1 / RATE):.2g}"))
+        """About how many rows of T′ in all, spread like these, give a typical error of `error`."""
+        return int(float(f"{self.rows * (self.typical_error / error) ** (1 / RATE):.2g}"))
 
     @property
     def explanation(self) -> str:
         worst = int(np.argmax(self.standard_error))
         place = ", ".join(f"{value:.4g}" for value in self.theta[worst])
         text = (
-            f"{self.rows:,} calibration rows fix the coverage to about ±{100 * self.typical_error:.1f} points, "
-            f"and to ±{100 * self.standard_error[worst]:.1f} at worst, at θ = {place}."
+            f"{self.rows:,} calibration rows fix the coverage to about ±{100 * self.typical_error:.1f} "
+            f"points, and to ±{100 * self.standard_error[worst]:.1f} at worst, at θ = {place}."
         )
         if self.rows_needed() > 1.2 * self.rows:
             text += f" About {self.rows_needed():,} rows in all would give ±{100 * TARGET:.0f}."
+        if self.thin_ends:
+            ends = " and ".join(
+                f"{end.rows} with {describe_box([(end.low, end.high)])}" for end in self.thin_ends
+            )
+            text += f" Few rows are near a bound ({ends}): coverage there can be much further off."
         return text
 
 
@@ -68,15 +88,15 @@ class Influence:
 
 
 def bootstrap_precision(
-    statistic: Statistic,
+    neyman: Neyman,
     theta: np.ndarray,
     data: np.ndarray,
-    settings: Settings,
     level: float,
     resamples: int | None,
     mapper: Mapper,
 ) -> Precision:
     """The adaptive method keeps its windows and reweights rows; a booster is refitted to each resample."""
+    statistic, settings = neyman.statistic, neyman.settings
     if resamples is None:
         resamples = RESAMPLES if settings.method == "adaptive" else BOOSTED_RESAMPLES
     if not 10 <= resamples <= 100_000:
@@ -113,7 +133,19 @@ def bootstrap_precision(
         standard_error=errors.tolist(),
         band=(multiple * errors).tolist(),
         typical_error=float(np.median(errors)),
+        thin_ends=_thin_ends(neyman, theta[:, 0], data, level) if len(bounds) == 1 else [],
     )
+
+
+def _thin_ends(neyman: Neyman, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
+    ends = []
+    for bound, inwards in zip(neyman.bounds[0], (1, -1), strict=True):
+        distance = np.abs(theta - bound)
+        reach = np.median(neyman.confidence_sets(data[np.argpartition(distance, 20)[:20]], level).length)
+        if (rows := int(np.sum(distance <= reach))) < ROWS_NEAR_BOUND:
+            low, high = sorted([bound, bound + inwards * reach])
+            ends.append(ThinEnd(low=low, high=high, rows=rows))
+    return ends
 
 
 def _influence(sample: Sample, biases: Biases, level: float, point: np.ndarray) -> Influence:

@@ -113,7 +113,9 @@ def _biases_at(sample: Sample, point: np.ndarray) -> np.ndarray:
 def _powers(sample: Sample, view: int, point: np.ndarray, windows: Windows) -> np.ndarray:
     """Each coefficient's power, by window and polynomial, averaged over the thresholds."""
     groups = sample.groups
-    closest = np.sort(sample.values(view, point, groups.rows(windows.nearest(min(THRESHOLD_ROWS, len(sample.own) // 8)))))
+    closest = np.sort(
+        sample.values(view, point, groups.rows(windows.nearest(min(THRESHOLD_ROWS, len(sample.own) // 8))))
+    )
     thresholds = closest[(np.array(THRESHOLD_LEVELS) * len(closest)).astype(int)]
     members = np.sort(windows.members)
     below = sample.values(view, point, groups.rows(members)) <= thresholds[:, None]

@@ -48,6 +48,8 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
         layout = _find_layout([stream.readline() for _ in range(SAMPLE_LINES)], source)
     except (UnicodeDecodeError, csv.Error):
         raise InputError(f"{source}: is neither Parquet nor UTF-8 text; save it as 'CSV UTF-8'") from None
+    if not layout.names:
+        raise InputError(f"{source}: has no header in its first {SAMPLE_LINES} lines")
     cells = _read_cells(content, layout, source)
     blank = [pc.is_null(column) for column in cells.columns]
     cells = cells.filter(pc.invert(functools.reduce(pc.and_, blank)))
@@ -81,7 +83,8 @@ def _find_layout(lines: list[str], source: str) -> Layout:
 def _find_header(lines: list[str], separator: str) -> Layout:
     """The header is the first of the fullest rows that hold no number and are as wide as the table."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = {reader.line_num: [cell.strip() for cell in row] for row in reader if "".join(row).strip()}
+    numbered = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    rows = {line: row for line, row in numbered if any(row)}
     if not rows:
         return Layout(separator, 1, [])
     width = Counter(len(row) for row in reversed(rows.values())).most_common(1)[0][0]
@@ -97,7 +100,7 @@ def _is_number(cell: str) -> bool:
 
 def _read_cells(content: bytes, layout: Layout, source: str) -> pa.Table:
     """Every cell below the header as trimmed text, or null if it is empty."""
-    names = [str(position) for position in range(max(len(layout.names), 1))]
+    names = [str(position) for position in range(len(layout.names))]
     ragged = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:

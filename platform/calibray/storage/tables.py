@@ -32,13 +32,17 @@ def read_table(place: Place) -> pa.Table:
     if not content.startswith(b"PAR1") and location.suffix not in PARQUET_SUFFIXES:
         return parse_delimited(content, str(location))
     try:
-        return pq.ParquetFile(pa.BufferReader(content)).read()
-    except (pa.ArrowException, OSError) as error:
+        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{location}: cannot be read as Parquet: {error}") from None
+    if len(set(table.column_names)) < table.num_columns:
+        raise InputError(f"{location}: two columns have the same name")
+    return table
 
 
 def find_column(table: pa.Table, name: str) -> str | None:
-    """The table's own spelling of a column's name, whatever its letter case; None if it has no such column."""
+    """The table's own spelling of a column's name, whatever its letter case; None if it is absent."""
     if name in table.column_names:
         return name
     matches = [found for found in table.column_names if found.strip().casefold() == name.casefold()]
@@ -128,7 +132,7 @@ def _as_cells(column: pa.Array) -> pa.Array:
 
 
 def _as_json(column: pa.Array) -> pa.Array:
-    """Lists of numbers are joined by Arrow, a million rows a second; anything else goes through `json`."""
+    """Arrow joins lists of numbers, which is fast; anything else goes through `json`."""
     if pa.types.is_fixed_size_list(column.type):
         column = column.cast(pa.list_(column.type.value_type))
     if pa.types.is_list(column.type) and not column.values.null_count:

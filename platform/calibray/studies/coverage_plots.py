@@ -56,7 +56,7 @@ def draw_coverage_map(
     shape = (len(first) - 1, len(second) - 1, -1)
     rows = np.reshape([each.rows for each in diagnosis.bins], shape).sum(axis=2)
     covered = np.reshape([each.rows * (each.coverage or 0) for each in diagnosis.bins], shape).sum(axis=2)
-    is_low = np.reshape([each.high < diagnosis.level for each in diagnosis.bins], shape).any(axis=2)
+    is_low = np.reshape([each.high < diagnosis.level for each in diagnosis.bins], shape).max(axis=2)
     coverage = 100 * np.divide(covered, rows, out=np.full(rows.shape, np.nan), where=rows > 0)
     level = 100 * diagnosis.level
     mesh = axes.pcolormesh(first, second, coverage.T, cmap="RdBu", norm=CenteredNorm(level, reach))

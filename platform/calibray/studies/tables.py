@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from calibray.inference.precision import Precision
 
 ROWS_PER_WRITE = 200_000
+# Below this size of T′ its own error matters, and the bootstrap costs next to nothing.
+BOOTSTRAP_BELOW = 50_000
 SIMULATOR_CAVEAT = (
     "Coverage holds for the simulator that made these rows: for real data, only as far as it is right."
 )
@@ -64,7 +66,7 @@ def calibrate_table(
     method: Method,
     levels: Sequence[float] | None,
     seed: int,
-    bootstrap: bool,
+    bootstrap: bool | None,
 ) -> Calibrated:
     """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
     if bounds is not None:
@@ -73,6 +75,8 @@ def calibrate_table(
     with committing(out, "model") as folder, _naming(source):
         theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
         waldo = Waldo.calibrate(theta, mean, variance, bounds, method=method, levels=levels, seed=seed)
+        if bootstrap is None:
+            bootstrap = method == "adaptive" and len(table) < BOOTSTRAP_BELOW
         precision = waldo.precision(theta, mean, variance, *(levels or ())[:1]) if bootstrap else None
         waldo.write(folder)
     return Calibrated(waldo, precision)
@@ -93,23 +97,32 @@ def write_intervals(model: Place, source: Place, out: Place, columns: Columns, l
             .add_column(0, "variance", pa.array(variance))
             .add_column(0, "mean", pa.array(mean))
         )
-        used = {find_column(table, columns.mean), find_column(table, columns.variance)}
-        kept = [
-            field.name
-            for field in table.schema
-            if not pa.types.is_nested(field.type) and field.name not in used
-        ]
-        # A column of the user's that has a result's name is kept under another.
-        taken = {*results.column_names, *kept}
-        names = [
-            _free_name(name, taken) if name.casefold() in results.column_names else name for name in kept
-        ]
-        joined = pa.table([*table.select(kept).columns, *results.columns], [*names, *results.column_names])
+        joined = beside(table, results, without=(columns.mean, columns.variance))
         for start in range(0, len(joined), ROWS_PER_WRITE):
             write(joined.slice(start, ROWS_PER_WRITE))
     pieces = results["pieces"].combine_chunks().value_lengths().to_numpy()
     at_a_bound = sets.at_lower_bound | sets.at_upper_bound
     return SetCounts(len(sets), int(np.sum(pieces == 0)), int(np.sum(pieces > 1)), int(at_a_bound.sum()))
+
+
+def beside(table: pa.Table, results: pa.Table, without: Sequence[str] = ()) -> pa.Table:
+    """The table's scalar columns, then the results. One that has a result's name becomes `input_NAME`.
+
+    >>> beside(pa.table({"id": [7], "length": [3], "hits": [[1]]}), pa.table({"length": [0.5]})).column_names
+    ['id', 'input_length', 'length']
+    """
+    dropped = {find_column(table, name) for name in without}
+    kept = [
+        field for field in table.schema if not pa.types.is_nested(field.type) and field.name not in dropped
+    ]
+    reserved = {name.casefold() for name in results.column_names}
+    columns = {}
+    for field in kept:
+        name = field.name
+        while name.casefold() in reserved or (name != field.name and name in table.column_names):
+            name = f"input_{name}"
+        columns[name] = table[field.name]
+    return pa.table(columns | dict(zip(results.column_names, results.columns, strict=True)))
 
 
 def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosis:
@@ -118,7 +131,8 @@ def diagnose_table(model: Place, source: Place, columns: Columns, level: float) 
     with _naming(source):
         if find_column(table, columns.mean) is None and find_column(table, columns.lower) is not None:
             return _diagnose_columns(table, columns, waldo.bounds, level)
-        return waldo.diagnose(*_numbers(table, columns.theta, columns.mean, columns.variance), level)
+        theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
+        return waldo.diagnose(theta, mean, variance, level)
 
 
 def diagnose_interval_table(
@@ -134,10 +148,11 @@ def diagnose_interval_table(
 def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     """A diagnosis in a few labelled lines, for the terminal and the report."""
     worst, size = diagnosis.worst, "length" if len(diagnosis.bounds) == 1 else "volume"
+    chance = "" if diagnosis.verdict == "fail" else "; not significant"
     rows = [
         ("level", f"{100 * diagnosis.level:g}%"),
         ("coverage", f"{diagnosis.coverage:.1%} ± {diagnosis.coverage_error:.1%} on {diagnosis.rows:,} rows"),
-        ("worst region", f"{worst.coverage:.1%} for {describe_box(worst.box)} ({worst.rows:,} rows)"),
+        ("worst region", f"{worst.coverage:.1%} for {describe_box(worst.box)} ({worst.rows:,} rows{chance})"),
         (f"mean {size}", f"{diagnosis.mean_length:.4g}"),
         (f"median {size}", f"{diagnosis.median_length:.4g}"),
         ("empty sets", f"{diagnosis.empty_share:.2%}"),
@@ -179,10 +194,6 @@ def _numbers(table: pa.Table, *names: str) -> list[np.ndarray]:
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"the columns {', '.join(names)} must all differ")
     return [numeric_column(table, name) for name in names]
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    return _free_name(f"input_{name}", taken) if name in taken else name
 
 
 @contextmanager
