@@ -33,8 +33,8 @@ class Detector(BaseModel):
 
     cells: tuple[Count, Count, Count] = (50, 32, 32)
     size_mm: tuple[Length, Length, Length] = (2032.0, 120.0, 120.0)
-    material: str = Field("PbWO4", min_length=1)
-    field_tesla: float = Field(2.0, ge=-50, le=50)
+    material: str = Field(default="PbWO4", min_length=1)
+    field_tesla: float = Field(default=2.0, ge=-50, le=50)
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Detector:

@@ -60,7 +60,7 @@ def _entry_in_cells(
             energy[cell[hit] % (nx * ny)] += deposit[hit]
             if depth < tower_layers:
                 score[cell[hit] % (nx * ny)] += np.sqrt(np.float64(deposit[hit]))
-        column, row = divmod(np.argmax(score), ny)
+        column, row = divmod(int(np.argmax(score)), ny)
         total = shift_x = shift_y = 0.0
         for i in range(max(column - 1, 0), min(column + 2, nx)):
             for j in range(max(row - 1, 0), min(row + 2, ny)):

@@ -46,30 +46,29 @@ def write_tables(tables: Iterable[pa.Table], file: Location) -> None:
     together, and their low bytes too, which `rounded` has zeroed.
     """
     first = next(tables := iter(tables))
-    with (
-        file.staged() as path,
-        pq.ParquetWriter(
-            path,
+    encodings = {"cell.list.element": "DELTA_BINARY_PACKED", "deposit.list.element": "BYTE_STREAM_SPLIT"}
+    with file.scratch() as scratch:
+        # What a killed writer leaves behind must not match a search for Parquet files.
+        unfinished = scratch / "unfinished"
+        with pq.ParquetWriter(
+            unfinished,
             first.schema,
             compression="zstd",
             compression_level=1,
             use_dictionary=False,
-            column_encoding={
-                "cell.list.element": "DELTA_BINARY_PACKED",
-                "deposit.list.element": "BYTE_STREAM_SPLIT",
-            },
+            column_encoding=encodings,
             write_statistics=[name for name in TRUTH if name in first.column_names],
             write_page_checksum=True,
-        ) as writer,
-    ):
-        for table in chain([first], tables):
-            writer.write_table(table)
+        ) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+        file.receive(unfinished)
 
 
 def rounded(deposit: NDArray[np.float32]) -> NDArray[np.float32]:
     """Round to 8 significant bits: an error of 0.4% at most, for files of half the size.
 
-    >>> rounded(np.float32([0.1, 257.5]))
-    array([1.0009766e-01, 2.5800000e+02], dtype=float32)
+    >>> rounded(np.float32([0.1, 257.5])).tolist()
+    [0.10009765625, 258.0]
     """
     return ((deposit.view(np.uint32) + np.uint32(0x8000)) & np.uint32(0xFFFF0000)).view(np.float32)

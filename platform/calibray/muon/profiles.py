@@ -94,7 +94,7 @@ def profiles(events: Events) -> Profiles:
         depth_energy=tally(section, SECTIONS, deposit),
         across_x=tally(x * min(nx, 16) // nx, min(nx, 16)),
         across_y=tally(y * min(ny, 16) // ny, min(ny, 16)),
-        peaks=np.quantile(peak.reshape(count, nz), PEAK_QUANTILES, axis=1).T,
+        peaks=np.quantile(peak.reshape(count, nz), PEAK_QUANTILES, axis=1).T.astype(float),
         bend=np.abs(tally(section, SECTIONS, is_peak * dx)) / peaks_in_section,
         scatter=np.abs(tally(section, SECTIONS, is_peak * dy)) / peaks_in_section,
     )

@@ -1,6 +1,6 @@
 """The classifier two-sample test: how well boosted trees tell two samples apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xgboost
@@ -68,4 +68,6 @@ def separate(
             nthread=1,
         )
         score[held_out] = xgboost.train(BOOSTING, seen, TREES).inplace_predict(inputs[held_out])
-    return area(is_second, score, weight)
+    result = area(is_second, score, weight)
+    # Each event also trains the trees that score the others, which doubles the variance for like samples.
+    return replace(result, error=result.error * 2**0.5)

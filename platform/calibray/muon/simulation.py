@@ -51,12 +51,12 @@ class Simulation(BaseModel):
 
     engine: Literal["fast", "geant4"] = "fast"
     events: int = Field(ge=1, le=100_000_000)
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     spectrum: Spectrum = "uniform"
     energy_gev: tuple[Energy, Energy] = (50.0, 8000.0)
-    beam_half_width_mm: float = Field(20.0, ge=0)
+    beam_half_width_mm: float = Field(default=20.0, ge=0)
     detector: Detector = Detector()
-    shard_events: int | None = Field(None, ge=1, le=100_000)
+    shard_events: int | None = Field(default=None, ge=1, le=100_000)
 
     @model_validator(mode="after")
     def _is_possible(self) -> Simulation:

@@ -23,7 +23,7 @@ def write_report(comparison: Comparison, out: Place) -> None:
     ]
     method = (
         "Boosted trees score events that they were not trained on. An AUC of 0.5 means that they cannot tell "
-        "A from B, and 1 that they always can. The errors are those of the scored events alone."
+        "A from B, and 1 that they always can."
     )
     if comparison.energy is None:
         method += " A sample lacks true energies, so a difference between the spectra counts as a difference."

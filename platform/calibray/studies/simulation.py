@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
 from calibray.muon.simulation import Simulation
 from calibray.runs.progress import progress_bars
 from calibray.storage.commits import committing, is_committed, read_manifest
 from calibray.storage.locations import Location, Place
+from calibray.storage.locks import locked
 
 Mapper = Callable[[Callable[[int], int], Sequence[int]], Sequence[int]]
 
@@ -22,7 +24,7 @@ def simulate(simulation: Simulation, out: Place, mapper: Mapper) -> Location:
         read_manifest(out, "data")
         return out
     simulation.check()
-    with committing(out, "data", recipe) as folder:
+    with committing(out, "data", recipe) as folder, locked(folder):
         finished = set(folder.files())
         missing = [
             shard
@@ -30,6 +32,7 @@ def simulate(simulation: Simulation, out: Place, mapper: Mapper) -> Location:
             if simulation.shard_file(shard, folder).name not in finished
         ]
         mapper(partial(simulation.write_shard, folder=folder), missing)
+        _remove_leftovers(folder)
     return out
 
 
@@ -49,3 +52,10 @@ def simulate_on_ray(simulation: Simulation, out: Place, address: str | None = No
             return pool.map(write, shards, advance)
 
     return simulate(simulation, out, mapper)
+
+
+def _remove_leftovers(folder: Location) -> None:
+    """A worker that is killed leaves the hidden folder that it was writing in."""
+    if folder.is_local:
+        for scratch in Path(folder.path).glob(".calibray-*"):
+            Location.of(scratch).delete()

@@ -44,6 +44,7 @@ class Conversion:
 
     def _hits(self, columns: Columns) -> Events:
         count = self.detector.cell_count
+        cell: NDArray[np.integer]
         if "cell" in columns.table.column_names:
             offsets, cell = columns.cells(self.detector, ascending=False)
             deposit = columns.deposits(offsets, cell, GEV[self.layout.unit or "GeV"])
