@@ -22,7 +22,7 @@ app.add_typer(data.app, name="data")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit with its status: 2 for bad input, 1 for any other failure."""
-    # A scheduler's request to end is handled as Ctrl-C is, so that Ray stops and nothing is left half-written.
+    # A scheduler's request to end is handled like Ctrl-C, so that Ray stops and nothing is left half-written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="calibray")

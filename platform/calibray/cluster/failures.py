@@ -10,7 +10,7 @@ from calibray.errors import CalibrayError
 
 @contextmanager
 def unwrapped() -> Iterator[None]:
-    """Raise calibray's own errors and disk errors without Ray's wrapping, so that their messages stand alone."""
+    """Raise our own errors and disk errors without Ray's wrapping, so that their messages stand alone."""
     try:
         yield
     except Exception as error:

@@ -48,7 +48,9 @@ class ActorPool:
         actor = ray.remote(num_cpus=1, max_restarts=_RETRIES, max_task_retries=_RETRIES)(_Worker)
         self._actors += [actor.remote() for _ in range(min(self.size, total) - len(self._actors))]
         shared = ray.put(function)
-        idle, running, results = list(self._actors), {}, {}
+        idle = list(self._actors)
+        running: dict[Any, tuple[int, Any]] = {}
+        results: dict[int, Result] = {}
         while waiting or running:
             while waiting and idle:
                 (index, item), worker = waiting.pop(), idle.pop()

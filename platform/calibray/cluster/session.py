@@ -4,7 +4,9 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,6 +17,7 @@ from unittest import mock
 import psutil
 import ray
 from ray._private import ray_constants
+from ray._private.utils import get_num_cpus
 
 from calibray.storage.locations import Location, Place
 
@@ -61,11 +64,15 @@ def connect(log: Place | None = None, address: str | None = None) -> Iterator[No
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         stack.enter_context(_logging_to(scratch, log))
         stack.enter_context(mock.patch.dict(os.environ, _ALWAYS))
+        on_termination = signal.getsignal(signal.SIGTERM)
         if address is None:
             stack.enter_context(_private_ray(scratch))
         else:
             stack.callback(ray.shutdown)
             ray.init(address, log_to_driver=False, configure_logging=False, runtime_env={"env_vars": _ALWAYS})
+        if threading.current_thread() is threading.main_thread():
+            # Ray's own handler prints a stack dump, as for a crash.
+            signal.signal(signal.SIGTERM, on_termination)
         yield
 
 
@@ -80,11 +87,10 @@ def _private_ray(scratch: Path) -> Iterator[None]:
         "NCCL_SOCKET_IFNAME": loopback,
     }
     workers = {"env_vars": {"HOME": str(Path.home())}}
-    cpus = (
-        min(len(os.sched_getaffinity(0)), ray._private.utils.get_num_cpus())
-        if psutil.LINUX
-        else os.cpu_count()
-    )
+    # Ray honours a container's limit, but not a scheduler's that pins this process to some cores.
+    cpus = int(get_num_cpus())
+    if psutil.LINUX:
+        cpus = min(cpus, len(os.sched_getaffinity(0)))
     others = set(psutil.Process().children())
     started: set[psutil.Process] = set()
     # Ray fixed this constant from the environment when it was imported.
@@ -95,7 +101,7 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                     "local",
                     num_cpus=cpus,
                     object_store_memory=min(
-                        _STORE_BYTES_PER_CPU * (cpus or 1), psutil.virtual_memory().total // 4
+                        _STORE_BYTES_PER_CPU * max(cpus, 2), psutil.virtual_memory().total // 4
                     ),
                     include_dashboard=False,
                     log_to_driver=False,

@@ -1,6 +1,7 @@
 """Streaming tables through Ray Data."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import pyarrow as pa
@@ -12,21 +13,39 @@ from calibray.cluster.failures import unwrapped
 Item = TypeVar("Item")
 
 
-def stream(
-    function: Callable[[Item], pa.Table], items: Sequence[Item], cpus: float = 1, tasks: int | None = None
-) -> Iterator[pa.Table]:
-    """The tables that `function` makes of the items, in order. Workers run only a little ahead of the reader.
+def stream(function: Callable[[Item], pa.Table], items: Sequence[Item]) -> Iterator[pa.Table]:
+    """The tables that `function` makes of the items, in order, on all the cluster's CPUs.
 
-    Each item names its own rows, so the order of rows, and the place that an error names, do not depend on
-    the cluster. Ray Data may cut a table in several.
-
-    Args:
-        cpus: what each task reserves.
-        tasks: the most tasks at once; by default, as many as fit.
+    Each item names its own rows, so neither their order nor the place that an error names depends on the
+    cluster. Ray Data may cut a table in several.
     """
-    if not items:
-        return
+    if items:
+        with unwrapped():
+            tables = _mapped(function, items, cpus=1)
+            yield from tables.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
 
+
+def feed(function: Callable[[Item], pa.Table], items: Sequence[Item], ahead: int) -> Iterator[pa.Table]:
+    """The same tables for a slow reader that holds its CPUs, made a round of `ahead` items before their use.
+
+    Ray Data's scheduler spins on a core whenever it waits for its reader, so each round is a pipeline of its
+    own, which runs to its end. The tasks reserve no CPU: training workers may hold them all.
+    """
+
+    def make(start: int) -> list[ray.ObjectRef]:
+        with unwrapped():
+            return _mapped(function, items[start : start + ahead], cpus=0).to_arrow_refs()
+
+    with ThreadPoolExecutor(1) as background:
+        coming = background.submit(make, 0)
+        for start in range(ahead, len(items) + ahead, ahead):
+            tables = coming.result()
+            if start < len(items):
+                coming = background.submit(make, start)
+            yield from map(ray.get, tables)
+
+
+def _mapped(function: Callable[[Item], pa.Table], items: Sequence[Item], cpus: int) -> ray.data.Dataset:
     def run(indices: pa.Table) -> Iterator[pa.Table]:
         for index in indices["item"].to_pylist():
             yield function(items[index])
@@ -37,9 +56,4 @@ def stream(
     context.execution_options.preserve_order = True
     with ray.data.DataContext.current(context):
         indices = ray.data.from_items(list(range(len(items))), override_num_blocks=len(items))
-        compute = ray.data.TaskPoolStrategy(size=tasks)
-        tables = indices.map_batches(
-            run, batch_format="pyarrow", batch_size=None, num_cpus=cpus, compute=compute
-        )
-    with unwrapped():
-        yield from tables.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+        return indices.map_batches(run, batch_format="pyarrow", batch_size=None, num_cpus=cpus)

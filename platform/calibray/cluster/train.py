@@ -18,7 +18,7 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from calibray.cluster.resources import Placement, live_nodes, place
-from calibray.cluster.streams import stream
+from calibray.cluster.streams import feed
 from calibray.errors import InputError
 from calibray.storage.locations import Location
 from calibray.training.loop import DivergenceError, Training
@@ -92,10 +92,8 @@ def _work(training: Training, status: Location) -> None:
             (status / "step").write_text(str(step))
             reported = time.monotonic()
 
-    # The workers may hold every CPU, so the tasks that feed them run on the workers' own cores.
-    feed = partial(stream, cpus=0, tasks=torch.get_num_threads())
     try:
-        training.run(get_device(), feed, report)
+        training.run(get_device(), partial(feed, ahead=max(2, torch.get_num_threads())), report)
     except DivergenceError as error:
         # Raised, it would make Ray Train start the workers again, only to diverge at the same step.
         (status / "diverged").write_text(str(error))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from calibray.training.network import Network
 
 DENSITY_KNOTS = 129
+PATH_TRUTH = {"x", "charge", "energy"}
 # With fewer hits than this, two different events might be alike.
 IDENTIFYING_HITS = 8
 
@@ -49,11 +51,14 @@ class TrackSettings(Settings):
 
     Attributes:
         width: channels in each layer's state.
-        blocks: residual convolutions along z, each of which reaches twice as far as the last.
+        blocks: residual convolutions along z, over three layers each.
+        learn_from_truth: where T has the columns `x` and `charge`, use them as a second training target,
+            which teaches the network to place the track. Predictions never depend on them.
     """
 
-    width: int = Field(48, ge=4, le=1024)
-    blocks: int = Field(2, ge=0, le=8)
+    width: int = Field(default=48, ge=4, le=1024)
+    blocks: int = Field(default=2, ge=0, le=16)
+    learn_from_truth: bool = False
     training: TrainingSettings = TrainingSettings()
 
 
@@ -100,13 +105,17 @@ class MuonProblem(Settings):
         needs_entry = self.models.features is not None and self.models.features.true_entry
         if needs_entry and not {"x", "y"} <= set(batch.table.column_names):
             raise InputError(f"{source}: has no columns x and y, which models.features.true_entry needs")
-        wanted = ["cell", "deposit", *(["x", "y"] if needs_entry else [])]
-        table = batch.table.select([name for name in wanted if name in batch.table.column_names])
+        wanted = {"cell", "deposit", "x", "y"} if needs_entry else {"cell", "deposit"}
+        teaches = self.models.track is not None and self.models.track.learn_from_truth
+        columns = batch.table.column_names
+        if teaches and all(name in columns and not batch.table[name].null_count for name in PATH_TRUTH):
+            wanted |= PATH_TRUTH
+        table = batch.table.select([name for name in columns if name in wanted])
         return Events.from_table(table, detector, source, batch.first_row)
 
     def identify(self, observations: Events) -> NDArray[np.uint64]:
         digests = (
-            zlib.crc32(hits.cell) << 32 | zlib.crc32(hits.deposit)
+            zlib.crc32(hits.cell.data) << 32 | zlib.crc32(hits.deposit.data)
             if len(hits.cell) >= IDENTIFYING_HITS
             else 0
             for hits in map(observations.__getitem__, range(len(observations)))
@@ -151,12 +160,21 @@ def density_knots(low: float, high: float) -> NDArray[np.float64]:
     return knots
 
 
+def _per_layer(events: Events) -> Events:
+    """Deposits scaled to layers of the paper's thickness, so that cuts on a cell follow the segmentation.
+
+    The hard cut is there to leave out a muon's plain ionisation, and that grows with a cell's length along z.
+    """
+    scale = Detector().cell_size_mm[0] / events.detector.cell_size_mm[0]
+    return events if scale == 1 else replace(events, deposit=events.deposit * np.float32(scale))
+
+
 def _hard_sum(events: Events) -> pa.Array:
-    return to_column(hard_sum(events).astype(np.float32)[:, None])
+    return to_column(hard_sum(_per_layer(events))[:, None])
 
 
 def _features(true_entry: bool, events: Events) -> pa.Array:
-    return to_column(features(events, true_entry=true_entry))
+    return to_column(features(_per_layer(events), true_entry=true_entry))
 
 
 def _hits(events: Events) -> pa.Array:

@@ -38,7 +38,7 @@ class Job(Settings):
     """What every job says."""
 
     problem: str
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     def continues(self, earlier: dict[str, Any]) -> bool:
         """Whether this job may go on in the folder of the `earlier` one."""

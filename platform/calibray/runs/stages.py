@@ -2,11 +2,11 @@
 
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -20,6 +20,8 @@ from calibray.storage.locks import locked
 PACKAGES = "calibray ray torch xgboost lightgbm scikit-learn numpy numba scipy pyarrow pandas".split()  # noqa: SIM905
 
 Record = TypeVar("Record", bound=BaseModel)
+Work = Callable[[Location], BaseModel]
+Share = Callable[[Callable[[Any], None], list[Any], Advance], object]
 
 
 class Done(BaseModel):
@@ -33,7 +35,7 @@ class Timing(BaseModel):
     versions: dict[str, str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     """A run in progress.
 
@@ -64,24 +66,41 @@ class Run:
 
         `work` finds in its folder what an interrupted attempt left there.
         """
-        folder = self.stage_folder(name)
         if self.is_done(name):
-            read_manifest(folder, "stage")
             self.bars.say(f"{name}: already done")
         else:
             self.is_disposable &= not costly
-            start = time.perf_counter()
-            with self.bars.step(name) as advance, committing(folder, "stage", recipe=name):
-                write_record(work(folder, advance), folder / "record.json")
-                timing = Timing(seconds=time.perf_counter() - start, versions=versions())
-                write_record(timing, folder / "timing.json")
+            with self.bars.step(name) as advance:
+                _commit((self.stage_folder(name), lambda folder: work(folder, advance)))
+        return self._record(name, record)
+
+    def stages(
+        self, label: str, record: type[Record], works: Mapping[str, Work], share: Share
+    ) -> list[Record]:
+        """The records of independent stages. `share(function, items, advance)` runs the missing ones."""
+        missing = [(self.stage_folder(name), work) for name, work in works.items() if not self.is_done(name)]
+        self.is_disposable = False
+        with self.bars.step(f"{label} ({len(missing)} of {len(works)} to run)") as advance:
+            share(_commit, missing, advance)
+        return [self._record(name, record) for name in works]
+
+    def _record(self, name: str, record: type[Record]) -> Record:
+        folder = self.stage_folder(name)
+        read_manifest(folder, "stage")
         self.seconds[name] = round(read_record(Timing, folder / "timing.json").seconds, 2)
         return read_record(record, folder / "record.json")
 
 
+def _commit(stage: tuple[Location, Work]) -> None:
+    (folder, work), start = stage, time.perf_counter()
+    with committing(folder, "stage", recipe=folder.name):
+        write_record(work(folder), folder / "record.json")
+        write_record(Timing(seconds=time.perf_counter() - start, versions=versions()), folder / "timing.json")
+
+
 @contextmanager
 def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
-    """Start a job in a folder, or go on with it there. Bad input that is found early leaves nothing behind."""
+    """Start a job in a folder, or go on with it there. Bad input that is found early leaves no trace."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file, not a folder")
     is_new = not folder.exists()

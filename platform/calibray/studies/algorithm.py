@@ -6,19 +6,19 @@ from functools import partial
 
 from calibray.cluster.pool import ActorPool
 from calibray.cluster.resources import live_nodes, place
-from calibray.errors import InputError
 from calibray.inference.neyman import Neyman
+from calibray.inference.precision import Precision
 from calibray.inference.statistics import Statistic, WaldoRoot
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
-from calibray.storage.commits import committing, read_record
+from calibray.storage.commits import read_record
 from calibray.storage.locations import Location
-from calibray.studies.assessment import Assessment, Calibrated, Errors, Predicted
+from calibray.studies.assessment import Assessment, Errors, Predicted
 from calibray.studies.inputs import Inputs, simulators_of
 from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.outcomes import ModelOutcome, Outcome, SetsOutcome
 from calibray.studies.predictors import Trained, predict, train
-from calibray.studies.saved_models import PredictorRecord, read_predictor, write_predictor
+from calibray.studies.saved_models import PredictorRecord, reused_predictor, write_model
 from calibray.studies.sources import Sources, bounds_of
 from calibray.studies.splits import Role
 from calibray.training.predictions import Predictor
@@ -58,7 +58,7 @@ class Fitted:
     def judge(self, run: Run, pool: ActorPool) -> ModelOutcome:
         statistics: Mapping[str, Statistic | None] = {
             "waldo": WaldoRoot(),
-            "posterior": self.predictor and self.predictor.posterior,
+            "posterior": self.predictor.posterior if self.predictor else None,
         }
         sets = {
             kind: self._sets(run, pool, kind, each) for kind, each in statistics.items() if each is not None
@@ -74,33 +74,23 @@ class Fitted:
         name = self.name if kind == "waldo" else f"{self.name}-{kind}"
         model = run.folder / "models" / name
 
-        def calibrate(_: Location, advance: Advance) -> Calibrated:
-            neyman, calibrated = self.predicted.calibrate(statistic, partial(pool.map, progress=advance))
-            record = PredictorRecord(
-                problem=self.predicted.job.problem,
-                model=self.name,
-                description=self.problem.description(self.name),
-                calibrated_on=simulators_of(self.inputs.origins, Role.CALIBRATION),
-            )
-            with committing(model, "model") as folder:
-                neyman.write(folder)
-                write_predictor(record, self.predictor, folder)
-            return calibrated
+        def calibrate(_: Location, advance: Advance) -> Precision:
+            mapper = partial(pool.map, progress=advance)
+            neyman = self.predicted.calibrate(statistic, mapper)
+            simulators = simulators_of(self.inputs.origins, Role.CALIBRATION)
+            record = PredictorRecord.of(self.predicted.job.problem, self.problem, self.name, simulators)
+            write_model(model, neyman, record, self.predictor)
+            return self.predicted.precision(neyman, mapper)
 
         def diagnose(_: Location, advance: Advance) -> Assessment:
             # The model is read back, so the sets that are judged are those that users will get.
             return self.predicted.assess(Neyman.load(model), partial(pool.map, progress=advance))
 
-        precision = run.stage(f"calibrate-{name}", Calibrated, calibrate).precision
+        precision = run.stage(f"calibrate-{name}", Precision, calibrate)
         return SetsOutcome(precision, run.stage(f"diagnose-{name}", Assessment, diagnose))
 
 
 def _reused(job: CalibratingJob, problem: Problem, name: str) -> tuple[Predictor, Trained]:
     earlier = Location.of(job.reuse[0])
-    record = PredictorRecord.read(earlier / "models" / name)
-    if (record.problem, record.description) != (job.problem, problem.description(name)):
-        raise InputError(
-            f"{earlier}: its model {name} has other settings, bounds or detector than this job's"
-        )
-    trained = read_record(Trained, earlier / "stages" / f"train-{name}" / "record.json")
-    return read_predictor(problem, name, earlier / "models" / name), trained
+    predictor = reused_predictor(job.problem, problem, name, earlier / "models" / name)
+    return predictor, read_record(Trained, earlier / "stages" / f"train-{name}" / "record.json")

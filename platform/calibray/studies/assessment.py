@@ -30,10 +30,6 @@ class Assessment(BaseModel):
     binned: BinnedLengths | None
 
 
-class Calibrated(BaseModel):
-    precision: Precision
-
-
 class Errors(BaseModel):
     """A model without calibration: the error of its mean, and how its prediction intervals fare."""
 
@@ -55,9 +51,9 @@ class Predicted:
     def data(self, role: Role, statistic: Statistic) -> NDArray[np.float64]:
         return Predictions.from_table(self.tables[role]).data_for(statistic)
 
-    def calibrate(self, statistic: Statistic, mapper: Mapper) -> tuple[Neyman, Calibrated]:
-        job, rows = self.job, (self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic))
-        neyman = Neyman.calibrate(
+    def calibrate(self, statistic: Statistic, mapper: Mapper = map) -> Neyman:
+        job, rows = self.job, self._calibration_rows(statistic)
+        return Neyman.calibrate(
             statistic,
             *rows,
             self.bounds,
@@ -66,7 +62,13 @@ class Predicted:
             seed=job.seed,
             mapper=mapper,
         )
-        return neyman, Calibrated(precision=neyman.precision(*rows, job.level, mapper=mapper))
+
+    def precision(self, neyman: Neyman, mapper: Mapper) -> Precision:
+        return neyman.precision(*self._calibration_rows(neyman.statistic), self.job.level, mapper=mapper)
+
+    def rmse(self) -> list[float]:
+        residuals = to_array(self.tables[Role.TEST]["mean"]) - self.theta(Role.TEST)
+        return np.sqrt(np.mean(residuals**2, axis=0)).tolist()
 
     def assess(self, neyman: Neyman, mapper: Mapper) -> Assessment:
         theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
@@ -79,8 +81,7 @@ class Predicted:
     def errors(self, mapper: Mapper) -> Errors:
         """Prediction intervals take the prediction for a Gaussian: at 68.3% they are the mean ± 1σ."""
         theta, data, level = self.theta(Role.TEST), self.data(Role.TEST, WaldoRoot()), self.job.level
-        predictions = Predictions.from_table(self.tables[Role.TEST])
-        rmse = np.sqrt(np.mean((predictions.mean - theta) ** 2, axis=0)).tolist()
+        predictions, rmse = Predictions.from_table(self.tables[Role.TEST]), self.rmse()
         radius = stats.chi.ppf(level, len(self.bounds))
         if len(self.bounds) > 1:
             ellipses = partial(Regions, partial(_beyond, radius), bounds=self.bounds)
@@ -93,6 +94,9 @@ class Predicted:
         diagnosis = diagnose_intervals(theta, lower, upper, self.bounds, level)
         binned = binned_lengths(theta[:, 0], length[:, 0], self.bounds[0])
         return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=binned))
+
+    def _calibration_rows(self, statistic: Statistic) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic)
 
 
 def _beyond(radius: float, data: NDArray, theta: NDArray) -> NDArray:

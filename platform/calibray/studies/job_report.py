@@ -14,7 +14,7 @@ from calibray.studies.splits import Role
 
 _MEANING = {
     "pass": "Every model's sets cover as stated.",
-    "inconclusive": "No model's sets are seen to undercover, but there are too few test rows to rule it out everywhere.",
+    "inconclusive": "No model's sets are seen to undercover, but test rows are too few to rule it out.",
     "fail": "Do not publish the sets of a model that fails.",
 }
 GREY = "#777777"
@@ -55,7 +55,7 @@ def colours(outcome: Outcome) -> Mapping[str, str]:
 
 
 def draw_sets(coverage: Axes, length: Axes, outcome: Outcome) -> None:
-    """Coverage and median length against one parameter, for each model and the last one's prediction intervals."""
+    """Coverage and median length against one parameter, with the last model's prediction intervals."""
     curves = [(name, sets.assessment, colours(outcome)[name]) for name, _, sets in outcome.procedures()]
     last, model = list(outcome.models.items())[-1]
     curves.append((f"{last}, {intervals_label(outcome)}", model.errors.intervals, GREY))
@@ -169,5 +169,5 @@ def _data(outcome: Outcome) -> Section:
         [name, f"{sum(map(outcome.rows, roles)):,}", outcome.simulators(roles[0])]
         for name, roles in sets.items()
     ]
-    note = f"The three share no row. The seed is {outcome.job.seed}; metrics.json has fingerprints, versions and times."
+    note = f"The three share no row. The seed is {outcome.job.seed}; metrics.json has the rest."
     return Section("Data", [Table(["set", "rows", "made by"], rows), note])

@@ -33,7 +33,7 @@ class CalibratingJob(Job):
         reuse: a finished run whose trained models are calibrated anew, on `calibration.path`.
     """
 
-    level: float = Field(DEFAULT_LEVEL, gt=0, lt=1)
+    level: float = Field(default=DEFAULT_LEVEL, gt=0, lt=1)
     data: Data = Data()
     split: Split = Split()
     calibration: Calibration = Calibration()
@@ -73,8 +73,8 @@ class MuonJob(MuonSourceJob):
 
 
 class OwnSimulation(Settings):
-    rows: int = Field(30_000, ge=1, le=1_000_000_000)
-    shard_rows: int = Field(10_000, ge=1, le=1_000_000)
+    rows: int = Field(default=30_000, ge=1, le=1_000_000_000)
+    shard_rows: int = Field(default=10_000, ge=1, le=1_000_000)
 
 
 class OwnJob(CalibratingJob):
@@ -87,5 +87,5 @@ class OwnJob(CalibratingJob):
     """
 
     simulation: OwnSimulation = OwnSimulation()
-    models: list[str] | None = Field(None, min_length=1)
+    models: list[str] | None = Field(default=None, min_length=1)
     training: TrainingSettings = TrainingSettings()

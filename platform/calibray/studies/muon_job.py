@@ -1,7 +1,7 @@
 """The muon job: Algorithm 1 on calorimeter events."""
 
 import zlib
-from functools import partial
+from functools import cache, partial
 
 from calibray.cluster.pool import ActorPool
 from calibray.errors import InputError
@@ -44,12 +44,12 @@ def muon_sources(job: MuonSourceJob) -> tuple[Sources, Detector]:
                 f"({job.simulation.detector})"
             )
         job.simulation.check()
-        usual = Source("simulation.events", job.simulation.events, partial(_simulated, job))
+        usual = Source("simulation.events", job.simulation.events, cache(partial(_simulated, job)))
     return Sources(job, usual, Source.at(job.calibration.path) if job.calibration.path else None), detector
 
 
 def _simulated(job: MuonSourceJob, run: Run) -> Dataset:
-    # A job's events must not be those that `data simulate` gives for a small seed, on which users test models.
+    # A job must not train on the events that `data simulate` gives for a small seed: users test on those.
     seed = (job.seed << 32) + zlib.crc32(f"job {job.simulation.seed}".encode())
     simulation = job.simulation.model_copy(update={"seed": seed})
 

@@ -1,5 +1,7 @@
 """The report of a muon job: Figure 2 of the WALDO paper, from this run."""
 
+from statistics import fmean
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
@@ -34,12 +36,11 @@ def muon_report(outcome: Outcome, events: Events) -> Report:
             length.plot(centres, medians, ":", color=colour, label=f"{name}, published")
         caption += " Dotted: Masserano et al. (2022), with 689,668 training events."
     picture.legend(*length.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    content = [
-        Picture("figure-2", picture, caption),
-        _lengths(outcome, is_comparable),
-        intervals_table(outcome),
-    ]
-    section = Section("Coverage and length against energy", [*content, f"The detector: {events.detector}."])
+    tables = _lengths(outcome, is_comparable), intervals_table(outcome)
+    section = Section(
+        "Coverage and length against energy",
+        [Picture("figure-2", picture, caption), *tables, f"The detector: {events.detector}."],
+    )
     return job_report("Muon energy from a calorimeter", outcome, [section])
 
 
@@ -49,7 +50,7 @@ def _lengths(outcome: Outcome, is_comparable: bool) -> Table:
         binned = sets.assessment.binned
         assert binned is not None
         reference = name if name in published.MEDIAN_LENGTHS else "cnn"
-        theirs = f"{figure(np.mean(published.MEDIAN_LENGTHS[reference]))} ({reference})"
+        theirs = f"{figure(fmean(published.MEDIAN_LENGTHS[reference]))} ({reference})"
         ours = f"{figure(binned.mean)} ± {figure(binned.mean_error, 2)}"
         empty = f"{sets.assessment.diagnosis.empty_share:.1%}"
         rows.append([name, ours, theirs if is_comparable else "for other settings", empty])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,9 +65,7 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict:
-        """The worst of the verdicts."""
-        verdicts = {sets.assessment.diagnosis.verdict for _, _, sets in self.procedures()}
-        return "fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass"
+        return worst_verdict(sets.assessment.diagnosis.verdict for _, _, sets in self.procedures())
 
     @property
     def size_label(self) -> str:
@@ -100,6 +98,10 @@ class Outcome:
             )
             rows.append([name, found.verdict, coverage, *sizes, ", ".join(map(figure, model.errors.rmse))])
         return Table(["model", "verdict", "coverage", f"mean {self.size_label}", "median", "RMSE"], rows)
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=["pass", "inconclusive", "fail"].index)
 
 
 def figure(value: float, digits: int = 3) -> str:

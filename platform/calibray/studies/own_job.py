@@ -83,7 +83,7 @@ def _write_shard(
 
 
 def _given(name: str, paths: Sequence[str]) -> Source:
-    """A user's tables. Those that are not Parquet are copied into the run as Parquet, for workers to share."""
+    """A user's tables. Text files are copied into the run as Parquet, for workers to share."""
     locations = [Location.of(path) for path in paths]
     if all(location.is_folder() or location.suffix in PARQUET_SUFFIXES for location in locations):
         return Source.at(paths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 from calibray.cluster.pool import ActorPool
 from calibray.cluster.streams import stream
 from calibray.errors import InputError
+from calibray.inference.sharing import Mapper
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
 from calibray.storage.columns import to_array
@@ -25,7 +27,7 @@ from calibray.training.problems import Model
 from calibray.training.regression import RegressionLearner
 
 if TYPE_CHECKING:
-    from calibray.training.neural import NetworkLearner
+    from calibray.training.loop import Training
 
 
 class Trained(BaseModel):
@@ -46,16 +48,9 @@ def train(run: Run, name: str, model: Model, inputs: Inputs, seed: int) -> tuple
         run.stage_folder(stage).delete()
 
     def work(folder: Location, advance: Advance) -> Trained:
-        predictor: Predictor
-        if isinstance(learner, RegressionLearner):
-            table = inputs.joined(Role.TRAIN, Role.VALIDATION).read([input_column(name), "theta"])
-            with ActorPool() as pool:
-                predictor = learner.fit(
-                    table[0], to_array(table[1]), seed, partial(pool.map, progress=advance)
-                )
-            epochs = []
-        else:
-            predictor, epochs = _train_network(learner, name, inputs, seed, folder, advance)
+        with ActorPool() as pool:
+            mapper, train_network = partial(pool.map, progress=advance), partial(_on_ray_train, advance)
+            predictor, epochs = fit(name, model, inputs, seed, folder, mapper, train_network)
         predictor.write(folder / "predictor")
         fresh.append(predictor)
         return Trained(epochs=epochs)
@@ -74,7 +69,7 @@ def predict(run: Run, name: str, predictor: Predictor | None, inputs: Inputs) ->
         assert predictor is not None
         chunks = [chunk for role in roles for chunk in chunks_of(inputs.datasets[role])]
         tables, done, total = [], 0, sum(chunk.rows for chunk in chunks)
-        for table in stream(partial(predict_chunk, predictor, input_column(name)), chunks):
+        for table in stream(partial(predict_chunk, predictor, name), chunks):
             tables.append(table)
             advance(done := done + len(table), total)
         table, boundary = pa.concat_tables(tables), inputs.datasets[Role.CALIBRATION].rows
@@ -89,7 +84,8 @@ def predict(run: Run, name: str, predictor: Predictor | None, inputs: Inputs) ->
     }
 
 
-def predict_chunk(predictor: Predictor, column: str, chunk: Chunk) -> pa.Table:
+def predict_chunk(predictor: Predictor, name: str, chunk: Chunk) -> pa.Table:
+    column = input_column(name)
     tables = [batch.table for batch in chunk.batches(1024, [column, "theta"])]
     return pa.concat_tables(
         predictor.predict(table[column].combine_chunks()).to_table().append_column("theta", table["theta"])
@@ -97,18 +93,35 @@ def predict_chunk(predictor: Predictor, column: str, chunk: Chunk) -> pa.Table:
     )
 
 
-def _train_network(
-    learner: NetworkLearner, name: str, inputs: Inputs, seed: int, folder: Location, advance: Advance
+def fit(
+    name: str,
+    model: Model,
+    inputs: Inputs,
+    seed: int,
+    folder: Location,
+    mapper: Mapper = map,
+    train_network: Callable[[Training], object] = lambda training: training.run(),
 ) -> tuple[Predictor, list[Epoch]]:
-    from calibray.cluster.train import train
-
-    datasets = inputs.datasets[Role.TRAIN], inputs.datasets[Role.VALIDATION]
-    training = learner.training(*datasets, input_column(name), seed, folder)
+    """Fit a model to T, by default in this process. A network keeps its checkpoint in `folder`."""
+    learner, column = model.learner, input_column(name)
+    if isinstance(learner, RegressionLearner):
+        table = inputs.joined(Role.TRAIN, Role.VALIDATION).read([column, "theta"])
+        return learner.fit(table[column], to_array(table["theta"]), seed, mapper), []
+    training = learner.training(
+        inputs.datasets[Role.TRAIN], inputs.datasets[Role.VALIDATION], column, seed, folder
+    )
     try:
         learner.build()(next(training.feed.validation_batches()).slice(0, 2))
     except (RuntimeError, TypeError, ValueError) as error:
         # Under Ray Train the same fault would come minutes later, after every restart.
         raise InputError(f"model {name} cannot run on the data: {error}") from None
-    train(training, advance)
+    train_network(training)
     predictor, history = learner.finish(training)
     return predictor, history.epochs
+
+
+def _on_ray_train(advance: Advance, training: Training) -> None:
+    """Ray Train and PyTorch load only when a job has a network."""
+    from calibray.cluster.train import train
+
+    train(training, advance)

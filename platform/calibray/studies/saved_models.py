@@ -12,7 +12,7 @@ from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.neyman import Neyman
 from calibray.storage.columns import to_column
-from calibray.storage.commits import read_manifest, read_record, write_record
+from calibray.storage.commits import committing, read_manifest, read_record, write_record
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location, Place
 from calibray.studies.own_problem import OwnProblem, OwnSettings, import_problem
@@ -37,16 +37,34 @@ class PredictorRecord(BaseModel):
     calibrated_on: list[str]
 
     @staticmethod
+    def of(reference: str, problem: Problem, name: str, simulators: list[str]) -> PredictorRecord:
+        return PredictorRecord(
+            problem=reference, model=name, description=problem.description(name), calibrated_on=simulators
+        )
+
+    @staticmethod
     def read(folder: Location) -> PredictorRecord:
         if RECORD not in read_manifest(folder, "model").files:
             raise InputError(f"{folder}: holds a calibration but no predictor; use `calibray intervals`")
         return read_record(PredictorRecord, folder / RECORD)
 
 
-def write_predictor(record: PredictorRecord, predictor: Predictor | None, folder: Location) -> None:
-    write_record(record, folder / RECORD)
-    if predictor is not None:
-        predictor.write(folder / "predictor")
+def write_model(
+    place: Location, calibration: Neyman, record: PredictorRecord, predictor: Predictor | None
+) -> None:
+    with committing(place, "model") as folder:
+        calibration.write(folder)
+        write_record(record, folder / RECORD)
+        if predictor is not None:
+            predictor.write(folder / "predictor")
+
+
+def reused_predictor(reference: str, problem: Problem, name: str, folder: Location) -> Predictor:
+    """The predictor in a model folder, if it is the one that this problem would have trained."""
+    record = PredictorRecord.read(folder)
+    if (record.problem, record.description) != (reference, problem.description(name)):
+        raise InputError(f"{folder}: has other settings, bounds or detector than this job's model {name}")
+    return read_predictor(problem, name, folder)
 
 
 def read_predictor(problem: Problem, name: str, folder: Location) -> Predictor:

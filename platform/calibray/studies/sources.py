@@ -50,7 +50,11 @@ class Sources:
 
     def prepare(self, run: Run, problem: Problem, suffix: str = "") -> Inputs:
         """Run the input stages. T′ comes first, so that its faults show before a long simulation of T."""
-        inputs = _reused(Location.of(self.job.reuse[0])) if self.job.reuse else Inputs({}, {})
+        inputs = (
+            _reused(Location.of(self.job.reuse[0]), TRAINING_STAGE + suffix)
+            if self.job.reuse
+            else Inputs({}, {})
+        )
         for stage, (source, sizes) in self._plan().items():
             inputs |= prepare(run, stage + suffix, problem, source.open(run), sizes, self.job.seed)
             if Role.CALIBRATION in sizes:
@@ -74,11 +78,11 @@ def bounds_of(problem: Problem) -> NDArray[np.float64]:
     return np.array([parameter.bounds for parameter in problem.parameters], float)
 
 
-def _reused(earlier: Location) -> Inputs:
+def _reused(earlier: Location, name: str) -> Inputs:
     """The T of an earlier run, against which new calibration data is checked for overlap."""
-    stage = earlier / "stages" / TRAINING_STAGE
+    stage = earlier / "stages" / name
     read_manifest(stage, "stage")
     origin = read_record(Origin, stage / "record.json")
     roles = Role.TRAIN, Role.VALIDATION
     origin.rows = {str(role): origin.rows[str(role)] for role in roles}
-    return Inputs({role: Dataset.open(stage / str(role)) for role in roles}, {TRAINING_STAGE: origin})
+    return Inputs({role: Dataset.open(stage / str(role)) for role in roles}, {name: origin})

@@ -62,6 +62,13 @@ def run_job(
 
 def _study_of(file: JobFile) -> tuple[Job, Study]:
     """The job is checked before its study is imported, so that a slip in it is reported at once."""
+    if "study" in file.content or "designs" in file.content:
+        from calibray.studies.segmentation.settings import SegmentationJob
+
+        segmentation_job = file.as_job(SegmentationJob)
+        from calibray.studies.segmentation.study import SegmentationStudy
+
+        return segmentation_job, SegmentationStudy(segmentation_job)
     if file.content.get("problem") == "muons":
         muon_job = file.as_job(MuonJob)
         from calibray.studies.muon_job import MuonStudy

@@ -91,28 +91,21 @@ class MixtureHead(Head):
         p = self.parameters_count
         logits, means, entries = output.unflatten(1, (self.components, -1)).split([1, p, p * p], 2)
         entries = entries.unflatten(2, (p, p))
-        # Correlations scale with their row's deviation, so that narrow posteriors are as easy to learn as wide ones.
+        # Each row of the factor scales with its deviation, so a narrow posterior is as easy as a wide one.
         deviations = (entries.diagonal(dim1=2, dim2=3) - 1).clamp(-9, 3).exp()
         factors = deviations[..., None] * (entries.tril(-1) + torch.eye(p, device=output.device))
         return logits[..., 0], means, factors
 
 
 class DensityHead(Head):
-    """The posterior of one parameter, as a log density that is linear between `knots`, under the log loss.
-
-    The network weighs a few smooth bumps, not the knots themselves, so the density is smooth wherever the
-    knots are dense.
-    """
+    """The posterior of one parameter, as a log density that is linear between `knots`, under the log loss."""
 
     knots: Tensor
-    bumps: Tensor
 
-    def __init__(self, knots: NDArray[np.float64], width: int = 24) -> None:
+    def __init__(self, knots: NDArray[np.float64]) -> None:
         super().__init__([(knots[0], knots[-1])])
-        self.width = width
+        self.width = len(knots)
         self.register_buffer("knots", torch.tensor(knots))
-        distance = torch.linspace(0, width - 1, len(knots)) - torch.arange(width)[:, None]
-        self.register_buffer("bumps", 3 * torch.softmax(-(distance**2) / 2, 0))
 
     def loss(self, output: Tensor, theta: Tensor) -> Tensor:
         log_density = self._log_density(output)
@@ -132,9 +125,8 @@ class DensityHead(Head):
     def posterior(self) -> Statistic:
         return TabulatedDensity(knots=tuple(self.knots.tolist()))
 
-    def _log_density(self, output: Tensor) -> Tensor:
+    def _log_density(self, logits: Tensor) -> Tensor:
         """Normalised by the trapezium rule, relative to the uniform density."""
-        logits = output @ self.bumps
         return logits - torch.logsumexp(logits + self._widths().log().float(), 1, keepdim=True)
 
     def _widths(self) -> Tensor:

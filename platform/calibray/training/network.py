@@ -31,24 +31,27 @@ class Network(nn.Module):
         """`head.width` numbers for each row."""
         raise NotImplementedError
 
+    def losses(self, theta: Tensor, *tensors: Tensor) -> Tensor:
+        return self.head.loss(self.outputs(*tensors), theta)
+
     def forward(self, batch: pa.Table) -> Tensor:
         """The loss of each row of a table with columns `inputs` and `theta`."""
         theta = torch.tensor(to_array(batch["theta"]), device=self.head.centre.device)
-        return self.head.loss(self._outputs(batch["inputs"].combine_chunks()), theta)
+        return self.losses(theta, *self._tensors(batch["inputs"].combine_chunks()))
 
     @torch.no_grad()
     def predict(self, inputs: pa.Array) -> Predictions:
         self.eval()
         step = self.prediction_rows
-        outputs = [self._outputs(inputs[start : start + step]) for start in range(0, len(inputs), step)]
+        outputs = [self.outputs(*self._tensors(inputs[at : at + step])) for at in range(0, len(inputs), step)]
         return self.head.predict(torch.cat(outputs))
 
-    def _outputs(self, inputs: pa.Array) -> Tensor:
-        return self.outputs(*(tensor.to(self.head.centre.device) for tensor in self.collate(inputs)))
+    def _tensors(self, inputs: pa.Array) -> list[Tensor]:
+        return [tensor.to(self.head.centre.device) for tensor in self.collate(inputs)]
 
 
 class ModuleNetwork(Network):
-    """A user's module, which maps a batch of rows to `(n, features)`, with a linear layer from there to the head."""
+    """A user's module from a batch of rows to `(n, features)`, and a linear layer from there to the head."""
 
     def __init__(self, body: nn.Module, features: int, head: Head) -> None:
         super().__init__(head)

@@ -68,7 +68,7 @@ class Problem(Protocol):
     def parameters(self) -> Sequence[Parameter]: ...
 
     def observe(self, batch: Batch) -> Any:
-        """The checked observations in a batch of stored rows. It must not read θ."""
+        """The checked observations in a batch of stored rows, which may lack θ."""
 
     def identify(self, observations: Any) -> NDArray[np.uint64]:
         """A digest of each observation that could not recur by chance, and 0 for one that could."""

@@ -19,7 +19,7 @@ from calibray.storage.locations import Location
 from calibray.training.moments import MomentRegressors, Regressor, Spread, fit_moments
 from calibray.training.predictions import Predictions
 from calibray.training.settings import BoostingSettings
-from calibray.training.trees import BOOSTERS
+from calibray.training.trees import BOOSTERS, InUnits, Units
 
 
 class SpreadRecord(BaseModel):
@@ -101,17 +101,24 @@ class BoostedTrees(RegressionLearner):
         return self.settings.folds
 
     def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
-        return BOOSTERS[self.settings.booster].fit(x, y, self.settings.mean, "squared_error")
+        units = Units(centre=y.mean(), scale=y.std() or 1)
+        target = (y - units.centre) / units.scale
+        return InUnits(
+            BOOSTERS[self.settings.booster].fit(x, target, self.settings.mean, "squared_error"), units
+        )
 
     def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
-        return BOOSTERS[self.settings.booster].fit(x, y, self.settings.variance, self.settings.variance_loss)
+        trees = BOOSTERS[self.settings.booster].fit(x, y, self.settings.variance, self.settings.variance_loss)
+        return InUnits(trees, Units(centre=0, scale=1))
 
     def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
-        (folder / f"{name}{regressor.suffix}").write_bytes(regressor.to_bytes())
+        (folder / f"{name}{regressor.trees.suffix}").write_bytes(regressor.trees.to_bytes())
+        write_record(regressor.units, folder / f"{name}-units.json")
 
     def read_regressor(self, folder: Location, name: str) -> Regressor:
-        trees = BOOSTERS[self.settings.booster]
-        return trees.from_bytes((folder / f"{name}{trees.suffix}").read_bytes())
+        booster = BOOSTERS[self.settings.booster]
+        trees = booster.from_bytes((folder / f"{name}{booster.suffix}").read_bytes())
+        return InUnits(trees, read_record(Units, folder / f"{name}-units.json"))
 
 
 @dataclass(frozen=True)

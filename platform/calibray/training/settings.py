@@ -21,11 +21,11 @@ class TreeSettings(Settings):
         leaf_rows: the fewest rows in a leaf.
     """
 
-    trees: int = Field(100, ge=1, le=100_000)
-    depth: int = Field(2, ge=1, le=16)
-    l2: float = Field(1.0, ge=0)
-    learning_rate: float = Field(0.1, gt=0, le=1)
-    leaf_rows: int = Field(20, ge=1)
+    trees: int = Field(default=100, ge=1, le=100_000)
+    depth: int = Field(default=2, ge=1, le=16)
+    l2: float = Field(default=1.0, ge=0)
+    learning_rate: float = Field(default=0.1, gt=0, le=1)
+    leaf_rows: int = Field(default=20, ge=1)
 
 
 class BoostingSettings(Settings):
@@ -40,7 +40,7 @@ class BoostingSettings(Settings):
     mean: TreeSettings = TreeSettings()
     variance: TreeSettings = TreeSettings()
     variance_loss: Literal["gamma", "squared_error"] = "gamma"
-    folds: int = Field(3, ge=2, le=100)
+    folds: int = Field(default=3, ge=2, le=100)
 
 
 class TrainingSettings(Settings):
@@ -54,10 +54,10 @@ class TrainingSettings(Settings):
         device: `auto` takes GPUs when the cluster has any.
     """
 
-    epochs: int = Field(10, ge=1)
-    batch_size: int = Field(128, ge=1)
-    learning_rate: float = Field(3e-3, gt=0)
-    warm_up: float = Field(0.1, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
-    workers: int | None = Field(None, ge=1)
+    epochs: int = Field(default=10, ge=1)
+    batch_size: int = Field(default=128, ge=1)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    warm_up: float = Field(default=0.1, ge=0, lt=1)
+    weight_decay: float = Field(default=0.0, ge=0)
+    workers: int | None = Field(default=None, ge=1)
     device: Literal["auto", "cpu", "gpu"] = "auto"

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from calibray.training.settings import Booster, TreeSettings
 
@@ -29,6 +30,22 @@ class Trees(Protocol):
     def to_bytes(self) -> bytes: ...
 
     def predict(self, x: NDArray) -> NDArray: ...
+
+
+class Units(BaseModel):
+    centre: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class InUnits:
+    """Trees fitted to a standardised target: boosters work in single precision, with absolute tolerances."""
+
+    trees: Trees
+    units: Units
+
+    def predict(self, x: NDArray) -> NDArray:
+        return self.units.centre + self.units.scale * self.trees.predict(x).astype(np.float64)
 
 
 @dataclass
@@ -105,7 +122,7 @@ class ScikitLearnTrees:
 
     Attributes:
         arrays: for each node its `feature`, `threshold`, `value`, and `left` and `right` children (a leaf is
-            its own child); each tree's node in `roots`; the `baseline`; and whether the link is `logarithmic`.
+            its own child); the trees' `roots`; the `baseline`; and whether the link is `logarithmic`.
     """
 
     arrays: dict[str, NDArray]

@@ -98,7 +98,7 @@ class CalorimeterCNN(Network):
 
 
 def _channels_last(tensor: Tensor) -> Tensor:
-    """One channel fits either layout, and only strides that say "channels last" make a convolution keep to it."""
+    """One channel fits either layout: only strides that say "channels last" keep a convolution to it."""
     return tensor.to(memory_format=torch.channels_last_3d, copy=tensor.shape[1] == 1)
 
 

@@ -1,30 +1,30 @@
 """An event in the frame of its track: a few numbers for each layer, from the hits alone.
 
-The track is the smoothest path through each layer's hottest cells. Around it, a layer's cells fall into square
-rings. Ring energies carry the spectrum of the deposits, and their imbalances place the track within its cell,
-which is what shows the bend. The frame is mirrored so that the track drifts towards +x and +y, so an event and
-its mirror images give the same numbers.
+The track is the smoothest path through each layer's hottest cells. A 5 × 5 patch of cells around it holds
+the cores of the showers: their energies carry the spectrum of the deposits, and their imbalance places the
+track within its cell, which is what shows the bend. Two wide rings hold the halo. The frame is mirrored so
+that the track drifts towards +x and lies towards +y, so an event and its mirror images give the same numbers.
 """
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from calibray.muon.beam import START_MM
+from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 
-# A cell at distance d from the track, the larger of its distances in x and in y, is in ring RING_OF[min(d, 9)].
-RING_OF = np.array([0, 1, 2, 3, 3, 4, 4, 4, 4, 5])
-RINGS = 6
+# Distances from the track are in cells, the larger of those in x and in y. The patch's rim gathers all cells
+# out to PATCH_REACH, and the first ring of the halo those out to RING_REACH.
+SIDE, PATCH_REACH, RING_REACH = 5, 4, 8
 
-# Where each quantity stands among a layer's numbers. Pairs are x then y.
-ENERGY = 0  # each ring's
-NEIGHBOUR = 6  # the energy in the cells at −x, +x, −y and +y
-HOTTEST = 10  # the most energy in a cell beyond the first ring
-COUNT = 11  # the non-empty cells within two rings, and beyond
-IMBALANCE = 13  # pairs for the first ring, the second, and the rest
-CENTROID = 19  # of the track's cell and the first ring, in cells from the track's
-DRIFT = 21  # of the track's cell from the first layer's, in cells
-NUMBERS = 23
+# Where each quantity stands among a layer's numbers, after the patch's energies.
+HALO = 25  # the energy in each ring
+COUNT = 27  # the non-empty cells in the patch, and beyond
+CENTROID = 29  # in x, of the middle 3 × 3 cells, in cells from the track's
+DRIFT = 30  # in x, of the track's cell from the first layer's
+TRUTH = 31  # where a simulation put the muon, measured like DRIFT; NaN if that is not known
+NUMBERS = 32
 
 # Energies are in units of what a minimum-ionising muon leaves in a layer of lead tungstate, and enter
 # as log(E + FAINT).
@@ -36,56 +36,73 @@ STEP_COST = 1.0
 
 def track_frame(events: Events) -> NDArray[np.float16]:
     """`(events, layers, NUMBERS)`, for any segmentation."""
-    unit = IONISATION_GEV_PER_MM * events.detector.cell_size_mm[0]
-    frames = _frames(events.offsets, events.cell, events.deposit, *events.detector.cells, unit)
+    detector = events.detector
+    unit = IONISATION_GEV_PER_MM * detector.cell_size_mm[0]
+    frames = _frames(events.offsets, events.cell, events.deposit, _true_path(events), *detector.cells, unit)
     return frames.astype(np.float16)
+
+
+def bend_mm_gev(detector: Detector) -> float:
+    """A muon's deflection at the back face times its energy: 0.3 B L² / 2, with L from its start.
+
+    >>> round(bend_mm_gev(Detector()))
+    1300
+    """
+    return 0.299792e-3 * detector.field_tesla * (detector.size_mm[0] - START_MM) ** 2 / 2
+
+
+def depths(detector: Detector) -> NDArray[np.float64]:
+    """Each layer's share of the way from the muon's start to the back face."""
+    return (detector.centres_mm(0) - START_MM) / (detector.size_mm[0] - START_MM)
+
+
+def _true_path(events: Events) -> NDArray[np.float64]:
+    """An unscattered muon's x in each layer, in cells. The field, along y, turns charge +1 towards −x."""
+    detector = events.detector
+    if events.x is None or events.charge is None or events.energy is None:
+        return np.full((len(events), detector.cells[0]), np.nan)
+    bend = -events.charge * bend_mm_gev(detector) / events.energy
+    path = events.x[:, None] + bend[:, None] * depths(detector) ** 2
+    return (path - detector.centres_mm(1)[0]) / detector.cell_size_mm[1]
 
 
 @njit(cache=True)
 def _frames(
-    offsets: NDArray, cell: NDArray, deposit: NDArray, nz: int, nx: int, ny: int, unit: float
+    offsets: NDArray, cell: NDArray, deposit: NDArray, truth: NDArray, nz: int, nx: int, ny: int, unit: float
 ) -> NDArray:
     frames = np.zeros((len(offsets) - 1, nz, NUMBERS), np.float32)
-    for event, frame in enumerate(frames):
-        cells = cell[offsets[event] : offsets[event + 1]].astype(np.uint32)
-        energy = deposit[offsets[event] : offsets[event + 1]] * np.float32(1 / unit)
-        row = cells // np.uint32(ny)
-        z = row // np.uint32(nx)
-        x, y = row - z * np.uint32(nx), cells - row * np.uint32(ny)
-        track_x, track_y = _track(z, x, energy, nz, nx), _track(z, y, energy, nz, ny)
-        frame[:, DRIFT], frame[:, DRIFT + 1] = track_x - track_x[0], track_y - track_y[0]
+    for event in range(len(frames)):
+        frame, cells = frames[event], cell[offsets[event] : offsets[event + 1]]
+        energy = deposit[offsets[event] : offsets[event + 1]]
+        row = cells // np.int32(ny)
+        z = row // np.int32(nx)
+        x, y = row - z * np.int32(nx), cells - row * np.int32(ny)
+        track_x, track_y = _track(z, x, energy, nz, nx, unit), _track(z, y, energy, nz, ny, unit)
         for hit in range(len(cells)):
             layer = z[hit]
-            _add_hit(
-                frame,
-                layer,
-                np.int64(x[hit]) - track_x[layer],
-                np.int64(y[hit]) - track_y[layer],
-                energy[hit],
-            )
-        for layer_numbers in frame:
-            _normalise(layer_numbers)
-        _mirror(frame, 0)
-        _mirror(frame, 1)
+            _add_hit(frame, layer, x[hit] - track_x[layer], y[hit] - track_y[layer], energy[hit] / unit)
+        sign_x, sign_y = _orientation(frame, track_x, track_y)
+        for layer in range(nz):
+            _finish(frame[layer], sign_x, sign_y)
+            frame[layer, DRIFT] = sign_x * (track_x[layer] - track_x[0])
+            frame[layer, TRUTH] = sign_x * (truth[event, layer] - track_x[0])
     return frames
 
 
 @njit(cache=True)
-def _track(z: NDArray, across: NDArray, energy: NDArray, layers: int, width: int) -> NDArray:
+def _track(z: NDArray, across: NDArray, energy: NDArray, layers: int, width: int, unit: float) -> NDArray:
     """The track's cell along one axis in each layer: the best path (Viterbi) through the hottest cells."""
     score = np.zeros((layers, width), np.float32)
     for hit in range(len(z)):
         score[z[hit], across[hit]] = max(score[z[hit], across[hit]], energy[hit])
-    score = np.log(score + np.float32(FAINT))
     origin = np.zeros((layers, width), np.int64)
-    for layer in range(1, layers):
-        before = score[layer - 1]
+    for layer in range(layers):
         for here in range(width):
-            best, origin[layer, here] = before[here], here
+            best, origin[layer, here] = score[layer - 1, here] if layer else 0.0, here
             for there in (here - 1, here + 1):
-                if 0 <= there < width and before[there] - STEP_COST > best:
-                    best, origin[layer, here] = before[there] - STEP_COST, there
-            score[layer, here] += best
+                if layer and 0 <= there < width and score[layer - 1, there] - STEP_COST > best:
+                    best, origin[layer, here] = score[layer - 1, there] - STEP_COST, there
+            score[layer, here] = best + np.log(np.float32(score[layer, here] / unit + FAINT))
     track = np.full(layers, np.argmax(score[-1]))
     for layer in range(layers - 1, 0, -1):
         track[layer - 1] = origin[layer, track[layer]]
@@ -94,43 +111,41 @@ def _track(z: NDArray, across: NDArray, energy: NDArray, layers: int, width: int
 
 @njit(cache=True, inline="always")
 def _add_hit(frame: NDArray, layer: int, dx: int, dy: int, energy: float) -> None:
-    distance = max(abs(dx), abs(dy))
-    ring = RING_OF[min(distance, len(RING_OF) - 1)]
-    frame[layer, ENERGY + ring] += energy
-    frame[layer, COUNT + (ring > 2)] += 1
-    if ring > 0:
-        pair, share = IMBALANCE + 2 * (min(ring, 3) - 1), energy / distance
-        frame[layer, pair] += share * dx
-        frame[layer, pair + 1] += share * dy
-    if ring > 1:
-        frame[layer, HOTTEST] = max(frame[layer, HOTTEST], energy)
-    elif abs(dx) + abs(dy) == 1:
-        frame[layer, NEIGHBOUR + (dx > 0 if dx else 2 + (dy > 0))] = energy
+    distance, rim = max(abs(dx), abs(dy)), SIDE // 2
+    in_patch = SIDE * (rim + min(max(dx, -rim), rim)) + rim + min(max(dy, -rim), rim)
+    frame[layer, in_patch if distance <= PATCH_REACH else HALO + (distance > RING_REACH)] += energy
+    frame[layer, COUNT + (distance > PATCH_REACH)] += 1
 
 
 @njit(cache=True)
-def _normalise(numbers: NDArray) -> None:
-    """From sums to numbers of order one."""
-    core, first, second = numbers[ENERGY : ENERGY + 3]
-    rest = numbers[ENERGY + 3 : ENERGY + RINGS].sum()
-    for axis in range(2):
-        numbers[CENTROID + axis] = numbers[IMBALANCE + axis] / (core + first + FAINT)
-        for ring, energy in enumerate((first, second, rest)):
-            numbers[IMBALANCE + 2 * ring + axis] /= energy + 10 * FAINT
-    for index in range(COUNT):
-        numbers[index] = np.log(numbers[index] + FAINT)
-    for index in (COUNT, COUNT + 1):
-        numbers[index] = np.log1p(numbers[index])
+def _centroid(numbers: NDArray) -> tuple[float, float]:
+    """Of the middle 3 × 3 cells of a layer's patch, in x and in y."""
+    total, x, y = FAINT, 0.0, 0.0
+    for dx in range(-1, 2):
+        for dy in range(-1, 2):
+            energy = numbers[HALO // 2 + SIDE * dx + dy]
+            total, x, y = total + energy, x + dx * energy, y + dy * energy
+    return x / total, y / total
 
 
 @njit(cache=True)
-def _mirror(frame: NDArray, axis: int) -> None:
-    """Reflect along an axis if the track drifts the negative way."""
-    depth = np.linspace(0, 1, len(frame)) ** 2
-    position = frame[:, DRIFT + axis] + frame[:, CENTROID + axis]
-    # A single layer has no drift, and is turned by its centroid.
-    if ((depth - depth.mean() if len(frame) > 1 else depth + 1) * position).sum() < 0:
-        for pair in range(IMBALANCE, NUMBERS, 2):
-            frame[:, pair + axis] *= -1
-        low, high = NEIGHBOUR + 2 * axis, NEIGHBOUR + 2 * axis + 1
-        frame[:, low], frame[:, high] = frame[:, high].copy(), frame[:, low].copy()
+def _orientation(frame: NDArray, track_x: NDArray, track_y: NDArray) -> tuple[int, int]:
+    """The signs of the drift in x, and of the offset in y. A single layer has no drift, only offsets."""
+    drift, offset, layers = 0.0, 0.0, len(frame)
+    for layer in range(layers):
+        x, y = _centroid(frame[layer])
+        drift += (2 * layer - layers + 1 if layers > 1 else 1) * (track_x[layer] - track_x[0] + x)
+        offset += track_y[layer] - track_y[0] + y
+    return -1 if drift < 0 else 1, -1 if offset < 0 else 1
+
+
+@njit(cache=True)
+def _finish(numbers: NDArray, sign_x: int, sign_y: int) -> None:
+    """Mirror a layer's sums, and take their logarithms."""
+    numbers[CENTROID] = sign_x * _centroid(numbers)[0]
+    sums, rim = numbers[:HALO].copy(), SIDE // 2
+    for dx in range(-rim, rim + 1):
+        for dy in range(-rim, rim + 1):
+            numbers[HALO // 2 + SIDE * dx + dy] = sums[HALO // 2 + SIDE * sign_x * dx + sign_y * dy]
+    for index in range(CENTROID):
+        numbers[index] = np.log(numbers[index] + np.float32(FAINT if index < COUNT else 1))

@@ -2,8 +2,12 @@
 
 It measures the two things that tell a muon's energy. The mean of its layers' states is a learnt spectrum of
 the deposits. And each layer says where in its cell the track lies, and how surely, from which a weighted
-least-squares fit inside the network takes the bend.
+least-squares fit inside the network takes the bend. The posterior's logarithm is a smooth function of both,
+plus the log likelihood of that bend.
 """
+
+import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +15,17 @@ from torch.nn import functional as F
 
 from calibray.muon.detector import Detector
 from calibray.muon.networks import frame
-from calibray.training.heads import Head
+from calibray.training.heads import DensityHead
 from calibray.training.network import Network
 
-FIT_NUMBERS = 4
+BUMPS = 24
 SUMMARY_WIDTH = 128
+# Multiple scattering's deflection times the energy after a metre of lead tungstate. It grows as depth^1.5.
+SCATTERING_MM_GEV = 100.0
 
 
 class AlongZ(nn.Module):
-    """A convolution over three layers, `spacing` apart, as one matrix product on `(events, layers, channels)`."""
+    """A convolution over three layers, `spacing` apart, as one matrix product with channels last."""
 
     def __init__(self, inputs: int, outputs: int, spacing: int = 1) -> None:
         super().__init__()
@@ -30,58 +36,112 @@ class AlongZ(nn.Module):
         return self.linear(torch.cat([padded[:, : state.shape[1]], state, padded[:, 2 * self.spacing :]], 2))
 
 
+@dataclass(frozen=True)
+class Parabola:
+    """The fit of x = a + bend · depth², in mm, with the depth running from 0 to 1.
+
+    Attributes:
+        path, variance: the fitted x and its variance, `(events, layers)`.
+        bend, information: the bend and the inverse of its variance, `(events, 1)`.
+    """
+
+    path: Tensor
+    variance: Tensor
+    bend: Tensor
+    information: Tensor
+
+    @staticmethod
+    def fit(depth: Tensor, x: Tensor, log_weight: Tensor) -> "Parabola":
+        weight = log_weight.clamp(-8, 6).exp()
+        total = weight.sum(1, keepdim=True)
+        square = depth**2 - (weight * depth**2).sum(1, keepdim=True) / total
+        centre = (weight * x).sum(1, keepdim=True) / total
+        # The constant is a weak prior on the bend, which keeps the fit finite with a single layer.
+        information = (weight * square**2).sum(1, keepdim=True) + 0.005
+        bend = (weight * square * (x - centre)).sum(1, keepdim=True) / information
+        return Parabola(centre + bend * square, 1 / total + square**2 / information, bend, information)
+
+
 class TrackNetwork(Network):
     depth: Tensor
-    cell_mm: Tensor
+    bumps: Tensor
+    per_gev: Tensor
 
-    def __init__(self, detector: Detector, head: Head, width: int = 48, blocks: int = 2) -> None:
+    def __init__(self, detector: Detector, head: DensityHead, width: int, blocks: int) -> None:
         super().__init__(head)
-        self.register_buffer("depth", torch.tensor(detector.centres_mm(0) / detector.size_mm[0]).float())
-        self.register_buffer("cell_mm", torch.tensor(detector.cell_size_mm[1:]))
-        self.stem = AlongZ(frame.DRIFT + 1, width)
-        self.blocks = nn.ModuleList(AlongZ(width, width, 2**block) for block in range(blocks))
-        self.places = nn.Linear(width, 4)
+        self.cell_mm, self.bend_mm_gev = detector.cell_size_mm[1], abs(frame.bend_mm_gev(detector))
+        self.scattering_mm_gev = SCATTERING_MM_GEV * (detector.size_mm[0] / 1000) ** 1.5
+        self.register_buffer("depth", torch.tensor(frame.depths(detector)).float())
+        self.register_buffer("per_gev", 1 / head.knots.clamp(min=1).float())
+        # The network weighs a few smooth bumps, not the knots themselves, so the density is smooth.
+        distance = torch.linspace(0, BUMPS - 1, head.width) - torch.arange(BUMPS)[:, None]
+        self.register_buffer("bumps", 3 * torch.softmax(-(distance**2) / 2, 0))
+        self.stem = AlongZ(frame.DRIFT + 3, width)
+        self.blocks = nn.ModuleList(AlongZ(width, width, 1 + block % 2) for block in range(blocks))
+        self.place, self.replace = nn.Linear(width, 2), nn.Linear(width, 2)
+        self.from_state, self.from_fit = nn.Linear(width, width), nn.Linear(3, width)
         self.summary = nn.Sequential(
-            nn.Linear(width + frame.RINGS + 2 * FIT_NUMBERS, SUMMARY_WIDTH),
+            nn.Linear(width + frame.COUNT + 3, SUMMARY_WIDTH),
             nn.SiLU(),
             nn.Linear(SUMMARY_WIDTH, SUMMARY_WIDTH),
             nn.SiLU(),
-            nn.Linear(SUMMARY_WIDTH, head.width),
+            nn.Linear(SUMMARY_WIDTH, BUMPS + 1),
         )
-        nn.init.zeros_(self.places.weight)
+        for layer in (self.place, self.replace):
+            nn.init.zeros_(layer.weight)
 
     def outputs(self, *tensors: Tensor) -> Tensor:
+        return self._read(*tensors)[0]
+
+    def losses(self, theta: Tensor, *tensors: Tensor) -> Tensor:
+        """Where a simulation's true path is given, training also teaches each fit to follow it."""
         [layers] = tensors
-        energies, counts = layers[..., : frame.COUNT], layers[..., frame.COUNT : frame.IMBALANCE]
-        depth = self.depth.expand(len(layers), -1)[..., None]
-        inputs = [
-            energies / 2 + 0.5,
-            counts / 2 - 1.5,
-            3 * layers[..., frame.IMBALANCE : frame.DRIFT],
-            2 * depth - 1,
-        ]
+        logits, fits = self._read(layers)
+        losses, truth = self.head.loss(logits, theta), self.cell_mm * layers[..., frame.TRUTH]
+        is_known = truth[:, 0].isfinite()
+        if not (self.training and is_known.any()):
+            return losses
+        # The true path leaves out scattering, of which a parabola follows about this share.
+        scattering = 0.6 * self.scattering_mm_gev / theta.float() * self.depth**1.5
+        misses = (_student(fit.path - truth.nan_to_num(), fit.variance + scattering**2) for fit in fits)
+        return losses - is_known * torch.stack(list(misses)).mean((0, 2))
+
+    def _read(self, layers: Tensor) -> tuple[Tensor, list[Parabola]]:
+        """The log density at the knots, up to a constant, and the fits of the track."""
+        energies, counts, centroid, drift, _ = layers.tensor_split(
+            [frame.COUNT, frame.CENTROID, frame.DRIFT, frame.TRUTH], 2
+        )
+        steps, depth = 3 * drift.diff(dim=1), self.depth[:, None].expand_as(drift)
+        crossings = F.pad(steps, (0, 0, 1, 0)), F.pad(steps, (0, 0, 0, 1))
+        inputs = [energies / 2 + 1.5, counts / 2 - 1.5, 3 * centroid, *crossings, 2 * depth - 1]
         state = F.silu(self.stem(torch.cat(inputs, 2)))
         for block in self.blocks:
             state = state + F.silu(block(state))
-        shift, sureness = self.places(state).chunk(2, 2)
-        position = layers[..., frame.DRIFT :] + layers[..., frame.CENTROID : frame.DRIFT] + shift / 4
-        bend = _parabola(self.depth[:, None] ** 2, self.cell_mm * position, F.softplus(2 * sureness) + 1e-3)
-        totals = energies[..., : frame.RINGS].exp().mean(1).log() / 2
-        return self.summary(torch.cat([2 * state.mean(1), totals, bend], 1))
+        first = self._fit(self.cell_mm * (drift + centroid)[..., 0], self.place(state))
+        # Knowing roughly where the track lies in its cell, each layer can say better what its deposits imply.
+        offset = 4 * (first.path / self.cell_mm - drift[..., 0])
+        context = torch.stack([offset.tanh(), offset.abs().clamp(max=3), first.variance.log() / 2 + 1], 2)
+        second = self._fit(first.path, self.replace(F.silu(self.from_state(state) + self.from_fit(context))))
+        bend = [torch.asinh(2 * second.bend), (second.bend**2 + 0.01).log() / 2, second.information.log() / 2]
+        totals = energies.exp().mean(1).log() / 2
+        weights, spread = self.summary(torch.cat([2 * state.mean(1), totals, *bend], 1)).split(BUMPS, 1)
+        return weights @ self.bumps + self._bend_likelihood(second, spread), [first, second]
+
+    def _fit(self, x: Tensor, correction: Tensor) -> Parabola:
+        """Corrections are in quarters of a cell, and so are the errors that the weights imply."""
+        shift, sureness = correction.unbind(2)
+        unit = self.cell_mm / 4
+        return Parabola.fit(self.depth, x + unit * shift, sureness - 1 - 2 * math.log(unit))
+
+    def _bend_likelihood(self, fit: Parabola, spread: Tensor) -> Tensor:
+        """At each knot, for a muon of either charge. `spread` scales the fit's own error."""
+        expected = self.bend_mm_gev * self.per_gev
+        variance = spread.clamp(-4, 8).exp() / fit.information + (self.scattering_mm_gev * self.per_gev) ** 2
+        return torch.logaddexp(
+            _student(fit.bend - expected, variance), _student(fit.bend + expected, variance)
+        )
 
 
-def _parabola(square: Tensor, position: Tensor, weight: Tensor) -> Tensor:
-    """Fit position = a + c · depth², in x and in y: the bend c, in two forms, its information, and the misfit."""
-    total = weight.sum(1, keepdim=True)
-    square = square - (weight * square).sum(1, keepdim=True) / total
-    position = position - (weight * position).sum(1, keepdim=True) / total
-    information = (weight * square**2).sum(1, keepdim=True) + 1e-4
-    bend = (weight * square * position).sum(1, keepdim=True) / information
-    misfit = (weight * (position - bend * square) ** 2).sum(1, keepdim=True) / total
-    numbers = [
-        torch.asinh(2 * bend),
-        (bend**2 + 0.01).log() / 2,
-        information.log() / 2,
-        (misfit + 0.01).log() / 2,
-    ]
-    return torch.cat(numbers, 1).flatten(1)
+def _student(miss: Tensor, variance: Tensor, freedom: float = 6) -> Tensor:
+    """The log density of Student's t, up to a constant: its tails forgive a track that was found wrongly."""
+    return -(freedom + 1) / 2 * torch.log1p(miss**2 / (freedom * variance)) - variance.log() / 2

@@ -1,0 +1,1 @@
+"""The segmentation study: what finer calorimeter cells buy."""

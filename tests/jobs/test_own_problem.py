@@ -1,0 +1,122 @@
+import json
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import calibray
+from calibray.storage.columns import to_column
+from calibray.storage.tables import read_table
+
+MODULE = """
+    import joblib
+    from sklearn.linear_model import LinearRegression
+    from torch import nn
+    import calibray
+
+    slope = [calibray.Parameter("slope", (0, 100))]
+    stored = calibray.Estimator(LinearRegression(), save=joblib.dump, load=joblib.load)
+    lost = calibray.Estimator(LinearRegression())
+    table = calibray.Problem(slope, {"stored": stored, "lost": lost}, columns=["a", "b"])
+    wrong_rows = calibray.Problem(slope, {"stored": stored}, simulate=lambda theta, rng: theta[:1])
+    net = calibray.Module(lambda: nn.Linear(3, 4), features=4)
+    wrong_width = calibray.Problem(slope, {"net": net}, simulate=lambda theta, rng: theta)
+"""
+
+
+@pytest.fixture
+def home(cluster, tmp_path, monkeypatch):
+    """A user's folder, with their module and a job."""
+    (tmp_path / "mine.py").write_text(textwrap.dedent(MODULE))
+    (tmp_path / "job.yaml").write_text("problem: mine:table\ndata: {path: rows.csv}\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    return tmp_path
+
+
+def test_a_table_and_an_estimator_give_the_gaussian_interval(home, cli):
+    rng = np.random.default_rng(0)
+    slope = rng.uniform(0, 100, 20_000)
+    rows = np.column_stack([slope, rng.normal(slope), rng.normal(slope)])
+    np.savetxt("rows.csv", rows, delimiter=";", header="Slope;A;B", comments="")
+    outcome = cli("run", "job.yaml")
+    assert outcome.status == 0, outcome.stderr
+    for found in json.loads(Path("runs/job/metrics.json").read_text())["models"].values():
+        assert found["median_length"] == pytest.approx(2 / np.sqrt(2), rel=0.04)
+        assert found["verdict"] != "fail"
+    Path("new.csv").write_text("name,a,b\nfirst,49,51\n")
+    command = ["predict", "runs/job/models/stored", "new.csv", "--out", "sets.csv"]
+    del sys.modules["mine"]
+    outcome = cli(*command)
+    assert (outcome.status, "--problem mine:table" in outcome.stderr, "mine" in sys.modules) == (
+        2,
+        True,
+        False,
+    )
+    assert cli(*command, "--problem", "mine:table").status == 0
+    [row] = read_table("sets.csv").to_pylist()
+    assert (row["name"], row["lower"], row["upper"]) == (
+        "first",
+        pytest.approx(49.29, abs=0.1),
+        pytest.approx(50.71, abs=0.1),
+    )
+    outcome = cli(
+        "predict", "runs/job/models/lost", "new.csv", "--out", "sets.csv", "--problem", "mine:table"
+    )
+    assert (outcome.status, "was not stored" in outcome.stderr) == (2, True)
+    assert cli("run", "job.yaml").status == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (["problem=nowhere:table"], "cannot be imported"),
+        (["problem=mine:slope"], "no calibray.Problem named slope"),
+        (["problem=muon"], "neither `muons`"),
+        (["models=[other]"], "has no model other"),
+        (["data.path=null"], "has no simulator"),
+        (["data.path=null", "problem=mine:wrong_rows"], "simulate must return 2 rows"),
+        (
+            ["data.path=null", "problem=mine:wrong_width", "simulation.rows=1000"],
+            "model net cannot run on the data",
+        ),
+    ],
+)
+def test_a_fault_in_a_problem_is_named(home, cli, settings, cause):
+    outcome = cli("run", "job.yaml", *(f"--set={setting}" for setting in settings))
+    assert outcome.status == 2
+    assert cause in outcome.stderr
+
+
+def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    small = [
+        "simulation.rows=16000",
+        "split={train: 8, calibration: 7, test: 1}",
+        "training.batch_size=128",
+        "training.epochs=6",
+    ]
+    found = calibray.run_job("examples/resonance.yaml", small, tmp_path / "run").findings.metrics["models"][
+        "neural"
+    ]
+    assert found["coverage"] == pytest.approx(0.683, abs=0.05)
+    assert found["posterior"]["coverage"] == pytest.approx(0.683, abs=0.05)
+    assert found["prediction_intervals"]["verdict"] == "fail"
+
+    def predict(events):
+        masses = 90 + np.random.default_rng(0).standard_cauchy((30, events))
+        pq.write_table(pa.table({"x": to_column(masses)}), tmp_path / "new.parquet")
+        model = tmp_path / "run/models/neural-posterior"
+        calibray.predict(
+            model, tmp_path / "new.parquet", tmp_path / "sets.parquet", problem="examples.resonance:problem"
+        )
+        return pq.read_table(tmp_path / "sets.parquet")
+
+    assert np.median(predict(20)["mean"].to_pylist(), axis=0) == pytest.approx([90, 2], abs=0.4)
+    with pytest.raises(calibray.InputError, match=r"has shape \(21,\), but the model's have \(20,\)"):
+        predict(21)

@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from torch.nn import functional as F
+
+from calibray.muon.detector import Detector
+from calibray.muon.events import Deposits, Events
+from calibray.muon.networks import cnn, frame
+from calibray.muon.networks.track import Parabola
+from calibray.muon.problem import MuonProblem
+from calibray.muon.readout import merged
+from calibray.muon.simulation import Simulation
+from calibray.storage.columns import to_column
+
+
+@pytest.fixture(scope="module")
+def events():
+    return next(Simulation(events=40, seed=3, spectrum="log").batches())
+
+
+def model_for(name, detector):
+    return MuonProblem(detector=detector, bounds=(50, 8000), models={name: {}}).model(name)
+
+
+def mirrored(events, axis):
+    flipped = np.flip(np.arange(events.detector.cell_count).reshape(events.detector.cells), axis).ravel()
+    rows = [(flipped[each.cell], each.deposit) for each in map(events.__getitem__, range(len(events)))]
+    ordered = [Deposits(np.sort(cell), deposit[np.argsort(cell)]) for cell, deposit in rows]
+    return Events.from_deposits(ordered, events.detector)
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_mirror_image_has_the_same_frame(events, axis):
+    # Stored deposits are rounded, and a tie between two paths could break either way.
+    jitter = np.random.default_rng(0).uniform(0.99, 1.01, len(events.deposit)).astype(np.float32)
+    events = replace(events, deposit=events.deposit * jitter)
+    own, other = (frame.track_frame(each)[..., : frame.TRUTH] for each in (events, mirrored(events, axis)))
+    np.testing.assert_allclose(own, other, atol=0.01)
+
+
+def test_the_frame_keeps_each_layers_energy_and_follows_the_true_path(events):
+    frames = frame.track_frame(events).astype(float)
+    layers = np.zeros((len(events), 50))
+    np.add.at(layers, (events.event_of_hit(), events.cell // 1024), events.deposit)
+    found = (np.exp(frames[..., : frame.COUNT]) - frame.FAINT).sum(2) * frame.IONISATION_GEV_PER_MM * 40.64
+    np.testing.assert_allclose(found, layers, rtol=0.005)
+    # A muon that scatters little is anywhere in the cell that was found: uniform, with a deviation of 1/√12.
+    miss = (frames[..., frame.TRUTH] - frames[..., frame.DRIFT])[events.energy > 200]
+    assert miss.std() == pytest.approx(12**-0.5, rel=0.25)
+
+
+def test_the_fit_is_weighted_least_squares():
+    rng = np.random.default_rng(0)
+    depth, x, weight = np.linspace(0, 1, 50), rng.normal(size=50), rng.uniform(1, 30, 50)
+    (bend, start), covariance = np.polyfit(depth**2, x, 1, w=np.sqrt(weight), cov="unscaled")
+    fit = Parabola.fit(torch.tensor(depth), torch.tensor(x)[None], torch.tensor(weight).log()[None])
+    np.testing.assert_allclose(fit.path[0], start + bend * depth**2, atol=1e-4)
+    np.testing.assert_allclose(
+        [1 / fit.information.item(), fit.variance[0, 0]], np.diag(covariance), rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", ["cnn", "track"])
+@pytest.mark.parametrize("cells", [(1, 1, 1), (50, 1, 1), (1, 32, 32), (5, 8, 2), (50, 32, 32)])
+def test_any_segmentation_and_empty_events_give_finite_losses_that_ignore_other_rows(events, name, cells):
+    empty = Deposits(np.int32([]), np.float32([]))
+    some = merged(Events.from_deposits([events[0], empty, events[1]], events.detector), cells)
+    model = model_for(name, some.detector)
+    batch = pa.table({"inputs": model.encode(some), "theta": to_column(np.array([[50.0], [900], [8000]]))})
+    network = model.learner.build()
+    losses = network(batch)
+    losses.sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+    torch.testing.assert_close(network(batch[2:]), losses[2:], rtol=1e-4, atol=1e-5)
+
+
+def test_the_truth_changes_training_but_no_prediction(events):
+    model = model_for("track", events.detector)
+    network, theta = model.learner.build(), to_column(events.energy[:, None])
+    known, blind = (model.encode(each) for each in (events, replace(events, x=None)))
+    assert not torch.allclose(
+        *(network(pa.table({"inputs": each, "theta": theta})) for each in (known, blind))
+    )
+    assert network.predict(known).to_table() == network.predict(blind).to_table()
+
+
+def test_the_cnn_has_the_papers_grids_and_carries_the_energy():
+    network, grids = model_for("cnn", Detector()).learner.build(), []
+    for stage in network.stages:
+        stage.register_forward_hook(lambda _, given, state: grids.append((*state.shape[1:], given[1])))
+    network.outputs(torch.tensor([2]), torch.tensor([0, 51199]), torch.tensor([3.0, 4.0]))
+    assert [grid[:4] for grid in grids] == [(8, 26, 17, 17), (12, 14, 9, 9), (18, 8, 5, 5), (27, 5, 3, 3)]
+    for *_, energy in grids:
+        assert ((3 * energy).expm1() * cnn.DEPOSIT_SCALE_GEV).sum() == pytest.approx(7, rel=1e-4)
+
+
+def test_a_tuned_block_computes_the_plain_one():
+    block, state, energy = cnn.Block(8), torch.randn(2, 8, 6, 5, 5), torch.rand(2, 1, 6, 5, 5)
+    torch.nn.init.normal_(block.second.weight, std=0.1)
+    weight = torch.cat([block.first.weight, block.from_energy.weight], 1)
+    change = block.second(
+        F.silu(F.conv3d(torch.cat([F.silu(state), energy], 1), weight, block.first.bias, padding=1))
+    )
+    gate = block.excite(F.silu(block.squeeze(change.mean((2, 3, 4))))).sigmoid()
+    torch.testing.assert_close(block(state, energy), state + gate[..., None, None, None] * change)
+
+
+def test_the_hard_cut_follows_the_thickness_of_a_layer():
+    """Plain ionisation stays below the cut in thick layers, where it is far above 0.1 GeV a cell."""
+    cell = np.arange(50, dtype=np.int32) * 1024
+    events = Events.from_deposits(
+        [Deposits(cell, np.full(50, gev, np.float32)) for gev in (0.04, 0.2)], Detector()
+    )
+    for coarse in (merged(events, (5, 4, 4)), events):
+        [ionisation], [showers] = model_for("sum", coarse.detector).encode(coarse).to_pylist()
+        assert ionisation == 0 < showers

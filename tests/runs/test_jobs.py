@@ -1,0 +1,72 @@
+import pytest
+
+from calibray.errors import InputError
+from calibray.runs.jobs import BUILT_IN, JobFile
+from calibray.studies.job_settings import MuonJob
+from calibray.studies.segmentation.settings import SegmentationJob
+
+PLAIN = "problem: muons\nmodels:\n  cnn:\n    training:\n      learning_rate: 0.001\n"
+
+
+def read(tmp_path, content, *overrides):
+    file = tmp_path / "my job é.yaml"
+    file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return JobFile.read(str(file), overrides).as_job(MuonJob)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.yaml")))
+def test_each_built_in_job_is_valid_and_its_resolved_form_is_the_same_job(tmp_path, name):
+    kind = SegmentationJob if name.startswith("segmentation") else MuonJob
+    job = JobFile.read(name).as_job(kind)
+    (tmp_path / "job.yaml").write_text(job.to_yaml())
+    assert JobFile.read(str(tmp_path / "job.yaml")).as_job(kind) == job
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        PLAIN.replace("0.001", "1e-3"),
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        "# a title\n\n---\n" + PLAIN + "\n\n",
+    ],
+)
+def test_a_job_as_people_type_it(tmp_path, typed):
+    assert read(tmp_path, typed) == read(tmp_path, PLAIN)
+
+
+def test_set_reaches_nested_keys_lists_and_odd_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    overrides = ["seed=7", "models.cnn=null", "models.sum.mean.l2=1e-3", "bounds=[10, 9000]", "bounds.0=20"]
+    job = read(tmp_path, PLAIN, *overrides, "data.path=run #2: é=1", "calibration.path=[2024a, b]")
+    assert (job.seed, job.models.names, job.models.sum.mean.l2, job.bounds) == (7, ["sum"], 0.001, (20, 9000))
+    assert job.data.path == [str(tmp_path / "run #2: é=1")]
+    assert job.calibration.path == [str(tmp_path / "2024a"), str(tmp_path / "b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "override", "message"),
+    [
+        (PLAIN, "sede=1", "unknown key sede; did you mean seed"),
+        (PLAIN, "data.pth=x", "unknown key data.pth; did you mean data.path"),
+        (PLAIN, "events=5", "did you mean simulation.events"),
+        (PLAIN.replace("learning_rate", "learning_rte"), "seed=1", "mean models.cnn.training.learning_rate"),
+        (PLAIN, "level=68.3", "level: Input should be less than 1"),
+        (PLAIN, "level=nan", "level: "),
+        (PLAIN, "seed", "expected KEY=VALUE"),
+        (PLAIN, "models.cnn=null", "name at least one"),
+        (PLAIN, "reuse=somewhere", "needs calibration.path"),
+        (PLAIN, "bounds=[100, 8000]", "reaches outside the bounds"),
+        (PLAIN + "problem: muons\n", "seed=1", 'line 6: found duplicate key "problem"'),
+        (PLAIN.replace("  cnn", "\tcnn"), "seed=1", "line 3.*spaces, not tabs"),
+        ("", "seed=1", "key: value"),
+        ("a: !!python/object/apply:os.getcwd []", "seed=1", "line 1.*constructor"),
+        ("a: " + "[" * 5000, "seed=1", "nested too deeply"),
+        ("#" * 300_000, "seed=1", "larger than"),
+    ],
+    ids=range(16),
+)
+def test_a_slip_is_named(tmp_path, content, override, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content, override)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
+
+from calibray.storage.columns import to_column
+from calibray.storage.locations import Location
+from calibray.training.regression import BoostedTrees, Estimator
+from calibray.training.settings import BoostingSettings
+from calibray.training.trees import BOOSTERS, ScikitLearnTrees
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e6])
+@pytest.mark.parametrize("booster", BOOSTERS)
+def test_each_booster_finds_a_known_mean_and_variance_in_any_units(tmp_path, booster, unit):
+    rng = np.random.default_rng(0)
+    x = rng.integers(1, 4, (9000, 1)).astype(float)
+    learner = BoostedTrees(BoostingSettings(booster=booster, mean={"trees": 50}, variance={"trees": 50}))
+    predictor = learner.fit(to_column(x), unit * rng.normal(10 * x, x), seed=0)
+    probe = to_column(np.array([[1.0], [2.0], [3.0]]))
+    found = predictor.predict(probe)
+    np.testing.assert_allclose(found.mean.ravel() / unit, [10, 20, 30], atol=0.25)
+    np.testing.assert_allclose(found.covariance.ravel() / unit**2, [1, 4, 9], rtol=0.1)
+    predictor.write(Location.of(tmp_path))
+    assert learner.read(Location.of(tmp_path)).predict(probe).to_table() == found.to_table()
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "gamma"])
+def test_stored_trees_predict_what_scikit_learn_does(loss):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(600, 4))
+    estimator = HistGradientBoostingRegressor(loss=loss, max_iter=20).fit(x, np.exp(x[:, 0] * x[:, 1]))
+    np.testing.assert_allclose(ScikitLearnTrees.of(estimator).predict(x), estimator.predict(x), rtol=1e-12)
+
+
+def test_a_model_that_memorises_gets_its_out_of_sample_variance():
+    """One nearest neighbour has no error in sample, and twice the noise's variance out of it."""
+    rng = np.random.default_rng(2)
+    x = rng.uniform(size=(6000, 1))
+    learner = Estimator(KNeighborsRegressor(1), variance=LinearRegression())
+    found = learner.fit(to_column(x), x + rng.normal(size=x.shape), seed=0).predict(to_column(x[:50]))
+    np.testing.assert_allclose(found.covariance, 2, rtol=0.1)
+
+
+def test_two_parameters_get_their_full_covariance():
+    rng = np.random.default_rng(3)
+    x, covariance = rng.normal(size=(8000, 2)), np.array([[1, -1.2], [-1.2, 4]])
+    theta = x + rng.multivariate_normal([0, 0], covariance, len(x))
+    found = (
+        Estimator(LinearRegression()).fit(to_column(x), theta, seed=0).predict(to_column(np.zeros((1, 2))))
+    )
+    np.testing.assert_allclose(found.covariance[0], covariance, rtol=0.06)
+
+
+def test_a_variance_is_never_negative():
+    rng = np.random.default_rng(4)
+    x = rng.uniform(size=(500, 1))
+    predictor = Estimator(LinearRegression()).fit(to_column(x), rng.normal(0, x**3), seed=0)
+    assert predictor.predict(to_column(np.array([[-5.0]]))).covariance > 0
