@@ -57,9 +57,7 @@ def main(seeds: int) -> None:
             f"counting at {level}: undercovers by {averaged(shortfalls, 1)}, and {max(shortfalls):.1f} at most"
         )
 
-    print(
-        "gaussian at 0.683: rows | mean / worst error | worst undercoverage | root mean square | bootstrap's"
-    )
+    print("gaussian at 0.683: rows | mean / worst | worst undercoverage | root mean square | bootstrap's")
     for rows in (300, 1200, 10_000, PAPER_ROWS):
         waldos = calibrations(GAUSSIAN, rows, seeds)
         signed = errors(GAUSSIAN, waldos, 0.683)

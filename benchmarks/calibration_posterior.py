@@ -2,8 +2,8 @@
 
     python benchmarks/calibration_posterior.py [ROWS] [SEEDS]
 
-Three observations are drawn from a correlated Gaussian around θ in [−5, 5]². The prior is two narrow Gaussians,
-so the posterior is an exact mixture. T′ is uniform. Each true value gets 20,000 samples, or ±0.33 points.
+Three observations are drawn from a correlated Gaussian around θ in [−5, 5]². The prior is two narrow
+Gaussians, so the posterior is an exact mixture. T′ is uniform. Each true value gets 20,000 trials (±0.33).
 """
 
 import sys
@@ -86,4 +86,4 @@ def main(rows: int, seeds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200_000, int(sys.argv[2]) if len(sys.argv) > 2 else 3)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 400_000, int(sys.argv[2]) if len(sys.argv) > 2 else 3)

@@ -9,15 +9,16 @@ import numpy as np
 from calibray.inference.critical_values import CriticalValues, rows_for
 from calibray.inference.grids import crowded_at_ends, from_unit, grid_points
 from calibray.inference.local_law import LocalLaw
+from calibray.inference.sample import Sample
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.smoothing import Biases, Sample
+from calibray.inference.smoothing import Biases
 from calibray.inference.statistics import evaluate
 
 # Every half per cent, and the customary levels up to 4σ.
 LEVELS = np.union1d(
     np.arange(1, 200) / 200, [0.6827, 0.683, 0.9545, 0.996, 0.9973, 0.998, 0.999, 0.9995, 0.9999, 0.99994]
 )
-STEPS = {2: 32, 3: 12, 4: 6}
+STEPS = {2: 24, 3: 12, 4: 6}
 
 # With one parameter, a cell is halved while interpolating across it moves coverage by more than this, and
 # by more than the noise.
@@ -53,7 +54,10 @@ def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalValues:
         unit_axes = [(np.linspace(0, 1, steps + 1) + 2 * crowded_at_ends(steps)) / 3] * parameters
         fitted = at_points(fit, grid_points(unit_axes), mapper)
     axes = tuple(np.ascontiguousarray(from_unit(np.transpose(unit_axes), sample.bounds).T))
-    return CriticalValues(axes, levels, _keeping_atoms(sample, axes, fitted), rows, is_continuous=True)
+    values = _keeping_atoms(sample, axes, fitted)
+    if parameters > 1 and not any(len(node.atoms) for node in fitted):
+        axes, values = _with_midpoints(axes, values)
+    return CriticalValues(axes, levels, values, rows, is_continuous=True)
 
 
 def _fit_node(sample: Sample, biases: Biases, levels: np.ndarray, point: np.ndarray) -> Node:
@@ -81,6 +85,19 @@ def _refined(fit: partial[Node], start: np.ndarray, levels: np.ndarray, mapper: 
         if not cells or len(nodes) >= MOST_NODES:
             break
     return nodes
+
+
+def _with_midpoints(
+    axes: tuple[np.ndarray, ...], values: np.ndarray
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """A grid twice as fine, filled by cubics, because chords across a coarse one lie above a convex surface."""
+    from scipy.interpolate import Akima1DInterpolator
+
+    finer = tuple(np.union1d(axis, (axis[1:] + axis[:-1]) / 2) for axis in axes)
+    values = values.reshape(*map(len, axes), -1)
+    for number, (axis, points) in enumerate(zip(axes, finer, strict=True)):
+        values = Akima1DInterpolator(axis, values, axis=number, method="makima")(points)
+    return finer, np.maximum.accumulate(values.reshape(-1, values.shape[-1]), axis=1)
 
 
 def _keeping_atoms(sample: Sample, axes: tuple[np.ndarray, ...], nodes: list[Node]) -> np.ndarray:

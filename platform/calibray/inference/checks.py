@@ -68,9 +68,7 @@ def as_bounds(bounds: ArrayLike | None, theta: np.ndarray) -> np.ndarray:
     if bounds is None:
         bounds = np.column_stack([theta.min(axis=0), theta.max(axis=0)])
         if np.any(bounds[:, 0] == bounds[:, 1]):
-            raise InputError(
-                "theta has the same value in every row, but must vary over the range of interest"
-            )
+            raise InputError("theta has the same value in every row, but must vary")
     pairs = np.atleast_2d(as_numbers(bounds, "bounds"))
     if pairs.shape != (parameters, 2):
         raise InputError(f"bounds has shape {np.shape(bounds)}, but needs {parameters} × (low, high)")
@@ -111,8 +109,9 @@ def _gap_along_an_axis(unit: np.ndarray) -> np.ndarray | None:
         ends = np.concatenate([[0], values, [1]])
         widths = np.diff(ends)
         is_grid = len(column) >= 10 * len(values)
+        beside = 2 if is_grid else 21
         for gap in np.flatnonzero(widths > NEGLIGIBLE_GAP):
-            sides = values[max(gap - 21, 0) : gap], values[gap : gap + 21]
+            sides = values[max(gap - beside, 0) : gap], values[gap : gap + beside]
             spacing = max((np.ptp(side) / (len(side) - 1) for side in sides if len(side) > 1), default=0)
             # Beyond the last row a fit extrapolates, which on a grid is safe for a step at most.
             on_grid = GRID_SPACINGS if 0 < gap < len(values) else 1.01

@@ -18,7 +18,7 @@ def rows_for(level: float) -> int:
     >>> rows_for(0.999)
     5000
     """
-    return int(np.ceil(ROWS_BEYOND / (1 - level) - 1e-6))
+    return int(np.ceil(ROWS_BEYOND / (1 - level) * (1 - 1e-9)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class CriticalValues:
             raise InputError(f"level {level:g} is above this calibration's highest, {self.levels[-1]:g}")
         if not self.is_continuous and level not in self.levels:
             raise InputError(
-                f"this calibration was fitted for levels {', '.join(map(str, self.levels))} alone, not {level:g}: "
+                f"this calibration is for levels {', '.join(map(str, self.levels))} alone, not {level:g}: "
                 "calibrate for that level, or with the method 'adaptive', which serves every level"
             )
 

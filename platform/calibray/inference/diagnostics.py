@@ -49,7 +49,7 @@ class Diagnosis(BaseModel):
         coverage: over all rows, and `coverage_error`, its standard error.
         p_value: of the hypothesis that coverage is nowhere more than 1 point too low.
         assured_coverage: the coverage that every tenth of the range reaches, at 95% confidence.
-        worst: the region with the strongest evidence of undercoverage.
+        worst: the region where coverage is most surely low.
         bins: coverage against θ, with the last parameter running fastest.
         overcovered: the bins whose band lies more than 1 point above the level.
     """
@@ -157,7 +157,9 @@ def _diagnose(
     verdict: Verdict = (
         "fail" if p_value <= RISK else "pass" if assured > level - RULED_OUT else "inconclusive"
     )
-    lowest = np.where(scan.rows > 0, scan.scores(tolerated), np.inf).argmin()
+    # A failure is placed where coverage is surely lowest: the most significant window is often the widest.
+    upper = 1 - lower_limit(scan.rows - scan.covered, scan.rows, RISK / 50)
+    lowest = np.where(scan.rows > 0, upper if verdict == "fail" else scan.scores(tolerated), np.inf).argmin()
     worst = _region(scan.boxes[lowest], scan.rows[lowest], scan.covered[lowest], bounds)
     bins = _bins(unit, covered, length, bounds)
     coverage, measured = covered.mean(), length[~np.isnan(length)]

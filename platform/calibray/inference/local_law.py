@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from calibray.inference.smoothing import MOVED, OWN, VIEWS, Biases, Sample
-from calibray.inference.windows import RADII, Windows, highest_degree
+from calibray.inference.sample import MOVED, OWN, VIEWS, Sample
+from calibray.inference.smoothing import Biases
+from calibray.inference.windows import RADII, Rows, Windows, highest_degree
 
 # Shares go as the squared error to minus these powers: among the fits of a view, and between views.
 FIT_STEEPNESS, VIEW_STEEPNESS = 3.3, 2.3
@@ -38,7 +39,7 @@ class Weighted:
         radius: of a typical window in the mixture.
     """
 
-    rows: slice | np.ndarray
+    rows: Rows
     values: np.ndarray
     weights: np.ndarray
     error: float
@@ -74,6 +75,7 @@ class LocalLaw:
     def __init__(self, sample: Sample, biases: Biases, point: np.ndarray) -> None:
         self._sample, self._point = sample, point
         self._windows = Windows(sample.groups, point, highest_degree(len(point)))
+        self._values = sample.views(point, self._windows)
         self._squared_bias = biases.squared_at(point)[:, self._windows.rungs]
         self.atoms, heaviest_atom = self._find_atoms()
         self.views = [self._weigh(view) for view in VIEWS]
@@ -136,7 +138,7 @@ class LocalLaw:
         rows = groups.rows(members)
         by_row = np.repeat(weights[members] / (weights @ groups.counts), groups.counts[members])
         values, radius = (
-            self._sample.values(view, self._point, rows),
+            self._values[view](rows),
             shares.sum(axis=1) @ RADII[windows.rungs],
         )
         return Weighted(rows, values, by_row, np.sum(shares * errors), radius)
@@ -144,7 +146,7 @@ class LocalLaw:
     def _find_atoms(self) -> tuple[np.ndarray, float]:
         groups = self._sample.groups
         rows = np.r_[groups.rows(self._windows.nearest(np.clip(len(self._sample.own) // 10, 200, 2000)))]
-        values = self._sample.values(MOVED, self._point, rows)
+        values = self._values[MOVED](rows)
         _, first, counts = np.unique(values, return_index=True, return_counts=True)
         is_atom = counts >= max(ATOM_ROWS, ATOM_SHARE * len(rows))
         return rows[first[is_atom]], counts[is_atom].max(initial=0) / len(rows)
@@ -166,9 +168,7 @@ class LocalLaw:
         quantiles = np.empty(len(levels))
         for choice in np.unique(choices):
             view, window = divmod(choice, len(windows.rows))
-            values = self._sample.values(
-                view, self._point, groups.rows(windows.nearest(windows.rows[window]))
-            )
+            values = self._values[view](groups.rows(windows.nearest(windows.rows[window])))
             ranks = np.ceil((len(values) + 1) * levels[choices == choice] - 1e-9).astype(int) - 1
             largest = np.sort(np.partition(values, ranks[0])[ranks[0] :])
             quantiles[choices == choice] = largest[ranks - ranks[0]]

@@ -18,9 +18,9 @@ from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values import CriticalValues, check_rows_serve
 from calibray.inference.inversion import invert_margin, invert_waldo
 from calibray.inference.overlap import check_independent, sketch_rows
+from calibray.inference.sample import Sample
 from calibray.inference.sets import ConfidenceSets, Regions
 from calibray.inference.sharing import Mapper
-from calibray.inference.smoothing import Sample
 from calibray.inference.statistics import Statistic, WaldoRoot, evaluate
 from calibray.inference.stored import (
     BuiltIn,

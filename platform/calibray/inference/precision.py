@@ -13,8 +13,9 @@ from calibray.errors import InputError
 from calibray.inference.boosting import Booster, boosted_quantile
 from calibray.inference.grids import describe_box, from_unit, grid_points, to_unit
 from calibray.inference.local_law import LocalLaw
+from calibray.inference.sample import Sample
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.smoothing import Biases, Sample
+from calibray.inference.smoothing import Biases
 from calibray.inference.statistics import evaluate
 
 if TYPE_CHECKING:

@@ -16,6 +16,8 @@ from scipy import sparse, special
 from calibray.inference.grids import grid_points
 
 SIMULATIONS = 2000
+# Other widths need this many more standard errors, which leaves most of the power to the tenths.
+HANDICAP = 0.5
 # The cells along each axis, and the sides in cells of the cubes that are searched. The first is the
 # smallest that holds a tenth of the range.
 CELLS = {1: 100, 2: 19, 3: 13, 4: 7}
@@ -67,8 +69,8 @@ class Scan:
         )
 
     def scores(self, coverage: float) -> np.ndarray:
-        """How many standard errors each window lies above this coverage."""
-        return _signed_root(self.covered, self.rows, coverage)
+        """How many standard errors each window lies above this coverage, plus its handicap."""
+        return self._scores(self.covered[:, None], coverage)[:, 0]
 
     def p_value(self, coverage: float) -> float:
         """The chance of a window as low as the lowest, if every θ had this coverage."""
@@ -76,8 +78,11 @@ class Scan:
         lowest, as_low = self.scores(coverage).min(), 0
         for _ in range(SIMULATIONS // 250):
             covered = self.cells @ rng.binomial(self.cell_rows[:, None], coverage, (len(self.cell_rows), 250))
-            as_low += np.sum(_signed_root(covered, self.rows[:, None], coverage).min(axis=0) <= lowest)
+            as_low += np.sum(self._scores(covered, coverage).min(axis=0) <= lowest)
         return (as_low + 1) / (SIMULATIONS + 1)
+
+    def _scores(self, covered: np.ndarray, coverage: float) -> np.ndarray:
+        return _signed_root(covered, self.rows[:, None], coverage) + HANDICAP * ~self.is_tenth[:, None]
 
 
 def count_in_cells(

@@ -1,11 +1,5 @@
 """How far the rows of T′ around a point can be pooled: the estimated bias of every local fit.
 
-A row at θᵢ says something about the law of τ(D, θ₀) under θ₀ in two ways, each exact as θᵢ → θ₀:
-
-- OWN: through τ(Dᵢ, θᵢ). This pools far where the statistic is nearly pivotal, however sharp the data.
-- MOVED: through τ(Dᵢ, θ₀). This pools as far as the law of the data is smooth, which it stays where
-  critical values have cusps and jumps, and where the statistic has ties.
-
 For each view, window and degree, the coefficients that a fit leaves out estimate its bias. They are
 measured at a sparse grid of anchors, on whether τ is below each of a few thresholds.
 """
@@ -17,12 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from calibray.inference.grids import corners, crowded_at_ends, from_unit, grid_points, to_unit
+from calibray.inference.grids import corners, crowded_at_ends, grid_points
+from calibray.inference.sample import MOVED, Sample, View
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.statistics import Statistic, evaluate
 from calibray.inference.windows import RADII, Groups, Windows, highest_degree
-
-OWN, MOVED = VIEWS = (0, 1)
 
 THRESHOLD_LEVELS = (0.25, 0.5, 0.683, 0.83, 0.93)
 THRESHOLD_ROWS = 100
@@ -35,30 +27,8 @@ CERTAIN_POWER = 8.0
 CERTAIN_WEIGHT = 4.0  # bias that is certain stays with every wider window, at this weight
 # The law of the data that changes by v across a window has about PRIOR_SIZE (PRIOR_DECAY v)ᵏ in degree k.
 PRIOR_SIZE, PRIOR_DECAY = 0.08, 0.9
-
-
-@dataclass(frozen=True)
-class Sample:
-    """T′, ordered by group. `own` is each row's statistic at its own θ."""
-
-    statistic: Statistic
-    bounds: np.ndarray
-    data: np.ndarray
-    own: np.ndarray
-    groups: Groups
-
-    @staticmethod
-    def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, bounds: np.ndarray) -> Sample:
-        groups, order = Groups.gather(to_unit(theta, bounds))
-        own = evaluate(statistic, data, theta)[order]
-        # Statistics work column by column.
-        return Sample(statistic, bounds, np.asfortranarray(data.take(order, axis=0)), own, groups)
-
-    def values(self, view: int, point: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
-        """What some rows say about the statistic at a point of the unit cube."""
-        if view == OWN:
-            return self.own[rows]
-        return evaluate(self.statistic, self.data[rows], from_unit(point, self.bounds))
+# As v nears 1 the law is a step that no polynomial follows, and the squared bias is about v to this power.
+SATURATION = 14
 
 
 @dataclass(frozen=True)
@@ -93,7 +63,7 @@ def _anchor_axes(groups: Groups) -> tuple[np.ndarray, ...]:
     outer = inner[0] / 2.0 ** np.arange(1, np.log2(inner[0] / 30))
     ranks = np.concatenate([outer, inner, rows - outer])
     anchors = np.union1d(groups.centres[np.searchsorted(groups.starts, ranks, side="right") - 1], [0, 1])
-    anchors = anchors[np.diff(anchors, append=2) > 1e-7]
+    anchors = anchors[np.diff(anchors, append=2) > RADII[0]]
     anchors[0] = 0
     steps = np.ceil(np.diff(anchors) * 24).astype(int)
     filled = map(partial(np.linspace, endpoint=False), anchors[:-1], anchors[1:], steps)
@@ -102,50 +72,49 @@ def _anchor_axes(groups: Groups) -> tuple[np.ndarray, ...]:
 
 def _biases_at(sample: Sample, point: np.ndarray) -> np.ndarray:
     windows = Windows(sample.groups, point, highest_degree(len(point)) + 2)
-    squared = np.array(
-        [_squared_bias(view, windows, _powers(sample, view, point, windows)) for view in VIEWS]
-    )
+    scores = [_scores(sample.groups, view, windows) for view in sample.views(point, windows)]
+    squared = np.array([_squared_bias(view, windows, each) for view, each in enumerate(scores)])
     # Windows that this anchor lacks may exist between anchors: they take after its nearest.
     nearest = np.clip(np.arange(len(RADII)) - windows.rungs[0], 0, len(windows.rungs) - 1)
     return np.sqrt(squared[:, nearest])
 
 
-def _powers(sample: Sample, view: int, point: np.ndarray, windows: Windows) -> np.ndarray:
-    """Each coefficient's power, by window and polynomial, averaged over the thresholds."""
-    groups = sample.groups
-    closest = np.sort(
-        sample.values(view, point, groups.rows(windows.nearest(min(THRESHOLD_ROWS, len(sample.own) // 8))))
-    )
+def _scores(groups: Groups, view: View, windows: Windows) -> np.ndarray:
+    """Coefficients by window, polynomial and threshold, scaled so that squares sum to the mean power."""
+    closest = np.sort(view(groups.rows(windows.nearest(min(THRESHOLD_ROWS, groups.starts[-1] // 8)))))
     thresholds = closest[(np.array(THRESHOLD_LEVELS) * len(closest)).astype(int)]
     members = np.sort(windows.members)
-    below = sample.values(view, point, groups.rows(members)) <= thresholds[:, None]
+    below = view(groups.rows(members)) <= thresholds[:, None]
     starts = np.cumsum(groups.counts[members]) - groups.counts[members]
     sums = np.add.reduceat(below.view(np.uint8), starts, axis=1, dtype=np.int32).T
     coefficients = windows.coefficients(sums[np.searchsorted(members, windows.members)].astype(float))
     share = coefficients[:, :1] / np.sqrt(windows.rows)[:, None, None]
     variance = share * (1 - share)
     informative = variance > 1e-6
-    powers = np.where(informative, coefficients**2 / np.maximum(variance, 1e-6), 0)
-    return powers.sum(axis=2) / np.maximum(informative.sum(axis=2), 1)
+    # Thresholds that split no rows are left out of the mean square.
+    scale = informative / np.sqrt(
+        np.maximum(variance, 1e-6) * np.maximum(informative.sum(axis=2, keepdims=True), 1)
+    )
+    return coefficients * scale
 
 
-def _squared_bias(view: int, windows: Windows, powers: np.ndarray) -> np.ndarray:
+def _squared_bias(view: int, windows: Windows, scores: np.ndarray) -> np.ndarray:
     """By window and degree: what the polynomials of the next two degrees would add at the point."""
-    rows, degrees = windows.rows[:, None], windows.degrees
-    # A polynomial that a grid of θ cannot determine is given the size that a typical one has.
-    size = windows.at_point**2 * rows
-    reach = np.where(size > 1e4, 1, np.minimum(size, 100)) / rows
+    rows = windows.rows[:, None]
+    size = windows.by_degree(windows.at_point**2)
+    degrees = np.arange(size.shape[1])
+    powers = np.sum(windows.by_degree(scores * windows.at_point[:, :, None]) ** 2, axis=2) / np.maximum(
+        size, 1e-300
+    )
+    # A degree that a grid of θ cannot determine is given the size that a typical one has.
+    reach = np.where(size * rows > 1e4, 1 / rows, size)
     certain = np.maximum(powers - CERTAIN_POWER, 0) * reach
     # The next window measures the same bias more precisely.
     from_wider = np.vstack([certain[1:], 0 * certain[:1]]) / 2.0**degrees
     likely = np.maximum(WEAK_SHARE * np.maximum(powers - 1, 0) * reach, from_wider)
+    notable = np.maximum(np.sum(scores[:, 1:] ** 2, axis=2) - NOTABLE_POWER, 0)
+    change = np.maximum.accumulate(notable.sum(axis=1, keepdims=True) / rows)
     if view == MOVED:
-        change = np.maximum(powers[:, 1:] - NOTABLE_POWER, 0).sum(axis=1, keepdims=True) / rows
-        expected = PRIOR_SIZE * (PRIOR_DECAY * np.maximum.accumulate(change)) ** degrees
-        likely += expected * rows * reach / np.bincount(degrees)[degrees]
-
-    def left_out(terms: np.ndarray) -> np.ndarray:
-        by_degree = windows.by_degree(terms)
-        return by_degree[:, 1:-1] + by_degree[:, 2:]
-
-    return left_out(likely) + CERTAIN_WEIGHT * np.maximum.accumulate(left_out(certain))
+        likely += PRIOR_SIZE * (PRIOR_DECAY * change) ** degrees * rows * reach
+    bias = likely[:, 1:-1] + likely[:, 2:] + change**SATURATION
+    return bias + CERTAIN_WEIGHT * np.maximum.accumulate(certain[:, 1:-1] + certain[:, 2:])

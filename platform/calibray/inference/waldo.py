@@ -72,7 +72,7 @@ class Waldo:
 
     def critical_values(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
         """The largest τ that the test of each θ accepts."""
-        return self.neyman.critical_values(theta, level) ** 2
+        return np.maximum(self.neyman.critical_values(theta, level), 0) ** 2
 
     def confidence_sets(
         self, mean: ArrayLike, variance: ArrayLike, level: float = DEFAULT_LEVEL

@@ -15,10 +15,12 @@ import numpy as np
 from calibray.inference.grids import crowded_at_ends
 
 # Each window is √2 times as wide as the last. The widest spans the bounds from a corner.
-RADII = 2.0 ** (np.arange(-32, 1) / 2)
+RADII = 2.0 ** (np.arange(-50, 1) / 2)
 FEWEST_ROWS = 16
 # With this many rows coverage is known to a tenth of a point, and more would only cost time.
 MOST_ROWS = 500_000
+
+Rows = slice | np.ndarray
 
 
 def highest_degree(parameters: int) -> int:
@@ -50,7 +52,7 @@ class Groups:
     def counts(self) -> np.ndarray:
         return np.diff(self.starts)
 
-    def rows(self, chosen: np.ndarray) -> slice | np.ndarray:
+    def rows(self, chosen: np.ndarray) -> Rows:
         """The rows of some groups, given in ascending order."""
         if chosen[-1] - chosen[0] + 1 == len(chosen):
             return slice(self.starts[chosen[0]], self.starts[chosen[-1] + 1])

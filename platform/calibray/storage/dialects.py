@@ -3,6 +3,7 @@
 import csv
 import functools
 import io
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,6 +56,7 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
     cells = cells.filter(pc.invert(functools.reduce(pc.and_, blank)))
     columns = {}
     for position, (name, column) in enumerate(zip(layout.names, cells.columns, strict=True), start=1):
+        name = re.sub(f"^'{FORMULA}", r"\1", name)
         if name in columns:
             raise InputError(f"{source}: line {layout.header_line}: two columns are named {name!r}")
         if name or column.null_count < len(column):

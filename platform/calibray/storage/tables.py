@@ -57,6 +57,8 @@ def numeric_column(table: pa.Table, name: str) -> np.ndarray:
     if found is None:
         raise InputError(f"has no column {name!r}; its columns are {', '.join(table.column_names)}")
     column = table[found]
+    if pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
+        raise InputError(f"column {found!r} holds {column.type}, not numbers")
     if column.type in (pa.string(), pa.large_string()):
         _refuse_text(column, found)
     try:

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from calibray.errors import InputError
-from calibray.inference.checks import as_bounds, check_level
+from calibray.inference.checks import as_bounds, check_level, refuse_rows
 from calibray.inference.grids import describe_box
-from calibray.inference.stored import Method
+from calibray.inference.stored import SETTINGS, Method
 from calibray.inference.waldo import Waldo
 from calibray.storage.commits import committing
 from calibray.storage.locations import Location, Place
@@ -126,10 +126,11 @@ def beside(table: pa.Table, results: pa.Table, without: Sequence[str] = ()) -> p
 
 
 def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosis:
-    """Diagnose a model's sets, or the table's own intervals if it has those and no predictions."""
+    """Diagnose a model's sets, or the table's own intervals if those are named or it has no predictions."""
     waldo, table = _load(model, level), _read(source)
     with _naming(source):
-        if find_column(table, columns.mean) is None and find_column(table, columns.lower) is not None:
+        names_ends = (columns.lower, columns.upper) != (Columns.lower, Columns.upper)
+        if names_ends or (find_column(table, columns.lower) and not find_column(table, columns.mean)):
             return _diagnose_columns(table, columns, waldo.bounds, level)
         theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
         return waldo.diagnose(theta, mean, variance, level)
@@ -140,6 +141,8 @@ def diagnose_interval_table(
 ) -> Diagnosis:
     """Diagnose anyone's intervals."""
     check_level(level)
+    if (Location.of(source) / SETTINGS).is_file():
+        raise InputError(f"{source}: is a model; name the table to diagnose after it")
     table = _read(source)
     with _naming(source):
         return _diagnose_columns(table, columns, bounds, level)
@@ -170,6 +173,11 @@ def _diagnose_columns(
     from calibray.inference.diagnostics import diagnose_intervals
 
     theta, lower, upper = _numbers(table, columns.theta, columns.lower, columns.upper)
+    if all(find_column(table, name) for name in ("pieces", "length")) and columns.lower == Columns.lower:
+        is_split = upper - lower > numeric_column(table, "length") * (1 + 1e-6)
+        refuse_rows(
+            is_split, "the set is in pieces, and its hull would overstate coverage: name the model too"
+        )
     return diagnose_intervals(theta, lower, upper, bounds, level)
 
 

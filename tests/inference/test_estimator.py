@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from calibray import InputError, WaldoRegressor
+
+
+def simulate(rows, seed):
+    rng = np.random.default_rng(seed)
+    theta = rng.uniform(0, 10, rows)
+    return pd.DataFrame({"x": rng.normal(theta), "noise": rng.random(rows)}), theta
+
+
+def test_a_pipeline_on_a_data_frame_gets_valid_sets():
+    model = clone(WaldoRegressor(make_pipeline(StandardScaler(), LinearRegression()), bounds=(0, 10)))
+    model.fit(*simulate(40_000, 0))
+    X, theta = simulate(20_000, 1)
+    assert model.diagnose(X, theta).verdict == "pass"
+    assert model.score(X, theta) > 0.85
+    assert np.array_equal(model.p_values(theta, X) >= 0.1, model.confidence_sets(X, 0.9).contains(theta))
+
+
+def test_the_variance_comes_from_residuals_out_of_sample():
+    """One nearest neighbour has no residual at all on its own rows."""
+    model = WaldoRegressor(KNeighborsRegressor(1)).fit(*simulate(5000, 2))
+    X, theta = simulate(3000, 3)
+    mean, variance = model.predict_moments(X)
+    assert variance.mean() == pytest.approx(np.mean((mean - theta) ** 2), rel=0.2)
+
+
+def test_training_rows_can_neither_calibrate_nor_diagnose():
+    rows = simulate(2000, 4)
+    model = WaldoRegressor(LinearRegression(), calibration_share=0).fit(*rows)
+    with pytest.raises(InputError, match=r"call calibrate\(X, theta\) first"):
+        model.confidence_sets(rows[0])
+    with pytest.raises(InputError, match="already used to train"):
+        model.calibrate(*rows)
+    with pytest.raises(InputError, match="already used to train"):
+        model.calibrate(*simulate(2000, 5)).diagnose(*rows)
+
+
+def test_two_parameters():
+    rng = np.random.default_rng(6)
+    theta = rng.uniform(0, 10, (9000, 2))
+    X = rng.normal(theta @ [[1, 1], [0, 1]])
+    model = WaldoRegressor(LinearRegression(), bounds=[(0, 10)] * 2).fit(X[:6000], theta[:6000])
+    assert model.confidence_sets(X[6000:]).contains(theta[6000:]).mean() == pytest.approx(0.69, abs=0.04)

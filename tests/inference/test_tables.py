@@ -1,0 +1,105 @@
+"""The one reader and writer of tables."""
+
+import json
+from contextlib import suppress
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from calibray import InputError
+from calibray.storage.dialects import parse_delimited
+from calibray.storage.tables import numeric_column, read_table, table_writer, write_table
+
+CLEAN = "id,theta,mean\n007,1.5,-2000\n010,1.25,0.003\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.strip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\n\n,,\n  \n"),
+        "Run 5, second try\n\n" + CLEAN,
+        "\n\nsep=;\n" + CLEAN.replace(",", ";"),
+        '"Muons; final";;\nExported;2024-03-01;\n;;\nid; THETA ;Mean\n007;1,5;-2E+03\n010;1,25;3,0e-3\n',
+        '"id","theta","mean"\n"007","1,5","-2000"\n"010","1,25","0,003"\n',
+    ],
+)
+def test_tables_as_people_save_them(text):
+    table = parse_delimited(text.encode(), "a.csv")
+    assert table["id"].to_pylist() == ["007", "010"]
+    assert numeric_column(table, "theta").tolist() == [1.5, 1.25]
+    assert numeric_column(table, "mean").tolist() == [-2000, 0.003]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b'""', "has no header"),
+        (CLEAN.encode("utf-16"), "save it as 'CSV UTF-8'"),
+        (b"id,theta\n1,2\n3,4,5\n6,7\n8,9\n", "the row '3,4,5' has 3 cells, but the header on line 1 has 2"),
+        (b"theta,theta\n1,2\n", "two columns are named 'theta'"),
+        (b"Theta,THETA\n1,2\n", "could both be 'theta'"),
+        (b"id,energy\n1,2\n", "no column 'theta'; its columns are id, energy"),
+        (b"id,theta\n1,2\n2,n/a\n", "row 2, column 'theta': 'n/a' is not a number"),
+        (b"id\ttheta\n1\t1,234\n2\t5\n", "row 1, column 'theta': '1,234' is ambiguous"),
+        (b"mean;theta\n1,5;1.234\n2,5;12\n", "row 1, column 'theta': '1.234' is ambiguous"),
+        (b"id,theta\n1,true\n2,false\n", "holds bool, not numbers"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(content, cause):
+    with pytest.raises(InputError, match=cause):
+        numeric_column(parse_delimited(content, "a.csv"), "theta")
+
+
+@given(st.text("a1,;.\"'\n\r\t -e\ufeff\x00é", max_size=40))
+def test_any_text_gives_a_table_or_a_message(text):
+    with suppress(InputError):
+        parse_delimited(text.encode(), "a.csv").validate(full=True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_round_trip_keeps_text_and_every_digit(tmp_path, suffix):
+    table = pa.table(
+        {
+            "id": ["007", "12345678901234567890", "3"],
+            "=note": ["=SUM(A1)", "'@x", 'a;b,"c"\nd'],
+            "value": [0.1 + 0.2, None, -1e-300],
+            "count": [2**53 + 1, -4, None],
+            "flag": [True, False, None],
+        }
+    )
+    write_table(table, tmp_path / f"a{suffix}")
+    assert read_table(tmp_path / f"a{suffix}") == table
+
+
+def test_a_spreadsheet_sees_no_formula_and_lists_are_json(tmp_path):
+    pieces = [[[1.5, 2], [3, 1e-7]], [], None]
+    write_table(pa.table({"name": ["=1+1", "@a", "b"], "pieces": pieces}), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[1].startswith('"\'=1+1"')
+    assert [
+        cell and json.loads(cell) for cell in read_table(tmp_path / "a.csv")["pieces"].to_pylist()
+    ] == pieces
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_streamed_table_appears_whole_or_not_at_all(tmp_path, suffix):
+    def stream(*parts):
+        with table_writer(tmp_path / f"a{suffix}") as write:
+            for part in parts:
+                write(pa.table({"x": [1 / part]}))
+
+    stream(2, 4)
+    with pytest.raises(ZeroDivisionError):
+        stream(8, 0)
+    assert read_table(tmp_path / f"a{suffix}")["x"].to_pylist() == [0.5, 0.25]
+    assert len(list(tmp_path.iterdir())) == 1
