@@ -32,7 +32,13 @@ def write_report(comparison: Comparison, out: Place) -> None:
     sections = [
         Section("Samples", [Table(["", "data", "made by", "detector", "events used"], samples)]),
         Section(
-            "Can a classifier tell them apart?", [classifier_table(comparison), method, _largest(comparison)]
+            "Can a classifier tell them apart?",
+            [
+                classifier_table(comparison),
+                method,
+                _largest(comparison),
+                "A number in brackets is a bin of a spectrum or profile, counted from 0.",
+            ],
         ),
         Section("Spectra and profiles", [_profiles(comparison)]),
         Section("The 28 features", [_features(comparison)]),
