@@ -1,14 +1,20 @@
 """The detector inside Geant4. Importing this loads Geant4, which allows one detector per process."""
 
+import os
 import sys
 from collections.abc import Callable
 
-import geant4_pybind as g4
 import numpy as np
 from numpy.typing import NDArray
 
 from calibray.muon.beam import MARGIN_MM
 from calibray.muon.detector import Detector
+from calibray.muon.geant4.datasets import home
+
+# Without this variable, importing the binding offers a download, and under CI starts one unasked.
+os.environ.setdefault("GEANT4_DATA_DIR", str(home()))
+
+import geant4_pybind as g4
 
 # A particle can spiral in the field outside the crystal for many minutes of computing.
 MAX_TRACK_MM = 10_000.0
