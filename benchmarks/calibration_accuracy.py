@@ -53,9 +53,7 @@ def main(seeds: int) -> None:
     waldos = calibrations(COUNTING, PAPER_ROWS, seeds)
     for level in LEVELS:
         shortfalls = [counting_shortfall(waldo, level) for waldo in waldos]
-        print(
-            f"counting at {level}: undercovers by {averaged(shortfalls, 1)}, and {max(shortfalls):.1f} at most"
-        )
+        print(f"counting at {level}: undercovers by {averaged(shortfalls, 1)}, {max(shortfalls):.1f} at most")
 
     print("gaussian at 0.683: rows | mean / worst | worst undercoverage | root mean square | bootstrap's")
     for rows in (300, 1200, 10_000, PAPER_ROWS):

@@ -118,7 +118,8 @@ def test_bad_input_gets_one_message_and_leaves_nothing(cli, folder, arguments, m
 
 def test_intervals_loads_no_heavy_library():
     script = (
-        "import atexit, sys; from calibray.cli.main import main; atexit.register(lambda: print(*sys.modules));"
+        "import atexit, sys; from calibray.cli.main import main;"
+        "atexit.register(lambda: print(*sys.modules));"
         "main(['intervals', 'model', 'test.parquet', '--out', 'out.csv'])"
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -46,10 +46,14 @@ def test_p_values_match_the_normal_law_away_from_the_bounds(waldo):
 def test_a_hull_is_not_the_set_and_an_empty_set_has_no_ends():
     nodes, critical = np.array([0.0, 4, 5, 6, 10]), np.array([9.0, 1, 0, 1, 1])
     sets = invert_waldo(np.array([7.0, 30.0]), np.ones(2), nodes, critical)
-    assert sets.to_table().to_pylist() == [
-        {"pieces": [[0, 2], [6, 8]], "lower": 0, "upper": 8, "length": 4, "at_lower_bound": True, "at_upper_bound": False},
-        {"pieces": [], "lower": None, "upper": None, "length": 0, "at_lower_bound": False, "at_upper_bound": False},
-    ]  # fmt: skip
+    assert sets.to_table().to_pydict() == {
+        "pieces": [[[0, 2], [6, 8]], []],
+        "lower": [0, None],
+        "upper": [8, None],
+        "length": [4, 0],
+        "at_lower_bound": [True, False],
+        "at_upper_bound": [False, False],
+    }
     assert sets.contains(4.0).tolist() == [False, False]
 
 

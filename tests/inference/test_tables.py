@@ -20,6 +20,7 @@ CLEAN = "id,theta,mean\n007,1.5,-2000\n010,1.25,0.003\n"
     [
         CLEAN,
         CLEAN.strip(),
+        CLEAN.replace("-", "−"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
@@ -50,7 +51,7 @@ def test_tables_as_people_save_them(text):
         (b"theta,theta\n1,2\n", "two columns are named 'theta'"),
         (b"Theta,THETA\n1,2\n", "could both be 'theta'"),
         (b"id,energy\n1,2\n", "no column 'theta'; its columns are id, energy"),
-        (b"id,theta\n1,2\n2,n/a\n", "row 2, column 'theta': 'n/a' is not a number"),
+        (b"id,theta\n1,2\n2,n/a\n", "row 2, column 'theta': 'n/a' is not a plain number"),
         (b"id\ttheta\n1\t1,234\n2\t5\n", "row 1, column 'theta': '1,234' is ambiguous"),
         (b"mean;theta\n1,5;1.234\n2,5;12\n", "row 1, column 'theta': '1.234' is ambiguous"),
         (b"id,theta\n1,true\n2,false\n", "holds bool, not numbers"),

@@ -90,7 +90,7 @@ def _refined(fit: partial[Node], start: np.ndarray, levels: np.ndarray, mapper: 
 def _with_midpoints(
     axes: tuple[np.ndarray, ...], values: np.ndarray
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """A grid twice as fine, filled by cubics, because chords across a coarse one lie above a convex surface."""
+    """A grid twice as fine, filled by cubics: chords across a coarse one lie above a convex surface."""
     from scipy.interpolate import Akima1DInterpolator
 
     finer = tuple(np.union1d(axis, (axis[1:] + axis[:-1]) / 2) for axis in axes)

@@ -78,7 +78,7 @@ def as_bounds(bounds: ArrayLike | None, theta: np.ndarray) -> np.ndarray:
 
 
 def check_inside(theta: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """θ within the bounds. A value that passes one only by being rounded to single precision moves onto it."""
+    """θ within the bounds. A value that is past one only through single precision moves onto it."""
     rounding = np.minimum(np.abs(bounds) * 2.0**-23, 1e-6 * np.diff(bounds))
     outside = (theta < bounds[:, 0] - rounding[:, 0]) | (theta > bounds[:, 1] + rounding[:, 1])
     refuse_rows(outside, f"theta is {{}}, outside the bounds, {describe_box(bounds)}", theta)

@@ -67,7 +67,7 @@ class LocalLaw:
 
     Attributes:
         atoms: a row of T′ for each value of the statistic that many rows share.
-        views: the weighted rows of each view that matters, and `shares`, how much.
+        views: the weighted rows of each view, and `shares`, its part in the mixture.
         thresholds: values of the statistic, ascending, and `cdf`, the probability at or below each.
         variance: Σw², the inverse of the effective number of rows.
     """
@@ -137,11 +137,8 @@ class LocalLaw:
         weights[windows.members] = windows.weights(shares)
         rows = groups.rows(members)
         by_row = np.repeat(weights[members] / (weights @ groups.counts), groups.counts[members])
-        values, radius = (
-            self._values[view](rows),
-            shares.sum(axis=1) @ RADII[windows.rungs],
-        )
-        return Weighted(rows, values, by_row, np.sum(shares * errors), radius)
+        radius = shares.sum(axis=1) @ RADII[windows.rungs]
+        return Weighted(rows, self._values[view](rows), by_row, np.sum(shares * errors), radius)
 
     def _find_atoms(self) -> tuple[np.ndarray, float]:
         groups = self._sample.groups

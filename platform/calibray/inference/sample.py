@@ -21,7 +21,7 @@ OWN, MOVED = VIEWS = (0, 1)
 View = Callable[[Rows], np.ndarray]
 
 DRIFT_ROWS = 200
-# A linear trend is removed in part once it explains the first share of the variance, and fully from the second.
+# A linear trend is removed in part once it explains the first share of the variance, fully at the second.
 DRIFT_SHARES = (0.3, 0.5)
 
 

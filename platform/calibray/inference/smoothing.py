@@ -20,7 +20,7 @@ THRESHOLD_LEVELS = (0.25, 0.5, 0.683, 0.83, 0.93)
 THRESHOLD_ROWS = 100
 
 # A coefficient's power is its square over its variance: about 1 for pure noise. These constants
-# minimise the exact coverage error over a range of problems and sizes of T′; see docs/method.md.
+# were fitted to the exact coverage error over a range of problems and sizes of T′; see docs/method.md.
 WEAK_SHARE = 0.2  # of any power above noise, the part that counts as bias
 NOTABLE_POWER = 3.0
 CERTAIN_POWER = 8.0

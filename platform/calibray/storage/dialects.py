@@ -149,12 +149,12 @@ def _typed(column: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray:
         return column.cast(pa.int64())
     if _all_match(column, "(?i)^(true|false)$"):
         return column.cast(pa.bool_())
-    numbers = column
+    numbers = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
     if decimal_commas:
         dotted = column.filter(pc.match_substring(column, "."))
         if len(dotted) and _all_match(dotted, GROUPED):
             return column
-        numbers = pc.replace_substring(column, ",", ".")
+        numbers = pc.replace_substring(numbers, ",", ".")
     if _all_match(numbers, NUMBER) and not _all_match(numbers, r"^[-+]?\d{16,}$"):
         return numbers.cast(pa.float64())
     return pc.replace_substring_regex(column, f"^'{FORMULA}", r"\1")

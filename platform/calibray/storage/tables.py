@@ -72,7 +72,10 @@ def _refuse_text(column: pa.ChunkedArray, name: str) -> None:
     is_number = pc.match_substring_regex(unpadded, NUMBER)
     is_grouped = pc.match_substring_regex(column, GROUPED)
     faults = [
-        (pc.invert(pc.or_(is_number, pc.match_substring_regex(column, DECIMAL_COMMA))), "is not a number")
+        (
+            pc.invert(pc.or_(is_number, pc.match_substring_regex(column, DECIMAL_COMMA))),
+            "is not a plain number",
+        )
     ]
     ambiguous = "is ambiguous in this file: write numbers with one decimal mark and no thousands separator"
     faults += [(is_grouped, ambiguous), (pc.invert(is_number), ambiguous)]
