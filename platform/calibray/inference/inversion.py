@@ -28,20 +28,23 @@ def invert_waldo(
         last = np.minimum(first + 2**depth, len(nodes) - 1)
         least = np.minimum(np.minimum.reduceat(critical, first), critical[last])
         most = np.maximum(np.maximum.reduceat(critical, first), critical[last])
-        spans.append((nodes[first], nodes[last], least, most))
+        # The bounds are ends too, so the outer spans never count as filled. Every set misses the padding.
+        least[[0, -1]] = -np.inf
+        spans.append(np.hstack([[nodes[first], nodes[last], least, most], [[0], [0], [0], [-np.inf]]]))
 
     def invert(mean: np.ndarray, deviation: np.ndarray) -> Intervals:
         rows, cells = np.arange(len(mean)), np.zeros(len(mean), int)
-        for depth, (left, right, least, most) in enumerate(spans):
-            if depth:
-                rows, cells = np.repeat(rows, 2), (2 * cells[:, None] + np.arange(2)).ravel()
-                rows, cells = rows[cells < len(left)], cells[cells < len(left)]
-            to_left, to_right, scale = mean[rows] - left[cells], right[cells] - mean[rows], deviation[rows]
-            misses = -np.minimum(to_left, to_right) > scale * most[cells]
-            fills = np.maximum(to_left, to_right) <= scale * least[cells]
-            # A span may hold an end unless the set misses or fills it. The bounds are ends too.
-            keep = ~misses & (~fills | (cells == 0) | (cells == len(left) - 1))
-            rows, cells = rows[keep], cells[keep]
+        for left, right, least, most in spans[1:]:
+            centre, scale = mean.take(rows), deviation.take(rows)
+            # A half may hold an end unless the set misses or fills it.
+            keep = np.empty((len(rows), 2), bool)
+            for side in (0, 1):
+                half = 2 * cells + side
+                to_left, to_right = centre - left.take(half), right.take(half) - centre
+                meets = -np.minimum(to_left, to_right) <= scale * most.take(half)
+                keep[:, side] = meets & (np.maximum(to_left, to_right) > scale * least.take(half))
+            kept = np.flatnonzero(keep)
+            rows, cells = rows.take(kept >> 1), 2 * cells.take(kept >> 1) + (kept & 1)
         return _solve_in_cells(mean, deviation, nodes, critical, rows, cells)
 
     batches = [slice(start, start + ROWS_AT_ONCE) for start in range(0, max(len(mean), 1), ROWS_AT_ONCE)]
