@@ -17,6 +17,7 @@ def unwrapped() -> Iterator[None]:
         cause: BaseException | None = error
         while cause is not None:
             if isinstance(cause, CalibrayError | OSError) and not isinstance(cause, RayError):
+                vars(cause).pop("__notes__", None)
                 raise cause from None
             cause = cause.cause if isinstance(cause, RayTaskError) else cause.__cause__
         raise

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import TextIO
+from typing import Any, TextIO
 from unittest import mock
 
 import psutil
@@ -141,12 +141,18 @@ def _logging_to(scratch: Path, log: Place | None) -> Iterator[None]:
                     mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False)
                 )
             handler.setLevel(logging.INFO)
+            # Ray prints its nodes' complaints, such as a worker's death, whatever its logging settings.
+            stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _log_lines))
             logging.captureWarnings(True)
             stack.callback(logging.captureWarnings, False)
             yield
     finally:
         if log is not None:
             Location.of(log).write_bytes(path.read_bytes())
+
+
+def _log_lines(batch: dict[str, Any], ignore_prefix: bool) -> None:
+    logging.getLogger("ray").warning("%s: %s", batch.get("pid"), "\n".join(batch["lines"]))
 
 
 def _append_worker_logs(scratch: Path, file: TextIO) -> None:

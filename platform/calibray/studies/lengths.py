@@ -28,7 +28,8 @@ def binned_lengths(theta: NDArray, length: NDArray, bounds: ArrayLike) -> Binned
     >>> binned_lengths(np.array([0.5, 0.5, 0.5, 19.0]), np.array([1.0, 2.0, 9.0, 4.0]), (0, 19)).mean
     3.0
     """
-    edges = np.linspace(*np.asarray(bounds, float), BINS + 1)
+    low, high = np.asarray(bounds, float)
+    edges = np.linspace(low, high, BINS + 1)
     which = np.digitize(theta, edges[1:-1])
     groups = [length[which == index] for index in range(BINS)]
     rng = np.random.default_rng(0)

@@ -29,7 +29,7 @@ from calibray.training.settings import BoostingSettings, TrainingSettings, TreeS
 WEIGHTS = "weights.safetensors"
 
 # The variance about a network's mean is a smooth function of that mean, and held-out rows may be few.
-_SPREAD_TREES = BoostedTrees(BoostingSettings(variance=TreeSettings(trees=60, depth=2, leaf_rows=40)))
+_SPREAD_TREES = BoostedTrees(BoostingSettings(variance=TreeSettings(trees=150, learning_rate=0.04)))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ class TreeSettings(Settings):
     Attributes:
         l2: the penalty λ on leaf values.
         leaf_rows: the fewest rows in a leaf.
+        row_share: of the rows, drawn anew for each tree. Below 1, predictions have fewer ties, and ties make
+            sets overcover. scikit-learn's booster always takes every row.
     """
 
     trees: int = Field(default=100, ge=1, le=100_000)
@@ -26,6 +28,7 @@ class TreeSettings(Settings):
     l2: float = Field(default=1.0, ge=0)
     learning_rate: float = Field(default=0.1, gt=0, le=1)
     leaf_rows: int = Field(default=20, ge=1)
+    row_share: float = Field(default=0.5, gt=0, le=1)
 
 
 class BoostingSettings(Settings):

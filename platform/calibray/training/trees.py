@@ -63,6 +63,7 @@ class XGBoostTrees:
             "lambda": settings.l2,
             "eta": settings.learning_rate,
             "min_child_weight": settings.leaf_rows,
+            "subsample": settings.row_share,
             "nthread": 1,
         }
         return cls(xgboost.train(parameters, xgboost.QuantileDMatrix(x, y, nthread=1), settings.trees))
@@ -96,6 +97,8 @@ class LightGBMTrees:
             "lambda_l2": settings.l2,
             "learning_rate": settings.learning_rate,
             "min_data_in_leaf": settings.leaf_rows,
+            "bagging_fraction": settings.row_share,
+            "bagging_freq": 1,
             "num_threads": 1,
             "deterministic": True,
             "force_row_wise": True,
