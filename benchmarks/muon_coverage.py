@@ -1,11 +1,12 @@
-"""Coverage of a run's saved models on events that the run never saw, overall and by energy.
+"""A run's saved models on events that the run never saw: coverage by energy, and the lengths of the sets.
 
-    python benchmarks/muon_coverage.py RUN EVENTS...
+    python benchmarks/muon_coverage.py RUN UNIFORM_EVENTS... [--extra OTHER_EVENTS...]
 
-A pull is the distance from the level in standard errors of the calibration and the new events together.
+A coverage's error is the sampling error of the calibration events and the new ones together. Events under
+`--extra`, such as a sample of low energies, count only towards the coverage within each range.
 """
 
-import sys
+import argparse
 import tempfile
 from itertools import pairwise
 from pathlib import Path
@@ -16,32 +17,52 @@ import pyarrow.parquet as pq
 
 import calibray
 from calibray.storage.columns import to_array
+from calibray.studies.lengths import binned_lengths
 
 LEVEL = 0.683
-EDGES = (50, 200, 1000, 3000, 5500, 8000)
+BOUNDS = (50, 8000)
+RANGES = list(pairwise((50, 200, 1000, 3000, 5500, 8000)))
 
 
 def judged(model, source):
     with tempfile.TemporaryDirectory() as folder:
         calibray.predict(model, source, f"{folder}/sets.parquet", LEVEL)
-        return pq.read_table(f"{folder}/sets.parquet", columns=["energy", "pieces"])
+        sets = pq.read_table(f"{folder}/sets.parquet")
+    pairs = zip(sets["energy"].to_pylist(), sets["pieces"].to_pylist(), strict=True)
+    covered = [any(low <= energy <= high for low, high in pieces) for energy, pieces in pairs]
+    return sets.select(["energy", "length"]).append_column("covered", pa.array(covered))
+
+
+def coverage(table, calibration, low, high):
+    energy = table["energy"].to_numpy()
+    new, old = (energy >= low) & (energy <= high), (calibration >= low) & (calibration <= high)
+    error = np.sqrt(LEVEL * (1 - LEVEL) * (1 / new.sum() + 1 / old.sum()))
+    return f"{100 * table['covered'].to_numpy()[new].mean():.1f} ± {100 * error:.1f}"
+
+
+def lengths(table):
+    length = table["length"].to_numpy()
+    binned = binned_lengths(table["energy"].to_numpy(), length, BOUNDS)
+    mean = f"{length.mean():.0f} ± {length.std() / np.sqrt(len(length)):.0f}"
+    return [mean, f"{binned.mean:.0f} ± {binned.mean_error:.0f}", f"{np.mean(length == 0):.1%}"]
 
 
 if __name__ == "__main__":
-    run, *sources = map(Path, sys.argv[1:])
-    [rows] = run.glob("stages/*inputs/calibration")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("run", type=Path)
+    parser.add_argument("uniform", nargs="+")
+    parser.add_argument("--extra", nargs="*", default=[])
+    given = parser.parse_args()
+    [rows] = given.run.glob("stages/*inputs/calibration")
     calibration = to_array(pq.read_table(rows, columns=["theta"])["theta"])[:, 0]
-    ranges = [(EDGES[0], EDGES[-1]), *pairwise(EDGES)]
-    print("| model |", " | ".join(f"{low} to {high}" for low, high in ranges), "|")
-    for model in sorted((run / "models").iterdir()):
-        table = pa.concat_tables(judged(model, source) for source in sources)
-        energy, cells = table["energy"].to_numpy(), []
-        pairs = zip(energy, table["pieces"].to_pylist(), strict=True)
-        covered = np.array([any(low <= value <= high for low, high in pieces) for value, pieces in pairs])
-        for low, high in ranges:
-            new, old = (energy >= low) & (energy <= high), (calibration >= low) & (calibration <= high)
-            error = np.sqrt(LEVEL * (1 - LEVEL) * (1 / new.sum() + 1 / old.sum()))
-            found = covered[new].mean()
-            cells.append(f"{100 * found:.1f} ± {100 * error:.1f} (pull {(found - LEVEL) / error:+.1f})")
-        print(f"| `{model.name}` |", " | ".join(cells), "|", flush=True)
-    print(f"{len(energy):,} new events; {len(calibration):,} in the calibration")
+    header = ["all", *(f"{low} to {high}" for low, high in RANGES), "mean length", "binned medians", "empty"]
+    print("| model |", " | ".join(header), "|")
+    for model in sorted((given.run / "models").iterdir()):
+        uniform = pa.concat_tables(judged(model, source) for source in given.uniform)
+        table = pa.concat_tables([uniform, *(judged(model, source) for source in given.extra)])
+        cells = [
+            coverage(uniform, calibration, *BOUNDS),
+            *(coverage(table, calibration, *each) for each in RANGES),
+        ]
+        print(f"| `{model.name}` |", " | ".join(cells + lengths(uniform)), "|", flush=True)
+    print(f"{len(uniform):,} uniform events of {len(table):,}; {len(calibration):,} in the calibration")

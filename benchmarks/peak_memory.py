@@ -2,7 +2,7 @@
 
     python benchmarks/peak_memory.py calibray run muon-best
 
-Memory is the sum of proportional set sizes, so what processes share, such as Ray's object store, counts once.
+Memory is the sum of proportional set sizes, so what is shared, such as Ray's object store, counts once.
 """
 
 import sys

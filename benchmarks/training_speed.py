@@ -1,8 +1,8 @@
-"""Training speed, side by side: the track network against the CNN, Ray against a bare loop, and the CNN's tuning.
+"""Training speed, side by side: track against the CNN, Ray against a bare loop, and the CNN's tuning.
 
     python benchmarks/training_speed.py [--compile]
 
-Rates are events a second in steady state: a training's first epoch is left out, and ± is the spread of the others.
+Rates are in steady state: a training's first epoch is left out, and ± is the spread of the others.
 """
 
 import argparse
@@ -34,7 +34,7 @@ ROWS = {"track": 16_384, "cnn": 192}
 
 
 def trainings(folder):
-    """`muon-best`'s track network and the CNN, each with its stored inputs. Rows repeat, which costs the same."""
+    """`muon-best`'s track network and the CNN, with stored inputs. Rows repeat, which costs the same."""
     models = JobFile.read("muon-best", ["models.cnn.training.batch_size=32"]).as_job(MuonJob).models
     [events] = Simulation(events=512).batches(rows=512)
     problem = MuonProblem(detector=events.detector, bounds=(50, 8000), models=models)
@@ -97,9 +97,7 @@ def cnn_variants(training, compiled):
         seconds["plain"] = step_seconds(lambda: plain(batch).sum().backward())
     dense = cnn._channels_last(torch.zeros(len(batch), 1, *tuned.cells))
     first = step_seconds(lambda: tuned.stages[0].halve(dense).sum().backward())
-    print(
-        f"the first layer is {first / seconds['tuned']:.1%} of a step, which is all that a sparse one could save"
-    )
+    print(f"the first layer is {first / seconds['tuned']:.1%} of a step: all that a sparse one could save")
     if compiled:
         for stage in tuned.stages:
             stage.compile(dynamic=False)

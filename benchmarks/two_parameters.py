@@ -1,4 +1,4 @@
-"""The worked example's coverage on a 5 × 5 grid of true values, bounds included.
+"""The worked example's coverage on 5 × 5 grids: at the middles of 25 equal boxes, and from bound to bound.
 
     calibray run examples/resonance.yaml
     python -m benchmarks.two_parameters runs/resonance
@@ -11,13 +11,13 @@ from itertools import product
 
 import numpy as np
 import torch
+from examples.resonance import MASS, WIDTH, simulate
 
 from calibray.inference.neyman import Neyman
 from calibray.storage.columns import to_column
 from calibray.studies.saved_models import SavedModel
-from examples.resonance import MASS, WIDTH, simulate
 
-LEVEL, ROWS, CREDIBLE_ROWS, DRAWS = 0.683, 20_000, 2_000, 200
+LEVEL, ROWS, CREDIBLE_ROWS, DRAWS = 0.683, 20_000, 1_000, 100
 
 
 def credible(statistic, posterior, theta, rng):
@@ -33,12 +33,9 @@ def credible(statistic, posterior, theta, rng):
     return above / DRAWS <= LEVEL
 
 
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    model = SavedModel.load(f"{sys.argv[1]}/models/neural-posterior", "examples.resonance:problem")
-    calibrations = {"WALDO": Neyman.load(f"{sys.argv[1]}/models/neural"), "posterior": model.calibration}
-    rng, coverage = np.random.default_rng(20), {"WALDO": [], "posterior": [], "credible regions": []}
-    for point in product(np.linspace(*MASS, 5), np.linspace(*WIDTH, 5)):
+def measure(model, calibrations, fractions, rng):
+    coverage = {name: [] for name in (*calibrations, "credible regions")}
+    for point in product(*(np.interp(fractions, (0, 1), bounds) for bounds in (MASS, WIDTH))):
         theta = np.tile(point, (ROWS, 1))
         predictions = model.predictor.predict(to_column(simulate(theta, rng)))
         for name, neyman in calibrations.items():
@@ -49,3 +46,12 @@ if __name__ == "__main__":
     for name, values in coverage.items():
         grid = 100 * np.reshape(values, (5, 5))
         print(f"{name}: {grid.min():.1f}% to {grid.max():.1f}%; mass down, width across\n{grid.round(1)}")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    model = SavedModel.load(f"{sys.argv[1]}/models/neural-posterior", "examples.resonance:problem")
+    calibrations = {"WALDO": Neyman.load(f"{sys.argv[1]}/models/neural"), "posterior": model.calibration}
+    for label, fractions in (("middles", np.linspace(0.1, 0.9, 5)), ("bound to bound", np.linspace(0, 1, 5))):
+        print(f"--- {label}")
+        measure(model, calibrations, fractions, np.random.default_rng(20))

@@ -10,7 +10,7 @@ from torch import nn
 import calibray
 
 EVENTS = 20
-MASS, WIDTH = (86.0, 96.0), (1.0, 5.0)
+MASS, WIDTH = (89.0, 93.0), (1.5, 4.5)
 
 
 def simulate(theta, rng):
@@ -35,7 +35,7 @@ class Summary(nn.Module):
     def forward(self, masses):
         ordered = masses.sort(1).values
         median = ordered[:, EVENTS // 2 - 1 : EVENTS // 2 + 1].mean(1, keepdim=True)
-        return self.layers(torch.cat([(median - 91) / 3, torch.asinh(ordered - median)], 1))
+        return self.layers(torch.cat([median - 91, torch.asinh(ordered - median)], 1))
 
 
 problem = calibray.Problem(

@@ -111,14 +111,16 @@ def test_saved_models_cover_new_events_without_reading_their_truth(run, fresh, c
 
 
 def test_a_new_process_predicts_an_empty_event_and_agrees_with_the_calibration(run, fresh, tmp_path):
-    data = saved(changed(fresh[:3], 1, cell=[], deposit=[]), tmp_path / "events.parquet")
+    data = saved(
+        changed(fresh[:3], 1, cell=[], deposit=[]).select(["cell", "deposit"]), tmp_path / "events.parquet"
+    )
     command = [sys.executable, "-m", "calibray", "predict", run / "models/track", data, "--level=0.9"]
     subprocess.run([*command, "--out", tmp_path / "sets.csv"], check=True)
     table = read_table(tmp_path / "sets.csv")
     mean, variance = table["mean"].to_numpy(), table["variance"].to_numpy()
     expected = calibray.load(run / "models/track").confidence_sets(mean, variance, level=0.9)
     np.testing.assert_allclose(table["length"], expected.length)
-    assert table.column_names[:4] == ["energy", "x", "y", "charge"]
+    assert table.column_names[:4] == ["mean", "variance", "pieces", "lower"]
 
 
 def test_large_data_goes_through_ray_to_the_same_sets(run, fresh, tmp_path, monkeypatch):

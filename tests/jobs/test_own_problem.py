@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -120,3 +121,15 @@ def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_pat
     assert np.median(predict(20)["mean"].to_pylist(), axis=0) == pytest.approx([90, 2], abs=0.4)
     with pytest.raises(calibray.InputError, match=r"has shape \(21,\), but the model's have \(20,\)"):
         predict(21)
+
+
+def test_the_manuals_example_runs(home, cli):
+    manual = (Path(__file__).parents[2] / "docs/own-problem.md").read_text()
+    for content, name in re.findall(r"```\w+\n(# (decay\.\w+)\n.*?)```", manual, re.DOTALL):
+        Path(name).write_text(content)
+    assert cli("run", "decay.yaml", "--set=simulation.rows=6000").status == 0
+    pq.write_table(pa.table({"x": [list(np.linspace(0.2, 7.8, 10))]}), "observed.parquet")
+    [command] = re.findall(r"^calibray (predict .*)$", manual, re.MULTILINE)
+    assert cli(*command.split()).status == 0
+    [row] = read_table("sets.csv").to_pylist()
+    assert 2 < row["lower"] < 4 < row["upper"] < 8

@@ -26,7 +26,7 @@ _ALWAYS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    # A busy machine can take minutes to start workers. `Resources` has checked that they fit.
+    # A busy machine can take minutes to start workers. `resources.place` has checked that they fit.
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
 }
 _PRIVATE = {
@@ -65,7 +65,8 @@ def connect(log: Place | None = None, address: str | None = None) -> Iterator[No
         stack.enter_context(_logging_to(scratch, log))
         stack.enter_context(mock.patch.dict(os.environ, _ALWAYS))
         on_termination = signal.getsignal(signal.SIGTERM)
-        if address is None:
+        # To Ray, "local" means a new cluster with its own defaults.
+        if address in (None, "", "local"):
             stack.enter_context(_private_ray(scratch))
         else:
             stack.callback(ray.shutdown)
