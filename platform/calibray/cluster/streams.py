@@ -12,12 +12,15 @@ from calibray.cluster.failures import unwrapped
 
 Item = TypeVar("Item")
 
+# Ray Data looks for finished tasks ten times a second, so many short items must share a task.
+TASKS_PER_CPU = 24
+
 
 def stream(function: Callable[[Item], pa.Table], items: Sequence[Item]) -> Iterator[pa.Table]:
     """The tables that `function` makes of the items, in order, on all the cluster's CPUs.
 
     Each item names its own rows, so neither their order nor the place that an error names depends on the
-    cluster. Ray Data may cut a table in several.
+    cluster. Ray Data may cut tables apart, or join them.
     """
     if items:
         with unwrapped():
@@ -50,10 +53,11 @@ def _mapped(function: Callable[[Item], pa.Table], items: Sequence[Item], cpus: i
         for index in indices["item"].to_pylist():
             yield function(items[index])
 
+    tasks = min(len(items), TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0))))
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     with ray.data.DataContext.current(context):
-        indices = ray.data.from_items(list(range(len(items))), override_num_blocks=len(items))
+        indices = ray.data.from_items(list(range(len(items))), override_num_blocks=tasks)
         return indices.map_batches(run, batch_format="pyarrow", batch_size=None, num_cpus=cpus)
