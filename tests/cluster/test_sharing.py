@@ -11,7 +11,7 @@ from calibray.errors import InputError
 from calibray.training.settings import TrainingSettings
 
 
-def test_the_pool_keeps_order_and_outlives_an_actor(cluster, tmp_path):
+def test_the_pool_keeps_order_and_outlives_an_actor_quietly(cluster, tmp_path, capsys):
     def square(number):
         if number == 3 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
@@ -23,6 +23,7 @@ def test_the_pool_keeps_order_and_outlives_an_actor(cluster, tmp_path):
     assert squares == tuple(number**2 for number in range(8))
     assert (tmp_path / "died").exists()
     assert os.getpid() not in processes
+    assert capsys.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("through", [stream, partial(feed, ahead=3), partial(feed, ahead=4)])

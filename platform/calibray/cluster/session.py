@@ -142,6 +142,8 @@ def _logging_to(scratch: Path, log: Place | None) -> Iterator[None]:
                     mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False)
                 )
             handler.setLevel(logging.INFO)
+            # Starting Ray takes its logger's handlers away, which leaves its records to the last resort.
+            stack.enter_context(mock.patch("logging.lastResort", handler))
             # Ray prints its nodes' complaints, such as a worker's death, whatever its logging settings.
             stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _log_lines))
             logging.captureWarnings(True)

@@ -22,7 +22,7 @@ def invert_waldo(
     [[[3.0, 7.0]]]
     """
     # Spans of cells halve from the whole range down to single cells; each knows the range of c within it.
-    spans = []
+    spans: list[np.ndarray] = []
     for depth in range((len(nodes) - 2).bit_length(), -1, -1):
         first = np.arange(0, len(nodes) - 1, 2**depth)
         last = np.minimum(first + 2**depth, len(nodes) - 1)
@@ -30,7 +30,8 @@ def invert_waldo(
         most = np.maximum(np.maximum.reduceat(critical, first), critical[last])
         # The bounds are ends too, so the outer spans never count as filled. Every set misses the padding.
         least[[0, -1]] = -np.inf
-        spans.append(np.hstack([[nodes[first], nodes[last], least, most], [[0], [0], [0], [-np.inf]]]))
+        span = np.array([nodes[first], nodes[last], least, most])
+        spans.append(np.column_stack([span, np.array([0, 0, 0, -np.inf])]))
 
     def invert(mean: np.ndarray, deviation: np.ndarray) -> Intervals:
         rows, cells = np.arange(len(mean)), np.zeros(len(mean), int)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class OwnStudy:
         # Two rows now show a fault in the user's functions before a cluster starts.
         self.problem.simulated(2, from_prior, np.random.default_rng(0))
 
+        @cache
         def open_data(run: Run) -> Dataset:
             def work(folder: Location, advance: Advance) -> Done:
                 write = partial(_write_shard, self.problem, self.job, rows, from_prior, folder)
@@ -89,6 +90,7 @@ def _given(name: str, paths: Sequence[str]) -> Source:
         return Source.at(paths)
     tables = [read_table(location) for location in locations]
 
+    @cache
     def open_data(run: Run) -> Dataset:
         files = [
             run.folder / name / f"{index}-{location.name}.parquet" for index, location in enumerate(locations)
