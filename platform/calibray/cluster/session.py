@@ -8,7 +8,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TextIO
@@ -19,6 +19,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
 
+from calibray.cluster.watchdog import end, family, watching
 from calibray.storage.locations import Location, Place
 
 _ALWAYS = {
@@ -111,21 +112,12 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                     _temp_dir=str(scratch),
                 )
             started = set(psutil.Process().children()) - others
-            yield
+            with watching(started, scratch):
+                yield
         finally:
-            _shut_down(started)
-
-
-def _shut_down(roots: set[psutil.Process]) -> None:
-    """End Ray, then any of its workers that is too busy to notice."""
-    family = list(roots)
-    for root in roots:
-        with suppress(psutil.NoSuchProcess):
-            family += root.children(recursive=True)
-    ray.shutdown()
-    for process in family:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+            members = family(started)
+            ray.shutdown()
+            end(members)
 
 
 @contextmanager
