@@ -127,7 +127,7 @@ def _draw(axes: Axes, results: Sequence[Result], price: Callable[[Design], float
         axes.plot(
             [price(low.design), price(high.design)], [low.length[index], high.length[index]], color=PALETTE[0]
         )
-    for number, result in enumerate(sorted(results, key=lambda result: price(result.design))):
+    for result in results:
         x, y = price(result.design), result.length[index]
         colour = PALETTE[2] if result.fails else PALETTE[0]
         face = colour if any(result is each for each in best) else "white"
@@ -135,8 +135,10 @@ def _draw(axes: Axes, results: Sequence[Result], price: Callable[[Design], float
         axes.errorbar(
             x, y, result.bootstrap_error[index], fmt="x" if result.fails else "o", color=colour, mfc=face
         )
-        # Neighbours get their names on opposite sides.
-        offset, side = ((-7, -11), "right") if number % 2 else ((7, 6), "left")
+        # Neighbours on the line get their names on opposite sides of it.
+        offset, side = (
+            ((-7, -11), "right") if any(result is each for each in best[1::2]) else ((7, 6), "left")
+        )
         axes.annotate(result.design.name, (x, y), offset, textcoords="offset points", ha=side, fontsize=8)
     axes.set(xscale="log", ylabel="mean set length (GeV)")
     axes.margins(x=0.16, y=0.1)
