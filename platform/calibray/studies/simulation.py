@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from calibray.inference.sharing import Mapper
 from calibray.muon.simulation import Simulation
 from calibray.runs.progress import progress_bars
 from calibray.storage.commits import committing, is_committed, read_manifest
 from calibray.storage.locations import Location, Place
 from calibray.storage.locks import locked
-
-Mapper = Callable[[Callable[[int], int], Sequence[int]], Sequence[int]]
 
 
 def simulate(simulation: Simulation, out: Place, mapper: Mapper) -> Location:
