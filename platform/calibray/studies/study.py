@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from calibray.runs.jobs import Job, JobFile
+from calibray.runs.jobs import JobFile
 from calibray.runs.progress import progress_bars
 from calibray.runs.report import Report, Table
 from calibray.runs.stages import Run, running, versions
 from calibray.storage.locations import Location, Place
-from calibray.studies.job_settings import MuonJob, OwnJob
+from calibray.studies.kinds import study_of
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def run_job(
         address: a Ray cluster to use, in place of a private Ray on this machine.
     """
     file = JobFile.read(str(job), overrides)
-    settings, study = _study_of(file)
+    settings, study = study_of(file)
     folder = Location.of(f"runs/{file.name}" if out is None else out)
 
     from calibray.cluster.session import connect
@@ -58,23 +58,3 @@ def run_job(
         (folder / "metrics.json").write_text(json.dumps(findings.metrics | record, indent=2) + "\n")
         findings.report.write(folder)
     return Finished(folder, findings)
-
-
-def _study_of(file: JobFile) -> tuple[Job, Study]:
-    """The job is checked before its study is imported, so that a slip in it is reported at once."""
-    if "study" in file.content or "designs" in file.content:
-        from calibray.studies.segmentation.settings import SegmentationJob
-
-        segmentation_job = file.as_job(SegmentationJob)
-        from calibray.studies.segmentation.study import SegmentationStudy
-
-        return segmentation_job, SegmentationStudy(segmentation_job)
-    if file.content.get("problem") == "muons":
-        muon_job = file.as_job(MuonJob)
-        from calibray.studies.muon_job import MuonStudy
-
-        return muon_job, MuonStudy(muon_job)
-    own_job = file.as_job(OwnJob)
-    from calibray.studies.own_job import OwnStudy
-
-    return own_job, OwnStudy(own_job)
