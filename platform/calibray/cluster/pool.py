@@ -1,16 +1,28 @@
 """A pool of Ray actors that share out a list of work."""
 
+import logging
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
 import ray
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
 
 from calibray.cluster.failures import unwrapped
+from calibray.cluster.resources import cpus, is_private, live_nodes
+from calibray.errors import CalibrayError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_RETRIES = 3
+RETRIES = 3
+# Work that is over sooner than this is not worth a new machine.
+GROW_AFTER_SECONDS = 30.0
+_LOOK_SECONDS = 1.0
+_LOSSES = RayActorError, OutOfMemoryError, ObjectLostError
+
+_log = logging.getLogger(__name__)
 
 
 class _Worker:
@@ -19,22 +31,32 @@ class _Worker:
 
 
 class ActorPool:
-    """One actor for each CPU, started when there is work for it and ended with the `with` block.
+    """Actors that are started when there is work for them, and ended with the `with` block.
 
-    An actor keeps its process between items, so what a function caches is set up once. An item
-    whose actor dies is given to a new one.
+    An actor keeps its process between items, so what a function caches is set up once. Only actors that
+    are up get items, so none waits on a node that has gone or is yet to come. An item whose actor dies
+    is given to another.
+
+    Args:
+        size: the most actors. By default there is one for each CPU, as the cluster grows and shrinks.
+        gpus: each actor's share of a GPU.
     """
 
-    def __init__(self, size: int | None = None) -> None:
-        self.size = size or max(1, int(ray.cluster_resources().get("CPU", 0)))
-        self._actors: list[Any] = []
+    def __init__(self, size: int | None = None, gpus: float = 0.0) -> None:
+        self._size = size
+        self._kind = ray.remote(num_cpus=1, num_gpus=gpus)(_Worker)
+        self._idle: list[Any] = []
+        self._starting: dict[ray.ObjectRef, Any] = {}
+        self._running: dict[ray.ObjectRef, tuple[int, Any]] = {}
+        self._failed_starts = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        while self._actors:
-            ray.kill(self._actors.pop())
+        for actor in (*self._idle, *self._starting.values()):
+            ray.kill(actor)
+        self._idle, self._starting = [], {}
 
     def map(
         self,
@@ -43,23 +65,74 @@ class ActorPool:
         progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> list[Result]:
         """`function` of each item, in order. The function, with all that it holds, is sent only once."""
-        waiting = list(enumerate(items))[::-1]
-        total = len(waiting)
-        actor = ray.remote(num_cpus=1, max_restarts=_RETRIES, max_task_retries=_RETRIES)(_Worker)
-        self._actors += [actor.remote() for _ in range(min(self.size, total) - len(self._actors))]
-        shared = ray.put(function)
-        idle = list(self._actors)
-        running: dict[Any, tuple[int, Any]] = {}
+        items, shared = list(items), ray.put(function)
+        waiting, deaths = deque(range(len(items))), Counter[int]()
         results: dict[int, Result] = {}
-        while waiting or running:
-            while waiting and idle:
-                (index, item), worker = waiting.pop(), idle.pop()
-                running[worker.call.remote(shared, item)] = index, worker
-            progress(len(results), total)
-            [finished], _ = ray.wait(list(running))
-            index, worker = running.pop(finished)
-            idle.append(worker)
+        start = looked = time.monotonic()
+        most, has_warned = self._size or cpus(), False
+        try:
+            while len(results) < len(items):
+                if time.monotonic() - looked > _LOOK_SECONDS:
+                    looked = time.monotonic()
+                    is_long = looked - start > GROW_AFTER_SECONDS and not is_private()
+                    # Actors that find no CPU are what makes an autoscaler add nodes.
+                    most = self._size or max(1, sum(node.cpus for node in live_nodes())) * (1 + is_long)
+                    if is_long and not (self._idle or self._running or has_warned):
+                        _log.info("waiting for the cluster to have a free CPU")
+                        has_warned = True
+                self._start(min(most, len(items) - len(results)))
+                while waiting and self._idle:
+                    index, actor = waiting.popleft(), self._idle.pop()
+                    self._running[actor.call.remote(shared, items[index])] = index, actor
+                progress(len(results), len(items))
+                for answer in ray.wait([*self._running, *self._starting], timeout=_LOOK_SECONDS)[0]:
+                    if answer in self._starting:
+                        self._admit(answer, most)
+                    elif (lost := self._collect(answer, results, deaths)) is not None:
+                        waiting.appendleft(lost)
+        finally:
+            while self._running:
+                ray.kill(self._running.popitem()[1][1])
+        progress(len(items), len(items))
+        return [results[index] for index in range(len(items))]
+
+    def _start(self, wanted: int) -> None:
+        for _ in range(wanted - len(self._idle) - len(self._starting) - len(self._running)):
+            self._await(self._kind.remote())
+
+    def _await(self, actor: Any) -> None:
+        self._starting[actor.__ray_ready__.remote()] = actor
+
+    def _admit(self, answer: ray.ObjectRef, most: int) -> None:
+        actor = self._starting.pop(answer)
+        try:
+            ray.get(answer)
+        except _LOSSES as error:
+            ray.kill(actor)
+            self._failed_starts += 1
+            if self._failed_starts > RETRIES * most:
+                raise CalibrayError(f"the cluster's workers die as they start: {error}") from None
+        else:
+            self._idle.append(actor)
+            self._failed_starts = 0
+
+    def _collect(self, answer: ray.ObjectRef, results: dict[int, Any], deaths: Counter[int]) -> int | None:
+        """Store a result, or return the index of an item that must be done again."""
+        index, actor = self._running.pop(answer)
+        self._idle.append(actor)
+        try:
             with unwrapped():
-                results[index] = ray.get(finished)
-        progress(total, total)
-        return [results[index] for index in range(total)]
+                results[index] = ray.get(answer)
+        except _LOSSES:
+            ray.kill(self._idle.pop())
+            deaths[index] += 1
+            if deaths[index] > RETRIES:
+                raise CalibrayError(
+                    f"{deaths[index]} workers died on the same piece of work, which may need more memory"
+                ) from None
+            _log.info("a worker died; its work goes to another")
+            # Idle actors may have died with it, and must not use up the item's retries.
+            while self._idle:
+                self._await(self._idle.pop())
+            return index
+        return None

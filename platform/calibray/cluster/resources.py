@@ -1,14 +1,30 @@
-"""Fitting a training run to the cluster, before anything waits for what cannot come."""
+"""Fitting work to the cluster: waiting for nodes that are on their way, and never for what cannot come."""
 
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import ray
+from ray.core.generated.autoscaler_pb2 import AutoscalingState, GetClusterStatusReply
+from ray.exceptions import TaskUnschedulableError, WorkerCrashedError
+from ray.util import placement_group, remove_placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from calibray.errors import InputError
 from calibray.training.settings import TrainingSettings
 
 MOST_CPU_WORKERS = 4
 MOST_THREADS = 8
+# An autoscaler looks at the demand every 5 s. One that has launched nothing after this long never will.
+PATIENCE_SECONDS = 12.0
+PRIVATE_LABELS = {"calibray": "private"}
+
+Result = TypeVar("Result")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,26 +47,118 @@ def live_nodes() -> list[Node]:
     return [Node(int(held.get("CPU", 0)), int(held.get("GPU", 0))) for held in resources]
 
 
+def is_private() -> bool:
+    """Whether this Ray is one job's own, to which no node is ever added."""
+    return any(PRIVATE_LABELS.items() <= node["Labels"].items() for node in ray.nodes())
+
+
+def cpus() -> int:
+    """The cluster's CPUs, once it has any."""
+    if not _grows_to(1, gpu=False):
+        raise InputError("the cluster has no CPU, and is adding none")
+    return _room(live_nodes(), 1, gpu=False)
+
+
+def provide(settings: TrainingSettings) -> Placement:
+    """`place` on this cluster, after waiting for any nodes that its autoscaler adds for these workers."""
+    _grows_to(settings.workers or 1, _uses_gpus(settings, live_nodes()))
+    return place(settings, live_nodes())
+
+
 def place(settings: TrainingSettings, nodes: list[Node]) -> Placement:
     """The workers that the settings ask for, with as many cores each as fit.
 
     >>> place(TrainingSettings(workers=3), [Node(8, 0), Node(8, 0)])
     Placement(workers=3, cores=4, gpu=False)
     """
-    gpu = settings.device == "gpu" or (settings.device == "auto" and any(node.gpus for node in nodes))
-
-    def room(cores: int) -> int:
-        return sum(min(node.cpus // cores, node.gpus) if gpu else node.cpus // cores for node in nodes)
-
-    most = room(1) if gpu else min(room(1), MOST_CPU_WORKERS)
-    workers = settings.workers or max(1, min(most, settings.batch_size))
-    if room(1) < workers:
+    gpu = _uses_gpus(settings, nodes)
+    room = _room(nodes, 1, gpu)
+    workers = settings.workers or max(1, min(room, room if gpu else MOST_CPU_WORKERS, settings.batch_size))
+    if room < workers:
         each = "a GPU and a CPU" if gpu else "a CPU"
         cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
         raise InputError(
             f"training needs {each} for each of its workers ({workers}), "
             f"but the cluster has {cpus} CPUs and {gpus} GPUs; change training.workers or training.device"
         )
-    return Placement(
-        workers, max(cores for cores in range(1, MOST_THREADS + 1) if room(cores) >= workers), gpu
-    )
+    return _widest(Placement(workers, MOST_THREADS, gpu), nodes)
+
+
+def after_losses(placement: Placement) -> Placement:
+    """The same placement if the cluster has room for it, or is growing back; else as much of it as fits."""
+    # Ray takes a while to notice a dead node, and a question to one is answered only by that notice.
+    on_every_node(lambda: None)
+    _grows_to(placement.workers, placement.gpu)
+    nodes = live_nodes()
+    workers = min(placement.workers, _room(nodes, 1, placement.gpu))
+    # With no room at all, Ray waits for a node to come back.
+    return _widest(Placement(workers, placement.cores, placement.gpu), nodes) if workers else placement
+
+
+def on_every_node(function: Callable[[], Result]) -> dict[str, Result]:
+    """What the function returns on each node that lives to answer, by the node's address."""
+    task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
+    asked = [
+        (
+            node["NodeManagerAddress"],
+            task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)).remote(),
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    ]
+    answers = {}
+    for address, answer in asked:
+        with suppress(TaskUnschedulableError, WorkerCrashedError, ray.exceptions.NodeDiedError):
+            answers[address] = ray.get(answer)
+    return answers
+
+
+def _uses_gpus(settings: TrainingSettings, nodes: list[Node]) -> bool:
+    return settings.device == "gpu" or (settings.device == "auto" and any(node.gpus for node in nodes))
+
+
+def _room(nodes: list[Node], cores: int, gpu: bool) -> int:
+    """How many workers of this many cores the nodes hold."""
+    return sum(min(node.cpus // cores, node.gpus) if gpu else node.cpus // cores for node in nodes)
+
+
+def _widest(most: Placement, nodes: list[Node]) -> Placement:
+    fitting = (cores for cores in range(1, most.cores + 1) if _room(nodes, cores, most.gpu) >= most.workers)
+    return Placement(most.workers, max(fitting), most.gpu)
+
+
+def _grows_to(workers: int, gpu: bool) -> bool:
+    """Whether there is room for these workers, after waiting for as long as an autoscaler works on it."""
+
+    def has_room() -> bool:
+        return _room(live_nodes(), 1, gpu) >= workers
+
+    if has_room() or is_private():
+        return has_room()
+    # A placement group that cannot be placed is how an autoscaler learns what is wanted.
+    demand = placement_group([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}] * workers)
+    deadline, told = time.monotonic() + PATIENCE_SECONDS, set()
+    try:
+        while not has_room():
+            state = _autoscaling_state()
+            if any(demand.id.hex() in each.details for each in state.infeasible_gang_resource_requests):
+                return False
+            if state.pending_instance_requests or state.pending_instances or state.failed_instance_requests:
+                deadline = time.monotonic() + PATIENCE_SECONDS
+                news = [f"waiting for the cluster to grow to {workers} {'GPU' if gpu else 'CPU'}(s)"]
+                news += [f"a node failed to start: {each.reason}" for each in state.failed_instance_requests]
+                for line in news:
+                    if line not in told:
+                        _log.info(line)
+                        told.add(line)
+            elif time.monotonic() > deadline:
+                return False
+            time.sleep(0.5)
+        return True
+    finally:
+        remove_placement_group(demand)
+
+
+def _autoscaling_state() -> AutoscalingState:
+    reply = ray._private.worker.global_worker.gcs_client.get_cluster_status(timeout_s=PATIENCE_SECONDS)
+    return GetClusterStatusReply.FromString(reply).autoscaling_state

@@ -19,6 +19,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
 
+from calibray.cluster.resources import PRIVATE_LABELS
 from calibray.cluster.watchdog import end, family, watching
 from calibray.storage.locations import Location, Place
 
@@ -105,6 +106,7 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                     object_store_memory=min(
                         _STORE_BYTES_PER_CPU * max(cpus, 2), psutil.virtual_memory().total // 4
                     ),
+                    labels=PRIVATE_LABELS,
                     include_dashboard=False,
                     log_to_driver=False,
                     configure_logging=False,

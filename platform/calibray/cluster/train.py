@@ -1,5 +1,7 @@
 """Training one network on many workers, with Ray Train."""
 
+import hashlib
+import logging
 import threading
 import time
 import uuid
@@ -16,29 +18,58 @@ import torch
 import torch.distributed as distributed
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-from calibray.cluster.resources import Placement, live_nodes, place
+from calibray.cluster.resources import Placement, after_losses, provide
 from calibray.cluster.streams import feed
-from calibray.errors import InputError
+from calibray.errors import CalibrayError, InputError
 from calibray.storage.locations import Location
 from calibray.training.loop import DivergenceError, Training
 
 RESTARTS = 3
 PROGRESS_SECONDS = 1.0
 
+_log = logging.getLogger(__name__)
 
-def train(training: Training, progress: Callable[[int, int], None] = lambda step, steps: None) -> None:
-    """Run a training to its last checkpoint. If a worker dies, all start again from the latest one."""
-    placement = place(training.settings, live_nodes())
+
+def train(
+    training: Training,
+    progress: Callable[[int, int], None] = lambda step, steps: None,
+    placement: Placement | None = None,
+) -> None:
+    """Run a training to its last checkpoint, by default on the workers that its settings ask for.
+
+    If a worker dies, all start again from the latest checkpoint, on what is left of the cluster. The batch
+    is global, so fewer workers reach the same weights. Only failures in a row with no new checkpoint
+    between them count against `RESTARTS`: a long training may lose any number of nodes.
+    """
+    wanted = placement = placement or provide(training.settings)
     if training.feed.batch_rows < placement.workers:
         raise InputError(
             f"a batch of {training.feed.batch_rows} rows cannot go round {placement.workers} workers"
         )
     status = training.checkpoint.parent / "status"
     status.delete()
-    run_on_workers(
-        partial(_work, training, status), placement, status, lambda: progress(_step(status), training.steps)
-    )
+    failures, saved = 0, b""
+    while True:
+        try:
+            run_on_workers(
+                partial(_work, training, status),
+                placement,
+                status,
+                lambda: progress(_step(status), training.steps),
+            )
+            break
+        except ray.train.TrainingFailedError as error:
+            if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
+                _log.info("waiting for the cluster to have room for the training workers")
+            else:
+                earlier, saved = saved, _digest(training.checkpoint)
+                failures = failures + 1 if saved == earlier else 1
+                if failures > RESTARTS:
+                    raise CalibrayError(f"training failed {failures} times in a row: {error}") from None
+            placement = after_losses(wanted)
+            _log.info("training starts again from its latest checkpoint, on %d worker(s)", placement.workers)
     diverged = (status / "diverged").read_bytes().decode() if (status / "diverged").is_file() else ""
     status.delete()
     if diverged:
@@ -72,7 +103,10 @@ def run_on_workers(
                 name=uuid.uuid4().hex,
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
-                failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+                # Ray Train's own restarts would wait for ever for the workers of a node that has gone.
+                failure_config=ray.train.FailureConfig(
+                    max_failures=0, controller_failure_limit=0, max_preemption_failures=0
+                ),
             ),
         )
         # In the main thread, Ray Train would turn Ctrl-C into a successful exit.
@@ -95,12 +129,16 @@ def _work(training: Training, status: Location) -> None:
     try:
         training.run(get_device(), partial(feed, ahead=max(2, torch.get_num_threads())), report)
     except DivergenceError as error:
-        # Raised, it would make Ray Train start the workers again, only to diverge at the same step.
+        # Raised, it would start the workers again, only to diverge at the same step.
         (status / "diverged").write_text(str(error))
 
 
 def _step(status: Location) -> int:
     return int((status / "step").read_bytes()) if (status / "step").is_file() else 0
+
+
+def _digest(file: Location) -> bytes:
+    return hashlib.sha256(file.read_bytes()).digest() if file.is_file() else b""
 
 
 def _settle(outcome: Future[object], call: Callable[[], object]) -> None:

@@ -1,5 +1,6 @@
 """Progress on the terminal: a bar for each step, or a line for each step in a log."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,4 +36,22 @@ def progress_bars() -> Iterator[Bars]:
     console = Console(stderr=True)
     columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        yield Bars(progress)
+        bars = Bars(progress)
+        logger, notices = logging.getLogger("calibray"), _Notices(bars)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notices)
+        try:
+            yield bars
+        finally:
+            logger.removeHandler(notices)
+
+
+class _Notices(logging.Handler):
+    """Shows what the lower layers have to tell the user, such as what they are waiting for."""
+
+    def __init__(self, bars: Bars) -> None:
+        super().__init__()
+        self._bars = bars
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._bars.say(record.getMessage())
