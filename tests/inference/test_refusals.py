@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from calibray import InputError, Neyman, Waldo, diagnose_intervals
 from calibray.inference.checks import check_covered
+from calibray.inference.stored import ARRAYS
 from calibray.storage.commits import committing
 
 
@@ -148,3 +150,21 @@ def test_a_damaged_or_newer_model_is_refused(waldo, tmp_path, name, spoil, cause
         (folder / name).write_bytes(spoil((folder / name).read_bytes()))
     with pytest.raises(InputError, match=cause):
         Waldo.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["nodes_0", "levels", "critical_values", "row_hashes"])
+@pytest.mark.parametrize(
+    "spoil", [lambda array: array[None], lambda array: np.flip(array), lambda array: array.astype(np.int8)]
+)
+def test_a_calibration_with_arrays_of_another_form_is_refused(waldo, tmp_path, name, spoil):
+    with committing(tmp_path / "model", "model") as folder:
+        waldo.write(folder)
+        arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
+        (folder / ARRAYS).write_bytes(safetensors.numpy.save(arrays | {name: spoil(arrays[name]).copy()}))
+    with pytest.raises(InputError, match="is damaged"):
+        Waldo.load(tmp_path / "model")
+
+
+def test_a_masked_value_is_missing(waldo):
+    with pytest.raises(InputError, match="row 2: mean is missing"):
+        waldo.confidence_sets(np.ma.array([1.0, 2.0], mask=[False, True]), [1.0, 1.0])

@@ -89,6 +89,33 @@ def test_a_truncated_file_and_a_newer_format_are_refused(folder):
         read_manifest(folder, "model")
 
 
+def test_one_changed_byte_in_a_model_is_noticed(folder):
+    write(folder, "model", a="1.5")
+    (folder / "a").write_text("7.5")
+    with pytest.raises(InputError, match="a: is damaged"):
+        read_manifest(folder, "model")
+
+
+def test_a_users_note_beside_a_report_does_not_stop_the_next_ones(folder):
+    write(folder, "report", a="one")
+    (folder / "note").write_text("mine")
+    write(folder, "report", a="two")
+    write(folder, "report", a="three")
+    assert (folder / "note").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("name", ["../outside", "{}/outside", "link", "predictor/link"])
+def test_a_model_cannot_point_outside_its_folder(tmp_path, name):
+    (tmp_path / "outside").write_text("one")
+    (tmp_path / "model/predictor").mkdir(parents=True)
+    if name.endswith("link"):
+        (tmp_path / "model" / name).symlink_to(tmp_path / "outside")
+    manifest = {"kind": "model", "files": {name.format(tmp_path): 3}}
+    (tmp_path / "model/_manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match=r"is a link|not a file within the folder"):
+        read_manifest(tmp_path / "model", "model")
+
+
 def test_a_password_in_an_address_is_refused_and_not_repeated():
     with pytest.raises(InputError, match="password") as refusal:
         Location.of("mock://key:hunter2@bucket/run")

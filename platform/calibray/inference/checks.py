@@ -19,8 +19,9 @@ WIDEST_GAP = 0.26
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    """Floats, with NaN where an array is masked."""
     try:
-        return np.asarray(values, dtype=np.float64)
+        return np.asarray(np.ma.filled(np.asanyarray(values, dtype=np.float64), np.nan))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 

@@ -1,14 +1,16 @@
 """A calibration on disk: `calibration.json` and `calibration.safetensors`, in a committed model folder."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 from safetensors import SafetensorError
 
 from calibray.errors import InputError
+from calibray.inference.checks import MOST_PARAMETERS
 from calibray.inference.critical_values import CriticalValues
 from calibray.inference.posterior import MixtureDensity, TabulatedDensity
 from calibray.inference.statistics import WaldoRoot
@@ -47,9 +49,9 @@ class Settings(Versioned):
     statistic: Annotated[BuiltIn | UserStatistic, Field(discriminator="name")]
     method: Method
     seed: int
-    rows: int
+    rows: PositiveInt
     data_shape: tuple[int, ...]
-    bounds: list[tuple[float, float]]
+    bounds: list[tuple[float, float]] = Field(min_length=1, max_length=MOST_PARAMETERS)
     bounds_given: bool
 
 
@@ -85,9 +87,21 @@ def read_calibration(place: Place) -> Calibration:
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
     table = CriticalValues(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")
-    is_whole = (
-        values.shape == (np.prod([len(axis) for axis in axes]), len(levels)) and np.isfinite(values).all()
-    )
-    if not (is_whole and np.array_equal(table.bounds, settings.bounds) and np.all(np.diff(values) >= 0)):
+    if not (_is_whole(table) and np.array_equal(table.bounds, settings.bounds)):
         raise InputError(f"{folder / ARRAYS}: is damaged, or does not belong with {SETTINGS}")
+    if sketch.dtype != np.uint64 or not np.array_equal(sketch, np.unique(sketch)):
+        raise InputError(f"{folder / ARRAYS}: is damaged: its row hashes are out of order")
     return Calibration(settings, table, sketch)
+
+
+def _is_whole(table: CriticalValues) -> bool:
+    """Whether the arrays have the shapes and the order that interpolating in them relies on."""
+    arrays = (*table.axes, table.levels, table.values)
+    return bool(
+        all(array.dtype == np.float64 and array.size and np.isfinite(array).all() for array in arrays)
+        and all(line.ndim == 1 and np.all(np.diff(line) >= 0) for line in arrays[:-1])
+        and all(axis[0] < axis[-1] for axis in table.axes)
+        and 0 < table.levels[0] <= table.levels[-1] < 1
+        and table.values.shape == (math.prod(map(len, table.axes)), len(table.levels))
+        and np.all(np.diff(table.values) >= 0)
+    )

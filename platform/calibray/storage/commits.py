@@ -4,13 +4,15 @@ Object stores cannot rename a folder, so a folder counts as whole when it has a 
 is being filled it holds a marker, which tells it apart from a user's plain folder of files.
 """
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError, field_validator
 
-from calibray.errors import InputError
+from calibray.errors import InputError, first_fault
 from calibray.storage.locations import Location, Place
 
 MANIFEST = "_manifest.json"
@@ -27,12 +29,22 @@ class Manifest(BaseModel):
     Attributes:
         recipe: the settings that made it, for folders that can be resumed.
         files: each file's size in bytes, by relative path.
+        checksums: each file's CRC-32, for a model, where one wrong byte would give wrong sets unnoticed.
     """
 
     format: int = FORMAT
     kind: Kind
     recipe: JsonValue = None
     files: dict[str, int] = {}
+    checksums: dict[str, int] = {}
+
+    @field_validator("files", "checksums")
+    @classmethod
+    def _within_the_folder(cls, files: dict[str, int]) -> dict[str, int]:
+        for name in files:
+            if "\0" in name or {"", ".."} & set(name.split("/")):
+                raise ValueError(f"{name!r} is not a file within the folder")
+        return files
 
 
 @contextmanager
@@ -51,6 +63,7 @@ def committing(folder: Place, kind: Kind, recipe: JsonValue = None) -> Iterator[
     if recipe is not None:
         _mark_unfinished(folder, manifest)
         yield folder
+        names = [name for name in folder.files() if name != UNFINISHED]
     else:
         with folder.scratch() as scratch:
             yield Location.of(scratch)
@@ -62,7 +75,9 @@ def committing(folder: Place, kind: Kind, recipe: JsonValue = None) -> Iterator[
             _mark_unfinished(folder, manifest)
             for name in names:
                 (folder / name).receive(scratch / name)
-    manifest.files = {name: (folder / name).size for name in folder.files() if name != UNFINISHED}
+    manifest.files = {name: (folder / name).size for name in names}
+    if kind == "model":
+        manifest.checksums = {name: zlib.crc32((folder / name).read_bytes()) for name in names}
     write_record(manifest, folder / MANIFEST)
     (folder / UNFINISHED).delete()
 
@@ -82,6 +97,8 @@ def read_manifest(folder: Place, kind: Kind) -> Manifest:
         if (folder / UNFINISHED).is_file():
             raise InputError(f"{folder}: is unfinished; run the command that makes it again")
         raise InputError(f"{folder}: is not a calibray {kind} folder (it has no {MANIFEST})")
+    if kind == "model" and folder.is_local:
+        _refuse_links(Path(folder.path))
     manifest = read_record(Manifest, folder / MANIFEST)
     if manifest.kind != kind:
         raise InputError(f"{folder}: is a {manifest.kind} folder, not a {kind} folder")
@@ -90,6 +107,9 @@ def read_manifest(folder: Place, kind: Kind) -> Manifest:
     for name, size in manifest.files.items():
         if (folder / name).size != size:
             raise InputError(f"{folder / name}: is missing, or has changed since it was written")
+    for name, checksum in manifest.checksums.items():
+        if zlib.crc32((folder / name).read_bytes()) != checksum:
+            raise InputError(f"{folder / name}: is damaged, or has changed since it was written")
     return manifest
 
 
@@ -102,8 +122,14 @@ def read_record(record: type[Record], file: Location) -> Record:
     try:
         return record.model_validate_json(file.read_bytes())
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{file}: is damaged: {'.'.join(map(str, first['loc']))} {first['msg']}") from None
+        raise InputError(f"{file}: is damaged: {first_fault(error)}") from None
+
+
+def _refuse_links(folder: Path) -> None:
+    """A model may come from a stranger, and must not make us read anything but itself."""
+    for path in folder.rglob("*"):
+        if path.is_symlink():
+            raise InputError(f"{path}: is a link, which a model may not hold; copy the folder with `cp -rL`")
 
 
 def _claim(folder: Location, manifest: Manifest) -> Manifest:
