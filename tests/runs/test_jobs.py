@@ -1,4 +1,9 @@
+from contextlib import suppress
+from itertools import count
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from calibray.errors import InputError
 from calibray.runs.jobs import BUILT_IN, JobFile
@@ -36,6 +41,17 @@ def test_a_job_as_people_type_it(tmp_path, typed):
     assert read(tmp_path, typed) == read(tmp_path, PLAIN)
 
 
+def test_a_count_may_have_an_exponent(tmp_path):
+    assert read(tmp_path, PLAIN + "simulation: {events: 1e5}").simulation.events == 100_000
+    assert read(tmp_path, PLAIN, "simulation.events=2.5e4").simulation.events == 25_000
+
+
+def aliases(form):
+    """Ten lines, each of which names the one before nine times."""
+    lines = (f"a{n + 1}: &a{n + 1} " + form % ", ".join([f"*a{n}"] * 9) for n in range(10))
+    return "\n".join(["a0: &a0 {key: 1}", *lines])
+
+
 def test_set_reaches_nested_keys_lists_and_odd_paths(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     overrides = ["seed=7", "models.cnn=null", "models.sum.mean.l2=1e-3", "bounds=[10, 9000]", "bounds.0=20"]
@@ -64,9 +80,43 @@ def test_set_reaches_nested_keys_lists_and_odd_paths(tmp_path, monkeypatch):
         ("a: !!python/object/apply:os.getcwd []", "seed=1", "line 1.*constructor"),
         ("a: " + "[" * 5000, "seed=1", "nested too deeply"),
         ("#" * 300_000, "seed=1", "larger than"),
+        (PLAIN + "  sum:\n", "seed=1", "line 6: sum has no value; give one, or {} for the defaults"),
+        (PLAIN + "data: {path: 2024}", "seed=1", "data.path: .* in quotes"),
+        (PLAIN.encode() + b"# caf\xe9 au lait", "seed=1", "save the file as UTF-8"),
+        (PLAIN + "---\n" + PLAIN, "seed=1", "line 6: found another document"),
+        (PLAIN, "bounds.2=1", "--set bounds.2: the job lists no item 2"),
+        (PLAIN, "a." * 2000 + "b=1", "over 30 parts"),
+        (aliases("[%s]"), "seed=1", "over 20,000 values"),
+        (aliases("{<<: [%s]}"), "seed=1", "over 20,000 values"),
+        ("a: &a [*a]", "seed=1", "nested too deeply"),
     ],
-    ids=range(16),
+    ids=count(),
 )
 def test_a_slip_is_named(tmp_path, content, override, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content, override)
+
+
+NOISE = st.sampled_from(
+    [
+        *":-[]{},?|>#'\"~é\\\n\t \0",
+        *("&a ", "*a", "<<", "---", "1e999", ".nan", "0x", "2024-13-01"),
+        *(f" !!{tag} " for tag in ("bool", "int", "float", "timestamp", "omap", "set", "binary")),
+    ]
+)
+
+
+@given(
+    edits=st.lists(st.tuples(st.floats(0, 1), st.integers(0, 6), NOISE), max_size=3),
+    value=st.lists(NOISE, max_size=4),
+)
+@settings(max_examples=400)
+def test_a_mistyped_job_is_read_or_refused_but_never_crashes(tmp_path_factory, edits, value):
+    text = PLAIN + "bounds: [50, 8000]\ndata: {path: events}\n"
+    for where, length, noise in edits:
+        start = int(where * len(text))
+        text = text[:start] + noise + text[start + length :]
+    with suppress(InputError):
+        read(tmp_path_factory.getbasetemp(), text, f"calibration.path=a{''.join(value)}").to_yaml()
+    with suppress(InputError):
+        read(tmp_path_factory.getbasetemp(), PLAIN, f"split={''.join(value)}")

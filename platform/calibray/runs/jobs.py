@@ -2,19 +2,22 @@
 
 import difflib
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
-from calibray.errors import InputError
+from calibray.errors import InputError, first_fault, naming
+from calibray.runs.yaml_text import MAX_DEPTH, parse_yaml
 from calibray.storage.locations import Location
 from calibray.training.settings import Settings
 
 MAX_JOB_BYTES = 200_000
+SCIENTIFIC = re.compile(r"\d+(\.\d*)?[eE]\+?\d+")
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the jobs inside the package; a checkout has them at its top.
@@ -27,7 +30,7 @@ def _absolute(paths: Any) -> Any:
         return []
     paths = paths if isinstance(paths, list | tuple) else [paths]
     if not all(isinstance(path, str) and path for path in paths):
-        raise ValueError("must be a path, or a list of paths")
+        raise ValueError("must be a path, or a list of paths; put one that looks like a number in quotes")
     return [path if Location.of(path).scheme else str(Location.of(path)) for path in paths]
 
 
@@ -75,49 +78,55 @@ class JobFile:
         content = read_yaml(file)
         for override in overrides:
             key, equals, text = override.partition("=")
-            if not equals or not key.strip():
-                raise InputError(f"--set {override}: expected KEY=VALUE")
-            content = _with(content, key.strip().split("."), _value(text.strip(), f"--set {key}"))
+            with naming(f"--set {key}"):
+                if not equals or not key.strip():
+                    raise InputError("expected KEY=VALUE")
+                content = _with(content, _keys_in(key), _value(text.strip()))
         return cls(Path(file.name).stem, job, content)
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """A copy with each dotted key set to its value."""
+        content = self.content
+        for key, value in values.items():
+            with naming(key):
+                content = _with(content, _keys_in(key), value)
+        return replace(self, content=content)
 
     def as_job(self, kind: type[Typed]) -> Typed:
         try:
             return kind.model_validate(self.content)
         except ValidationError as error:
-            faults = error.errors(include_input=False)
-            fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
-            key = ".".join(map(str, fault["loc"]))
-            if fault["type"] == "extra_forbidden":
-                raise InputError(
-                    f"{self.source}: unknown key {key}{_suggestion(kind, fault['loc'])}"
-                ) from None
-            cause = fault["msg"].removeprefix("Value error, ")
-            raise InputError(f"{self.source}: {f'{key}: ' if key else ''}{cause}") from None
+            # A misspelt key is also a missing one, and the spelling is the cause.
+            for fault in error.errors(include_input=False):
+                if fault["type"] == "extra_forbidden":
+                    key, advice = ".".join(map(str, fault["loc"])), _suggestion(kind, fault["loc"])
+                    raise InputError(f"{self.source}: unknown key {key}{advice}") from None
+            raise InputError(f"{self.source}: {first_fault(error)}") from None
 
 
 def read_yaml(file: Location) -> dict[str, Any]:
-    if file.size > MAX_JOB_BYTES:
-        raise InputError(f"{file}: is larger than a job file may be ({MAX_JOB_BYTES:,} bytes)")
-    content = _parse(file.read_bytes(), str(file))
-    if not isinstance(content, dict):
-        raise InputError(f"{file}: a job file holds lines of the form `key: value`")
+    with naming(file):
+        if file.is_file() and file.size > MAX_JOB_BYTES:
+            raise InputError(f"is larger than a job file may be ({MAX_JOB_BYTES:,} bytes)")
+        content = parse_yaml(file.read_bytes())
+        if not isinstance(content, dict):
+            raise InputError("a job file holds lines of the form `key: value`")
     return content
 
 
-def _parse(text: bytes | str, source: str) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except RecursionError:
-        raise InputError(f"{source}: is nested too deeply") from None
-    except (YAMLError, ValueError, TypeError) as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
-        hint = "; indent with spaces, not tabs" if "'\\t'" in cause else ""
-        raise InputError(f"{source}{f': line {mark.line + 1}' if mark else ''}: {cause}{hint}") from None
+def _keys_in(dotted: str) -> list[str]:
+    if dotted.count(".") >= MAX_DEPTH:
+        raise InputError(f"has over {MAX_DEPTH} parts")
+    return dotted.strip().split(".")
 
 
-def _value(text: str, source: str) -> Any:
-    """Plain values stay text until the job's types are known, so a path may hold any character."""
-    return _parse(text, source) if text in ("null", "~") or text.startswith(("[", "{", '"', "'")) else text
+def _value(text: str) -> Any:
+    """Plain values stay text until the job's types are known, so a path may hold any character.
+
+    A count such as 1e5 is the exception, since text of that form does not pass for an integer.
+    """
+    is_yaml = text in ("null", "~") or text.startswith(("[", "{", '"', "'")) or SCIENTIFIC.fullmatch(text)
+    return parse_yaml(text) if is_yaml else text
 
 
 def _with(content: Any, path: list[str], value: Any) -> Any:
@@ -125,7 +134,10 @@ def _with(content: Any, path: list[str], value: Any) -> Any:
     if not path:
         return value
     key, rest = path[0], path[1:]
-    if isinstance(content, list) and key.isdecimal() and int(key) < len(content):
+    if key.isdecimal():
+        positions = list(map(str, range(len(content)))) if isinstance(content, list) else []
+        if key not in positions:
+            raise InputError(f"the job lists no item {key} there (the first is 0); set the whole list")
         return [_with(item, rest, value) if index == int(key) else item for index, item in enumerate(content)]
     content = content if isinstance(content, dict) else {}
     return content | {key: _with(content.get(key), rest, value)}
