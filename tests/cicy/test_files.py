@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from calibray.cicy import formats, oxford
 from calibray.cicy.hodge import hodge_table
-from calibray.cicy.imports import import_list, recognises, write_hodge_numbers
+from calibray.cicy.imports import import_list, write_hodge_numbers
+from calibray.cicy.recognition import recognises
 from calibray.cicy.sources import read_configurations
 from calibray.errors import InputError
 from calibray.storage.tables import read_table
@@ -225,6 +226,13 @@ def test_hodge_keeps_the_rows_in_order_with_their_other_columns(cli, tmp_path):
     assert (table["h11"], table["h22"]) == ([1, None, 1], [1752, None, None])
     assert [bool(reason) for reason in table["reason"]] == [False, True, False]
     assert "tags" not in table
+
+
+def test_hodge_does_not_write_over_its_input(cli, tmp_path):
+    source = file_with(tmp_path, "in.parquet", FILES["table.parquet"])
+    outcome = cli("hodge", source, "--out", source)
+    assert (outcome.status, source.read_bytes()) == (2, FILES["table.parquet"])
+    assert "part of the input" in cli("hodge", tmp_path, "--out", tmp_path / "h.parquet").stderr
 
 
 def test_calorimeter_data_is_not_recognised(tmp_path):

@@ -1,16 +1,17 @@
 """The one reader and writer of tables."""
 
 import json
+import uuid
 from contextlib import suppress
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibray import InputError
 from calibray.storage.dialects import parse_delimited
-from calibray.storage.tables import numeric_column, read_table, table_writer, write_table
+from calibray.storage.tables import find_column, numeric_column, read_table, table_writer, write_table
 
 CLEAN = "id,theta,mean\n007,1.5,-2000\n010,1.25,0.003\n"
 
@@ -31,12 +32,15 @@ CLEAN = "id,theta,mean\n007,1.5,-2000\n010,1.25,0.003\n"
         "Run 5, second try\n\n" + CLEAN,
         "\n\nsep=;\n" + CLEAN.replace(",", ";"),
         '"Muons; final";;\nExported;2024-03-01;\n;;\nid; THETA ;Mean\n007;1,5;-2E+03\n010;1,25;3,0e-3\n',
+        "# " + CLEAN,
+        CLEAN.replace(",", "   ").replace("\n", " \n "),
+        "# made by me\n# " + CLEAN.replace(",", " "),
         '"id","theta","mean"\n"007","1,5","-2000"\n"010","1,25","0,003"\n',
     ],
 )
 def test_tables_as_people_save_them(text):
     table = parse_delimited(text.encode(), "a.csv")
-    assert table["id"].to_pylist() == ["007", "010"]
+    assert table[find_column(table, "id")].to_pylist() == ["007", "010"]
     assert numeric_column(table, "theta").tolist() == [1.5, 1.25]
     assert numeric_column(table, "mean").tolist() == [-2000, 0.003]
 
@@ -55,17 +59,60 @@ def test_tables_as_people_save_them(text):
         (b"id\ttheta\n1\t1,234\n2\t5\n", "row 1, column 'theta': '1,234' is ambiguous"),
         (b"mean;theta\n1,5;1.234\n2,5;12\n", "row 1, column 'theta': '1.234' is ambiguous"),
         (b"id,theta\n1,true\n2,false\n", "holds bool, not numbers"),
+        (b'theta,note\n1,a\n2,"b\n3,c\n4,d\n', "row 2: a quotation mark is never closed"),
+        (b"id,theta\n" + b"1,2\n" * 5000 + b"\xe9,3,4\n", "save it as 'CSV UTF-8'"),
+        (b"id,theta\na,1\nb,2\nTotal,3\n", "row 3 is labelled 'Total'"),
+        (b"# id theta\n1 2\n# 3 4\n", "has 3 cells"),
+        (b"a" * 600_000, "a line has over 500,000 characters"),
+        (b"a," * 20_000, "the limit is 16,384"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_ambiguous_or_broken_is_named(content, cause):
     with pytest.raises(InputError, match=cause):
         numeric_column(parse_delimited(content, "a.csv"), "theta")
 
 
-@given(st.text("a1,;.\"'\n\r\t -e\ufeff\x00é", max_size=40))
+@given(st.text("a1,;.\"'\n\r\t -e#\ufeff\x00é\x0c\xa0", max_size=40))
+@settings(max_examples=400)
 def test_any_text_gives_a_table_or_a_message(text):
     with suppress(InputError):
         parse_delimited(text.encode(), "a.csv").validate(full=True)
+
+
+@given(
+    rows=st.lists(st.tuples(st.floats(allow_nan=False), st.floats(-1e4, 1e4)), min_size=1, max_size=5),
+    dialect=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), ("|", "."), ("  ", ".")]),
+    title=st.sampled_from(["", "Run 5, second try\n\n", "# 2024-03-01\n"]),
+    end=st.sampled_from(["\n", "\r\n"]),
+)
+@settings(max_examples=300)
+def test_numbers_are_read_exactly_or_called_ambiguous(rows, dialect, title, end):
+    separator, mark = dialect
+    lines = [separator.join(map(str, row)).replace(".", mark) for row in [("theta", "mean"), *rows]]
+    try:
+        table = parse_delimited((title + end.join(lines)).encode(), "a.csv")
+        found = list(zip(numeric_column(table, "theta"), numeric_column(table, "mean"), strict=True))
+    except InputError as error:
+        assert "ambiguous" in str(error)  # noqa: PT017
+    else:
+        assert found == rows
+
+
+def test_a_pandas_index_and_long_identifiers_are_kept():
+    table = parse_delimited(b",matrix\na,[[5]]\nb,[[6]]\n", "a.csv")
+    assert table.to_pydict() == {"column_1": ["a", "b"], "matrix": ["[[5]]", "[[6]]"]}
+    assert parse_delimited(b"id\n123456789012345678\nnan\n", "a.csv")["id"][0].as_py() == "123456789012345678"
+
+
+def test_any_scalar_column_of_a_parquet_file_fits_in_a_csv(tmp_path):
+    columns = {
+        "uuid": pa.array([bytes(16)], pa.uuid()),
+        "digest": pa.array([b"\xff\x0a"], pa.binary(2)),
+        "json": pa.array(["=1"], pa.json_()),
+    }
+    write_table(pa.table(columns), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().split()[1] == f'''"{uuid.UUID(int=0)}","ff0a","'=1"'''
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])

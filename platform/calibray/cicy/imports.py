@@ -7,14 +7,12 @@ import pyarrow.parquet as pq
 from calibray.cicy.graph import are_direct_products, dimensions
 from calibray.cicy.hodge import HODGE_NAMES, labels
 from calibray.cicy.padding import matrix_column
-from calibray.cicy.recognition import recognises
 from calibray.cicy.records import name_of
-from calibray.cicy.sources import Configurations, naming, read_configurations
+from calibray.cicy.sources import Configurations, read_configurations
+from calibray.errors import naming
 from calibray.storage.commits import committing
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import table_writer
-
-__all__ = ["import_list", "recognises", "write_hodge_numbers"]
+from calibray.storage.tables import beside, refuse_overwriting, table_writer
 
 ROWS_PER_GROUP = 65_536
 
@@ -38,20 +36,11 @@ def write_hodge_numbers(source: Place, out: Place) -> pa.Table:
 
     A field that has the name of a computed column is kept with `input_` before its name.
     """
+    refuse_overwriting(source, out)
     with table_writer(out) as write:
         found = read_configurations(source)
-        computed = labels(found.batch)
-        taken = {"matrix", *computed.column_names}
-        columns = {}
-        for name, column in found.fields.items():
-            if not pa.types.is_nested(column.type):
-                kept_as = name
-                while kept_as.casefold() in taken or (kept_as != name and kept_as in found.fields):
-                    kept_as = f"input_{kept_as}"
-                taken.add(kept_as.casefold())
-                columns[kept_as] = column
-        columns["matrix"] = matrix_column(found.batch)
-        table = pa.table(columns | dict(zip(computed.column_names, computed.columns, strict=True)))
+        computed = labels(found.batch).add_column(0, "matrix", matrix_column(found.batch))
+        table = beside(pa.table(found.fields), computed)
         for start in range(0, len(table), ROWS_PER_GROUP):
             write(table.slice(start, ROWS_PER_GROUP))
     return table

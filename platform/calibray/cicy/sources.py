@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from calibray.cicy.nesting import MatrixError
 from calibray.cicy.oxford import Record
 from calibray.cicy.records import json_records, name_of, numpy_columns
 from calibray.cicy.validation import valid_batch
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import numeric_column, read_table
 
@@ -74,17 +74,6 @@ def read_configurations(source: Place) -> Configurations:
             raise InputError(f"is not an Oxford list, JSON or NumPy, and has no column 'matrix' in: {found}")
         others = {other: table[other] for other in table.column_names if other != name}
         return _validated(table[name], others, "row")
-
-
-@contextmanager
-def naming(location: Location) -> Iterator[None]:
-    """Put the file's name in front of messages that lack it."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith(str(location)):
-            raise
-        raise InputError(f"{location}: {error}") from None
 
 
 def _matrices(records: Iterator[Record], fields: dict[str, list[Any]]) -> Iterator[Any]:

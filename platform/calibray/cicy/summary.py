@@ -4,7 +4,8 @@ import numpy as np
 
 from calibray.cicy.graph import are_direct_products, dimensions
 from calibray.cicy.hodge import HODGE_NAMES
-from calibray.cicy.sources import naming, read_configurations
+from calibray.cicy.sources import read_configurations
+from calibray.errors import naming
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
 

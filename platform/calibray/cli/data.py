@@ -1,13 +1,17 @@
 """The commands that make, import and inspect data."""
 
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, TypeVar
 
 import typer
+
+from calibray.errors import InputError, first_fault
 
 app = typer.Typer(help="Make, import, compare and describe data sets.", no_args_is_help=True)
 simulate_app = typer.Typer(help="Simulate a data set.", no_args_is_help=True)
 app.add_typer(simulate_app, name="simulate")
+
+Settings = TypeVar("Settings")
 
 Folder = Annotated[str, typer.Option(metavar="DIR", help="The folder of Parquet files to write.")]
 Cells = Annotated[
@@ -50,11 +54,10 @@ def muons(
     ] = None,
 ) -> None:
     """Simulate muons in a calorimeter, on Ray. The same command again resumes."""
-    from calibray.muon.detector import from_options
     from calibray.muon.simulation import Simulation
     from calibray.studies.simulation import simulate_on_ray
 
-    simulation = from_options(
+    simulation = _settings(
         Simulation,
         engine=engine,
         events=events,
@@ -103,11 +106,10 @@ def import_(
 
     The published HDF5 folds and ROOT trees need no options. Other events need --cells, --size-mm and --unit.
     """
-    from calibray.muon.detector import from_options
     from calibray.muon.imports.layout import Layout
     from calibray.studies.data_sets import import_data
 
-    layout = from_options(
+    layout = _settings(
         Layout,
         detector=_geometry(cells, size_mm, material, field_tesla),
         unit=unit,
@@ -160,6 +162,16 @@ def install_geant4(
     from calibray.muon.geant4.datasets import install
 
     typer.echo(f"Geant4's data is in {install(mirror)}.")
+
+
+def _settings(kind: Callable[..., Settings], **options: object) -> Settings:
+    """Typed settings, or a refusal that names the option that is wrong."""
+    from pydantic import ValidationError
+
+    try:
+        return kind(**options)
+    except ValidationError as error:
+        raise InputError(first_fault(error).removeprefix("detector.")) from None
 
 
 def _geometry(*values: Any) -> dict[str, Any]:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from calibray.errors import InputError
+from calibray.errors import InputError, first_fault
+from calibray.training.settings import Settings
 
 MAX_CELLS = 1 << 26
 
-Settings = TypeVar("Settings", bound=BaseModel)
 Count = Annotated[int, Field(ge=1)]
 Length = Annotated[float, Field(gt=0, le=100_000)]
 
 
-class Detector(BaseModel):
+class Detector(Settings):
     """A homogeneous calorimeter. The default is that of Kieseler et al. (Eur. Phys. J. C 82, 79).
 
     Triples are in the order z, x, y. The front face is at z = 0, the block is centred on x = y = 0,
@@ -28,8 +28,6 @@ class Detector(BaseModel):
     >>> Detector().cell_size_mm
     (40.64, 3.75, 3.75)
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     cells: tuple[Count, Count, Count] = (50, 32, 32)
     size_mm: tuple[Length, Length, Length] = (2032.0, 120.0, 120.0)
@@ -51,7 +49,7 @@ class Detector(BaseModel):
         try:
             detector = Detector.model_validate_json(text)
         except ValidationError as error:
-            raise InputError(f"{source}: detector metadata: {_first_problem(error)}") from None
+            raise InputError(f"{source}: detector metadata: {first_fault(error)}") from None
         if missing := sorted(set(Detector.model_fields) - detector.model_fields_set):
             raise InputError(f"{source}: detector metadata: {missing[0]} is missing")
         return detector
@@ -81,24 +79,3 @@ class Detector(BaseModel):
         """
         start = 0.0 if axis == 0 else -self.size_mm[axis] / 2
         return start + (np.arange(self.cells[axis]) + 0.5) * self.cell_size_mm[axis]
-
-
-def simulator_of(schema: pa.Schema) -> str | None:
-    """Which simulator made a table, if its metadata says."""
-    name = (schema.metadata or {}).get(b"simulator")
-    return None if name is None else name.decode(errors="replace")
-
-
-def from_options(settings: type[Settings], **options: object) -> Settings:
-    """Settings from the command line, with a message that names the option that is wrong."""
-    try:
-        return settings.model_validate(options)
-    except ValidationError as error:
-        raise InputError(_first_problem(error).removeprefix("detector.")) from None
-
-
-def _first_problem(error: ValidationError) -> str:
-    """The first setting that is wrong, and why."""
-    first = error.errors()[0]
-    place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-    return f"{place}: {cause}" if place else cause

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from calibray.errors import InputError
 from calibray.muon.columns import TRUTH
-from calibray.muon.detector import Detector, simulator_of
+from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
@@ -25,11 +25,6 @@ def detector_of(dataset: Dataset) -> Detector:
         if other != first:
             raise InputError(f"{file}: is from another detector ({other}) than {dataset.files[0]} ({first})")
     return first
-
-
-def simulators_of(dataset: Dataset) -> str:
-    """What made the files, as their metadata has it."""
-    return " and ".join(sorted({simulator_of(part.schema) or "an unnamed source" for part in dataset.parts}))
 
 
 def read_events(dataset: Dataset, rows: int = ROWS_PER_GROUP) -> Iterator[Events]:

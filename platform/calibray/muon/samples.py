@@ -11,7 +11,7 @@ from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.features import features
-from calibray.muon.files import ROWS_PER_GROUP, detector_of, simulators_of
+from calibray.muon.files import ROWS_PER_GROUP, detector_of
 from calibray.muon.profiles import Profiles, profiles
 from calibray.storage.datasets import Dataset
 
@@ -36,7 +36,7 @@ class Sample:
         detector = detector_of(dataset)
         if dataset.rows < FEWEST_EVENTS:
             raise InputError(f"{name}: has {dataset.rows} events; a comparison needs {FEWEST_EVENTS}")
-        groups = [group for part in dataset.parts for group in part.row_groups if group.rows]
+        groups = dataset.row_groups
         chosen = min(len(groups), -(-len(groups) * most // dataset.rows))
         energies, rows, shapes = [], [], []
         for index in np.linspace(0, len(groups) - 1, chosen).round().astype(int):
@@ -54,7 +54,12 @@ class Sample:
         known = [energy for energy in energies if energy is not None]
         energy = np.concatenate(known) if len(known) == len(energies) else None
         return Sample(
-            name, simulators_of(dataset), detector, energy, np.concatenate(rows), Profiles.join(shapes)
+            name,
+            " and ".join(dataset.simulators),
+            detector,
+            energy,
+            np.concatenate(rows),
+            Profiles.join(shapes),
         )
 
     def __len__(self) -> int:

@@ -10,13 +10,14 @@ from typing import Annotated, Literal, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from calibray.muon.beam import Beam, Muon, Spectrum
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
 from calibray.muon.files import ROWS_PER_GROUP, rounded, write_tables
 from calibray.storage.locations import Location
+from calibray.training.settings import Settings
 
 Energy = Annotated[float, Field(ge=10, le=50_000)]
 
@@ -34,7 +35,7 @@ class Engine(Protocol):
     def simulate(self, muons: Sequence[Muon], detector: Detector) -> Iterator[Deposits]: ...
 
 
-class Simulation(BaseModel):
+class Simulation(Settings):
     """Which muons to shoot into which detector, with which simulator.
 
     An event depends on the engine, the beam's settings, the seed and its index, and on nothing else: not
@@ -46,8 +47,6 @@ class Simulation(BaseModel):
         beam_half_width_mm: muons enter within this distance of the axis, in x and in y.
         shard_events: events in a file; by default 1,000 for the fast simulator and 100 for Geant4.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     engine: Literal["fast", "geant4"] = "fast"
     events: int = Field(ge=1, le=100_000_000)

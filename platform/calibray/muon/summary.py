@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from calibray.muon.columns import TRUTH, Columns
 from calibray.muon.events import Events
 from calibray.muon.features import hard_sum
-from calibray.muon.files import detector_of, simulators_of
+from calibray.muon.files import detector_of
 from calibray.storage.datasets import Dataset
 
 
@@ -27,7 +27,7 @@ def describe(dataset: Dataset) -> dict[str, str]:
     return {
         "events": f"{dataset.rows:,}",
         "detector": str(detector),
-        "made by": simulators_of(dataset),
+        "made by": " and ".join(dataset.simulators),
         "columns": ", ".join(dataset.schema.names),
         "true energy, GeV": _spread(energy[~withheld]),
         "without a true energy": f"{withheld.sum():,}",

@@ -3,11 +3,13 @@
 Every string is escaped when the page is rendered, so users' names and paths stay text.
 """
 
+from __future__ import annotations
+
 import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import jinja2
 from matplotlib.axes import Axes
@@ -15,10 +17,11 @@ from matplotlib.figure import Figure
 
 from calibray.storage.locations import Location
 
+if TYPE_CHECKING:
+    from calibray.inference.diagnostics import Verdict
+
 # Okabe and Ito's colours stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
-
-Verdict = Literal["pass", "inconclusive", "fail"]
 
 
 @dataclass(frozen=True)

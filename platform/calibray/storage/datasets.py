@@ -16,6 +16,8 @@ from calibray.errors import InputError
 from calibray.storage.commits import MANIFEST, UNFINISHED, read_manifest
 from calibray.storage.locations import Location, Place
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
 
 @dataclass(frozen=True)
 class RowGroup:
@@ -27,7 +29,7 @@ class RowGroup:
     rows: int
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        with _parquet(self.file) as parquet:
+        with open_parquet(self.file) as parquet:
             return parquet.read_row_group(self.index, columns=columns, use_threads=False)
 
 
@@ -57,7 +59,7 @@ class Chunk:
     def batches(self, rows: int = 256, columns: Sequence[str] | None = None) -> Iterator[Batch]:
         file, first_row = self.groups[0].file, self.groups[0].first_row
         indices = [group.index for group in self.groups]
-        with _parquet(file) as parquet:
+        with open_parquet(file) as parquet:
             for batch in parquet.iter_batches(rows, indices, columns, use_threads=False):
                 yield Batch(pa.Table.from_batches([batch]), file, first_row)
                 first_row += batch.num_rows
@@ -73,7 +75,7 @@ class Part:
 
     @staticmethod
     def open(file: Location) -> Part:
-        with _parquet(file) as parquet:
+        with open_parquet(file) as parquet:
             groups, first_row = [], 0
             for index in range(parquet.num_row_groups):
                 groups.append(RowGroup(file, index, first_row, parquet.metadata.row_group(index).num_rows))
@@ -83,6 +85,12 @@ class Part:
     @property
     def rows(self) -> int:
         return sum(group.rows for group in self.row_groups)
+
+    @property
+    def simulator(self) -> str | None:
+        """What made the rows, if the file's metadata says."""
+        name = (self.schema.metadata or {}).get(b"simulator")
+        return None if name is None else name.decode(errors="replace")
 
     def chunks(self, rows: int) -> list[Chunk]:
         """Whole row groups, about `rows` rows at a time."""
@@ -117,6 +125,11 @@ class Dataset:
     @property
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
+
+    @property
+    def simulators(self) -> list[str]:
+        """What made the files, each name once."""
+        return sorted({part.simulator or "an unnamed source" for part in self.parts})
 
     def batches(self, rows: int = 256, columns: Sequence[str] | None = None) -> Iterator[Batch]:
         for part in self.parts:
@@ -159,14 +172,15 @@ def _parquet_files(location: Location) -> list[Location]:
     for name in names:
         if name.endswith(f"/{UNFINISHED}"):
             read_manifest((location / name).parent, "data")
-    files = [location / name for name in names if name.lower().endswith((".parquet", ".parq", ".pq"))]
+    files = [location / name for name in names if name.lower().endswith(PARQUET_SUFFIXES)]
     if not files:
         raise InputError(f"{location}: holds no Parquet files")
     return files
 
 
 @contextmanager
-def _parquet(file: Location) -> Iterator[pq.ParquetFile]:
+def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
+    """Damage that shows while the block reads the file is refused, with the file's name."""
     with file.open() as stream:
         try:
             yield pq.ParquetFile(

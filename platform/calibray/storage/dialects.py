@@ -1,5 +1,6 @@
 """Delimited text as spreadsheets and people save it: any separator, a title, blank rows, decimal commas."""
 
+import codecs
 import csv
 import functools
 import io
@@ -7,6 +8,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,13 +19,19 @@ from calibray.errors import InputError
 # A comma comes last because it is also a decimal mark.
 SEPARATORS = "\t;|,"
 SAMPLE_LINES = 60
+# As many columns as a spreadsheet holds.
+MAX_COLUMNS = 16_384
+MAX_LINE = 500_000
+PADDING = b"\n" * 8
 
-# Whole numbers with a leading zero, or too long for 64 bits, are identifiers and stay text.
+NUMBER = r"(?i)^[-+]?((\d+|\d*\.\d+|\d+\.)(e[-+]?\d+)?|nan|inf|infinity)$"
+# Whole numbers with a leading zero, or with more digits than the type holds, are identifiers and stay text.
 INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-NUMBER = r"(?i)^[-+]?(((0|[1-9]\d{0,17}|\d*\.\d+|\d+\.)(e[-+]?\d+)?)|nan|inf|infinity)$"
+FLOAT = r"(?i)^[-+]?((0|[1-9]\d{0,14}|\d*\.\d+|\d+\.)(e[-+]?\d+)?|nan|inf|infinity)$"
 DECIMAL_COMMA = r"(?i)^[-+]?\d+,\d+(e[-+]?\d+)?$"
 # 1,234 and 1.234 each mean two things, depending on who saved the file.
 GROUPED = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+TOTAL = r"(?i)((grand )?totals?|average):?"
 
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 FORMULA = r"('*[=+\-@\t\r])"
@@ -36,6 +44,7 @@ class Layout:
     separator: str
     header_line: int
     names: list[str]
+    is_ragged: bool = False
 
 
 def parse_delimited(content: bytes, source: str) -> pa.Table:
@@ -44,16 +53,24 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
     >>> parse_delimited("Run 5\\n\\nid;theta\\n007;1,5\\n".encode(), "a.csv").to_pylist()
     [{'id': '007', 'theta': 1.5}]
     """
-    stream = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
     try:
-        layout = _find_layout([stream.readline() for _ in range(SAMPLE_LINES)], source)
-    except (UnicodeDecodeError, csv.Error):
+        content.decode()
+        layout = _find_layout(lines := _first_lines(content), source)
+        if len(layout.names) == 1 and _is_in_columns(lines):
+            content = _with_tabs(content)
+            layout = _find_header(_first_lines(content), "\t")
+    except UnicodeDecodeError:
         raise InputError(f"{source}: is neither Parquet nor UTF-8 text; save it as 'CSV UTF-8'") from None
+    except csv.Error as error:
+        raise InputError(f"{source}: cannot be read as a table: {error}") from None
     if not layout.names:
         raise InputError(f"{source}: has no header in its first {SAMPLE_LINES} lines")
+    if len(layout.names) > MAX_COLUMNS:
+        raise InputError(f"{source}: has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}")
     cells = _read_cells(content, layout, source)
     blank = [pc.is_null(column) for column in cells.columns]
     cells = cells.filter(pc.invert(functools.reduce(pc.and_, blank)))
+    _refuse_totals(cells, source)
     columns = {}
     for position, (name, column) in enumerate(zip(layout.names, cells.columns, strict=True), start=1):
         name = re.sub(f"^'{FORMULA}", r"\1", name)
@@ -63,6 +80,31 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
             columns[name or f"column_{position}"] = column
     commas = _has_decimal_commas(list(columns.values()), layout.separator)
     return pa.Table.from_arrays([_typed(column, commas) for column in columns.values()], list(columns))
+
+
+def _first_lines(content: bytes) -> list[str]:
+    lines = list(islice(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig"), SAMPLE_LINES))
+    if max(map(len, lines), default=0) > MAX_LINE:
+        raise csv.Error(f"a line has over {MAX_LINE:,} characters")
+    return lines
+
+
+def _is_in_columns(lines: list[str]) -> bool:
+    """Whether spaces separate numbers, as in what `numpy.savetxt` and Fortran write."""
+    words = next(line for line in reversed(lines) if line.strip()).split()
+    return len(words) > 1 and any(map(_is_number, words))
+
+
+def _with_tabs(content: bytes) -> bytes:
+    """The same lines with tabs for runs of spaces. Of the comments on top, the last may be the header."""
+    lines = content.removeprefix(codecs.BOM_UTF8).splitlines()
+    comments = list(takewhile(lambda line: line.strip()[:1] in (b"", b"#"), lines))
+    first = b"".join(lines[len(comments) : len(comments) + 1]).decode()
+    lines[: len(comments)] = [b""] * len(comments)
+    if any(map(_is_number, first.split())) and any(comments):
+        number = max(number for number, line in enumerate(comments) if line)
+        lines[number] = comments[number].lstrip(b"# ")
+    return b"\n".join(b"\t".join(line.split()) for line in lines)
 
 
 def _find_layout(lines: list[str], source: str) -> Layout:
@@ -79,7 +121,7 @@ def _find_layout(lines: list[str], source: str) -> Layout:
     if not layouts:
         # Separators within quoted cells, or ragged rows, vary the count from line to line.
         layouts = [_find_header(lines, separator) for separator in SEPARATORS]
-    return min(layouts, key=lambda layout: (len(layout.names) < 2, layout.header_line))
+    return min(layouts, key=lambda layout: (len(layout.names) < 2, layout.is_ragged, layout.header_line))
 
 
 def _find_header(lines: list[str], separator: str) -> Layout:
@@ -92,8 +134,12 @@ def _find_header(lines: list[str], separator: str) -> Layout:
     width = Counter(len(row) for row in reversed(rows.values())).most_common(1)[0][0]
     wordy = [line for line, row in rows.items() if not any(map(_is_number, row))]
     candidates = [line for line in wordy if len(rows[line]) == width] or wordy or list(rows)[:1]
-    line = max(candidates, key=lambda line: sum(map(bool, rows[line])))
-    return Layout(separator, line, rows[line])
+    if any(line + 1 in rows and line + 1 not in wordy for line in candidates):
+        # One stands right above numbers, so any with a blank line below it is a title.
+        candidates = [line for line in candidates if line + 1 in rows]
+    # pandas leaves the first cell of a header empty, above its index.
+    line = max(candidates, key=lambda line: sum(map(bool, rows[line][1:])))
+    return Layout(separator, line, rows[line], is_ragged=len(rows[line]) != width)
 
 
 def _is_number(cell: str) -> bool:
@@ -113,7 +159,7 @@ def _read_cells(content: bytes, layout: Layout, source: str) -> pa.Table:
 
     try:
         cells = pyarrow.csv.read_csv(
-            pa.BufferReader(content + b"\n\n"),
+            pa.BufferReader(content + PADDING),
             pyarrow.csv.ReadOptions(use_threads=False, skip_rows=layout.header_line, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
@@ -127,8 +173,19 @@ def _read_cells(content: bytes, layout: Layout, source: str) -> pa.Table:
             f"{source}: the row {ragged[0].text[:80]!r} has {ragged[0].actual_columns} cells, "
             f"but the header on line {layout.header_line} has {len(names)}"
         ) from None
+    # A quotation mark that is never closed takes all later rows into its cell, and the padding too.
+    if len(cells) and cells.columns[-1][-1].as_py().endswith(PADDING.decode()):
+        raise InputError(f"{source}: row {len(cells)}: a quotation mark is never closed")
     trimmed = [pc.utf8_trim_whitespace(column) for column in cells.columns]
     return pa.table([pc.if_else(pc.equal(column, ""), None, column) for column in trimmed], names)
+
+
+def _refuse_totals(cells: pa.Table, source: str) -> None:
+    """A spreadsheet's last row of sums would pass for one more observation."""
+    for column in cells.columns[: 3 if len(cells) > 1 else 0]:
+        label = column[-1].as_py()
+        if label and re.fullmatch(TOTAL, label) and pc.index(column, label).as_py() == len(cells) - 1:
+            raise InputError(f"{source}: row {len(cells)} is labelled {label!r}, so is no data; delete it")
 
 
 def _has_decimal_commas(columns: list[pa.ChunkedArray], separator: str) -> bool:
@@ -155,7 +212,7 @@ def _typed(column: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray:
         if len(dotted) and _all_match(dotted, GROUPED):
             return column
         numbers = pc.replace_substring(numbers, ",", ".")
-    if _all_match(numbers, NUMBER) and not _all_match(numbers, r"^[-+]?\d{16,}$"):
+    if _all_match(numbers, FLOAT):
         return numbers.cast(pa.float64())
     return pc.replace_substring_regex(column, f"^'{FORMULA}", r"\1")
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -12,11 +12,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from calibray.errors import InputError
-from calibray.storage.datasets import Dataset
+from calibray.storage.datasets import PARQUET_SUFFIXES, Dataset, open_parquet
 from calibray.storage.dialects import DECIMAL_COMMA, FORMULA, GROUPED, NUMBER, parse_delimited
 from calibray.storage.locations import Location, Place
-
-PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
 def read_table(place: Place) -> pa.Table:
@@ -28,24 +26,26 @@ def read_table(place: Place) -> pa.Table:
             return pa.concat_tables(parts, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"{location}: its files disagree about a column: {error}") from None
-    content = location.read_bytes()
-    if not content.startswith(b"PAR1") and location.suffix not in PARQUET_SUFFIXES:
-        return parse_delimited(content, str(location))
-    try:
-        table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+    with location.open() as stream:
+        if stream.read(4) != b"PAR1" and location.suffix not in PARQUET_SUFFIXES:
+            stream.seek(0)
+            return parse_delimited(stream.read(), str(location))
+    with open_parquet(location) as parquet:
+        table = parquet.read()
         table.validate(full=True)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{location}: cannot be read as Parquet: {error}") from None
     if len(set(table.column_names)) < table.num_columns:
         raise InputError(f"{location}: two columns have the same name")
     return table
 
 
 def find_column(table: pa.Table, name: str) -> str | None:
-    """The table's own spelling of a column's name, whatever its letter case; None if it is absent."""
+    """The table's own spelling of a column's name; None if it is absent.
+
+    Letter case makes no difference, nor does the `#` that `numpy.savetxt` puts before a header.
+    """
     if name in table.column_names:
         return name
-    matches = [found for found in table.column_names if found.strip().casefold() == name.casefold()]
+    matches = [found for found in table.column_names if found.strip("# ").casefold() == name.casefold()]
     if len(matches) > 1:
         raise InputError(f"columns {matches[0]!r} and {matches[1]!r} could both be {name!r}")
     return matches[0] if matches else None
@@ -68,20 +68,41 @@ def numeric_column(table: pa.Table, name: str) -> np.ndarray:
 
 
 def _refuse_text(column: pa.ChunkedArray, name: str) -> None:
-    unpadded = pc.replace_substring_regex(column, r"^([-+]?)0+(\d)", r"\1\2")
-    is_number = pc.match_substring_regex(unpadded, NUMBER)
+    is_number = pc.match_substring_regex(column, NUMBER)
     is_grouped = pc.match_substring_regex(column, GROUPED)
-    faults = [
-        (
-            pc.invert(pc.or_(is_number, pc.match_substring_regex(column, DECIMAL_COMMA))),
-            "is not a plain number",
-        )
-    ]
+    is_word = pc.invert(pc.or_(is_number, pc.match_substring_regex(column, DECIMAL_COMMA)))
     ambiguous = "is ambiguous in this file: write numbers with one decimal mark and no thousands separator"
-    faults += [(is_grouped, ambiguous), (pc.invert(is_number), ambiguous)]
+    faults = [(is_word, "is not a plain number"), (is_grouped, ambiguous), (pc.invert(is_number), ambiguous)]
     for wrong, cause in faults:
         if (row := pc.index(wrong, True).as_py()) >= 0:
             raise InputError(f"row {row + 1}, column {name!r}: {column[row].as_py()!r} {cause}")
+
+
+def beside(table: pa.Table, results: pa.Table, without: Sequence[str] = ()) -> pa.Table:
+    """The table's scalar columns, then the results. One that has a result's name becomes `input_NAME`.
+
+    >>> beside(pa.table({"id": [7], "length": [3], "hits": [[1]]}), pa.table({"length": [0.5]})).column_names
+    ['id', 'input_length', 'length']
+    """
+    dropped = {find_column(table, name) for name in without}
+    reserved = {name.casefold() for name in results.column_names}
+    columns = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if not pa.types.is_nested(field.type) and field.name not in dropped:
+            name = field.name
+            while name.casefold() in reserved or (name != field.name and name in table.column_names):
+                name = f"input_{name}"
+            columns[name] = column
+    return pa.table(columns | dict(zip(results.column_names, results.columns, strict=True)))
+
+
+def refuse_overwriting(source: Place, out: Place) -> None:
+    """Refuse an output that would replace the input, or be read as part of it next time."""
+    given, written = Location.of(source), Location.of(out)
+    if written == given:
+        raise InputError(f"{out}: is the input table, which would be lost; choose another name")
+    if written.suffix in PARQUET_SUFFIXES and str(written).startswith(f"{given}/"):
+        raise InputError(f"{out}: would become part of the input, {source}; choose another folder")
 
 
 def write_table(table: pa.Table, place: Place) -> None:
@@ -127,9 +148,15 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
 def _as_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if isinstance(column.type, pa.UuidType):
+        return pa.array([cell and str(cell) for cell in column.to_pylist()], pa.string())
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.storage
     if pa.types.is_nested(column.type):
         return _as_json(column)
-    if column.type in (pa.binary(), pa.large_binary()):
+    if column.type in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(
+        column.type
+    ):
         return pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.string())
     if column.type in (pa.string(), pa.large_string(), pa.string_view()):
         return pc.replace_substring_regex(column.cast(pa.large_string()), f"^{FORMULA}", r"'\1")

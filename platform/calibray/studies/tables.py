@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.inference.checks import as_bounds, check_level, refuse_rows
 from calibray.inference.grids import describe_box
 from calibray.inference.stored import SETTINGS, Method
 from calibray.inference.waldo import Waldo
 from calibray.storage.commits import committing
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import find_column, numeric_column, read_table, table_writer
+from calibray.storage.tables import (
+    beside,
+    find_column,
+    numeric_column,
+    read_table,
+    refuse_overwriting,
+    table_writer,
+)
 
 if TYPE_CHECKING:
     from calibray.inference.diagnostics import Diagnosis
@@ -72,7 +78,7 @@ def calibrate_table(
     if bounds is not None:
         as_bounds(bounds, np.zeros((1, 1)))
     table = _read(source)
-    with committing(out, "model") as folder, _naming(source):
+    with committing(out, "model") as folder, naming(source):
         theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
         waldo = Waldo.calibrate(theta, mean, variance, bounds, method=method, levels=levels, seed=seed)
         if bootstrap is None:
@@ -85,11 +91,10 @@ def calibrate_table(
 def write_intervals(model: Place, source: Place, out: Place, columns: Columns, level: float) -> SetCounts:
     """Write a set for each row, after the row's other scalar columns and its prediction."""
     waldo = _load(model, level)
-    if Location.of(out) == Location.of(source):
-        raise InputError(f"{out}: is the input table, which would be lost; choose another name")
+    refuse_overwriting(source, out)
     with table_writer(out) as write:
         table = _read(source)
-        with _naming(source):
+        with naming(source):
             mean, variance = _numbers(table, columns.mean, columns.variance)
             sets = waldo.confidence_sets(mean, variance, level)
         results = (
@@ -105,30 +110,10 @@ def write_intervals(model: Place, source: Place, out: Place, columns: Columns, l
     return SetCounts(len(sets), int(np.sum(pieces == 0)), int(np.sum(pieces > 1)), int(at_a_bound.sum()))
 
 
-def beside(table: pa.Table, results: pa.Table, without: Sequence[str] = ()) -> pa.Table:
-    """The table's scalar columns, then the results. One that has a result's name becomes `input_NAME`.
-
-    >>> beside(pa.table({"id": [7], "length": [3], "hits": [[1]]}), pa.table({"length": [0.5]})).column_names
-    ['id', 'input_length', 'length']
-    """
-    dropped = {find_column(table, name) for name in without}
-    kept = [
-        field for field in table.schema if not pa.types.is_nested(field.type) and field.name not in dropped
-    ]
-    reserved = {name.casefold() for name in results.column_names}
-    columns = {}
-    for field in kept:
-        name = field.name
-        while name.casefold() in reserved or (name != field.name and name in table.column_names):
-            name = f"input_{name}"
-        columns[name] = table[field.name]
-    return pa.table(columns | dict(zip(results.column_names, results.columns, strict=True)))
-
-
 def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosis:
     """Diagnose a model's sets, or the table's own intervals if those are named or it has no predictions."""
     waldo, table = _load(model, level), _read(source)
-    with _naming(source):
+    with naming(source):
         names_ends = (columns.lower, columns.upper) != (Columns.lower, Columns.upper)
         if names_ends or (find_column(table, columns.lower) and not find_column(table, columns.mean)):
             return _diagnose_columns(table, columns, waldo.bounds, level)
@@ -144,7 +129,7 @@ def diagnose_interval_table(
     if (Location.of(source) / SETTINGS).is_file():
         raise InputError(f"{source}: is a model; name the table to diagnose after it")
     table = _read(source)
-    with _naming(source):
+    with naming(source):
         return _diagnose_columns(table, columns, bounds, level)
 
 
@@ -184,7 +169,7 @@ def _diagnose_columns(
 def _load(model: Place, level: float) -> Waldo:
     check_level(level)
     waldo = Waldo.load(model)
-    with _naming(model):
+    with naming(model):
         if len(waldo.bounds) > 1:
             raise InputError(f"has {len(waldo.bounds)} parameters, and tables hold one: use it from Python")
         waldo.critical_values(waldo.bounds[0, 0], level)
@@ -202,11 +187,3 @@ def _numbers(table: pa.Table, *names: str) -> list[np.ndarray]:
     if len({name.casefold() for name in names}) < len(names):
         raise InputError(f"the columns {', '.join(names)} must all differ")
     return [numeric_column(table, name) for name in names]
-
-
-@contextmanager
-def _naming(source: Place) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None

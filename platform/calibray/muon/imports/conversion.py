@@ -14,6 +14,7 @@ from calibray.muon.columns import TRUTH, Columns
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.imports.layout import GEV, MM, Layout
+from calibray.storage.tables import beside
 
 HIGHEST_ENERGY_GEV = 1e5
 HIGHEST_LOSS_GEV_PER_MM = 0.5
@@ -36,11 +37,8 @@ class Conversion:
             self._check_units(events, columns.get("energy"))
         hits = events.to_table()
         columns |= {name: hits[name] for name in hits.column_names}
-        for field in table.schema:
-            if field.name not in roles and not pa.types.is_nested(field.type):
-                is_taken = field.name in (*TRUTH, *hits.column_names)
-                columns[f"input_{field.name}" if is_taken else field.name] = table[field.name]
-        return pa.table(columns, metadata=hits.schema.metadata)
+        others = table.select([name for name in table.column_names if name not in roles])
+        return beside(others, pa.table(columns))
 
     def _hits(self, columns: Columns) -> Events:
         count = self.detector.cell_count

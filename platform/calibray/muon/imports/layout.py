@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
+from calibray.training.settings import Settings
 
 EnergyUnit = Literal["eV", "keV", "MeV", "GeV", "TeV"]
 Role = Literal["deposit", "cell", "energy", "x", "y", "charge"]
@@ -18,7 +19,7 @@ MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
 PUBLISHED_NAMES = {"deposit": "rechit_energy", "energy": "true_energy", "x": "true_x", "y": "true_y"}
 
 
-class Layout(BaseModel):
+class Layout(Settings):
     """How to read a file. What is None is taken from the file, or from the published files' conventions.
 
     Attributes:
@@ -30,14 +31,12 @@ class Layout(BaseModel):
         tree: which tree of a ROOT file to read.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
     detector: Detector = Detector()
     unit: EnergyUnit | None = None
     energy_unit: EnergyUnit | None = None
     length_unit: Literal["mm", "cm", "m"] = "mm"
     axes: Literal["zxy", "zyx", "xyz", "xzy", "yxz", "yzx"] = "zxy"
-    columns: dict[Role, str] = {}
+    columns: dict[Role, str] = Field(default_factory=dict)
     tree: str | None = None
 
     def roles(self, names: Sequence[str], source: str) -> dict[str, str]:

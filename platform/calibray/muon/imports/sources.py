@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 from uproot import DeserializationError
 
 from calibray.errors import InputError
-from calibray.muon.detector import Detector, simulator_of
+from calibray.muon.detector import Detector
 from calibray.muon.files import write_tables
 from calibray.muon.imports import arrays, folds
 from calibray.muon.imports.conversion import Conversion
 from calibray.muon.imports.layout import Layout
 from calibray.storage.commits import committing
-from calibray.storage.datasets import Dataset
+from calibray.storage.datasets import PARQUET_SUFFIXES, Dataset, Part
 from calibray.storage.locations import Location, Place
 
 Reader = Callable[[IO[bytes], Conversion], Iterator[pa.Table]]
@@ -45,7 +45,7 @@ def read_parquet(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), arrays.read_hdf5),
-    **dict.fromkeys((".parquet", ".parq", ".pq"), read_parquet),
+    **dict.fromkeys(PARQUET_SUFFIXES, read_parquet),
     ".root": arrays.read_root,
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
@@ -86,14 +86,15 @@ def _files(source: Location) -> list[Location]:
 def _tables(file: Location, layout: Layout) -> Iterator[pa.Table]:
     with file.open() as stream:
         try:
-            reader, schema = READERS[file.suffix], pa.schema([])
+            reader, schema, simulator = READERS[file.suffix], pa.schema([]), None
             if reader is read_parquet:
-                schema = pq.read_schema(stream)
+                part = Part.open(file)
+                schema, simulator = part.schema, part.simulator
             elif reader is arrays.read_hdf5:
                 with h5py.File(stream) as hdf5:
                     reader = folds.read_folds if folds.fold_numbers(hdf5) else reader
             conversion = Conversion(layout, _detector(reader, schema, layout, file), str(file))
-            origin, row = {"simulator": simulator_of(schema) or f"{file.suffix[1:]} files, imported"}, 0
+            origin, row = {"simulator": simulator or f"{file.suffix[1:]} files, imported"}, 0
             for table in reader(stream, conversion):
                 converted = conversion.convert(table, row)
                 yield converted.replace_schema_metadata(conversion.detector.metadata() | origin)
