@@ -45,16 +45,30 @@ def run(
 @app.command()
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A run's models/NAME.")],
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A Parquet file or folder.")],
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA", help="A Parquet file or folder; for a CICY model, any file of matrices."
+        ),
+    ],
     out: Annotated[str, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
     level: Annotated[float, typer.Option(metavar="P", help="The confidence level.")] = 0.683,
     problem: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="Your own problem, which is then imported.")
     ] = None,
 ) -> None:
-    """Write a prediction and a confidence set for each row of new data."""
+    """Write a prediction and a confidence set for each row of new data, or each matrix's Hodge numbers."""
     from calibray.studies import prediction
 
     written = prediction.predict(model, data, out, level, problem)
+    if not written.calibrated_on:
+        answered = written.rows - written.left_empty
+        typer.echo(f"Wrote {out}: predicted Hodge numbers for {answered:,} of {written.rows:,} matrices.")
+        if written.left_empty:
+            typer.echo(f"  {written.left_empty:,} left empty (direct products)")
+        typer.echo(
+            "They are a network's estimates, with no confidence level; `calibray hodge` computes them."
+        )
+        return
     typer.echo(f"Wrote {written.rows:,} sets at {100 * level:g}% to {out}.")
     typer.echo(f"They cover as stated for data like that of {' and '.join(written.calibrated_on)}.")

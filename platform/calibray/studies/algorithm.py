@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from calibray.cluster.pool import ActorPool
-from calibray.cluster.resources import live_nodes, place
+from calibray.cluster.resources import provide
 from calibray.inference.neyman import Neyman
 from calibray.inference.precision import Precision
 from calibray.inference.statistics import Statistic, WaldoRoot
@@ -32,7 +32,7 @@ def run_algorithm(run: Run, problem: Problem, sources: Sources) -> Outcome:
     for name in problem.model_names:
         learner = problem.model(name).learner
         if not isinstance(learner, RegressionLearner) and not reused and not run.is_done(f"train-{name}"):
-            place(learner.settings, live_nodes())
+            provide(learner.settings)
     inputs = sources.prepare(run, problem)
     fitted = {}
     for name in problem.model_names:

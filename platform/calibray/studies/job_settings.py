@@ -9,6 +9,7 @@ from calibray.inference.stored import Method
 from calibray.muon.problem import MuonModels
 from calibray.muon.simulation import Simulation
 from calibray.runs.jobs import Job, Paths
+from calibray.studies.search.settings import Search
 from calibray.studies.splits import Split
 from calibray.training.settings import Settings, TrainingSettings
 
@@ -26,7 +27,11 @@ class Calibration(Settings):
     method: Method = "adaptive"
 
 
-class CalibratingJob(Job):
+class SearchableJob(Job):
+    search: Search | None = None
+
+
+class CalibratingJob(SearchableJob):
     """A job that runs Algorithm 1 of the WALDO paper.
 
     Attributes:

@@ -28,7 +28,11 @@ class MuonStudy:
     def run(self, run: Run) -> Findings:
         outcome = run_algorithm(run, self.problem, self.sources)
         shown = (self.sources.calibration or self.sources.usual).open(run)
-        return Findings(outcome.metrics(), outcome.table(), muon_report(outcome, next(read_events(shown))))
+        return Findings(
+            outcome.metrics(),
+            outcome.table(),
+            muon_report(outcome, next(read_events(shown, columns=["cell", "deposit", "energy"]))),
+        )
 
 
 def muon_sources(job: MuonSourceJob) -> tuple[Sources, Detector]:

@@ -1,6 +1,6 @@
 """Applying a run's model to new data, streamed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +11,8 @@ from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
 from calibray.storage.datasets import Batch, Chunk, Dataset
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import read_table, table_writer
-from calibray.studies.saved_models import SavedModel
-from calibray.studies.tables import beside
+from calibray.storage.tables import beside, read_table, table_writer
+from calibray.studies.saved_models import PredictorRecord, SavedModel
 
 BATCH_ROWS = 1000
 # Below this much data, Ray would take longer to start than it saves.
@@ -22,14 +21,19 @@ RAY_BYTES = 500 << 20
 
 @dataclass(frozen=True)
 class Written:
+    """Hodge numbers have no sets, so their `calibrated_on` is empty. Direct products are `left_empty`."""
+
     rows: int
     calibrated_on: list[str]
+    left_empty: int = 0
 
 
 def predict(
     model: Place, data: Place, out: Place, level: float = DEFAULT_LEVEL, problem: str | None = None
 ) -> Written:
     """Write each row's prediction and confidence set, in order, beside its scalar columns.
+
+    A CICY model writes Hodge numbers, and no sets.
 
     Args:
         problem: for a model of your own problem, its `package.module:name`, which is then imported.
@@ -39,6 +43,8 @@ def predict(
     if target == source or target.path.startswith(f"{source.path}/"):
         raise InputError(f"{target}: would overwrite the data, or become part of it; choose another place")
     with table_writer(target) as write, ExitStack() as stack:
+        if PredictorRecord.read(Location.of(model)).problem == "cicy":
+            return _predict_hodge_numbers(Location.of(model), source, write)
         saved = SavedModel.load(model, problem)
         saved.calibration.critical_values(saved.calibration.bounds[None, :, 0], level)
         for table in _tables(saved, source, level, stack):
@@ -47,6 +53,16 @@ def predict(
         if not rows:
             raise InputError(f"{source}: has no rows")
     return Written(rows, saved.record.calibrated_on)
+
+
+def _predict_hodge_numbers(model: Location, source: Location, write: Callable[[pa.Table], None]) -> Written:
+    from calibray.studies.hodge.prediction import HodgeModel
+
+    rows = answered = 0
+    for table in HodgeModel.load(model).tables(source):
+        write(table)
+        rows, answered = rows + len(table), answered + table["reason"].null_count
+    return Written(rows, [], rows - answered)
 
 
 def _tables(saved: SavedModel, source: Location, level: float, stack: ExitStack) -> Iterator[pa.Table]:

@@ -29,6 +29,9 @@ from calibray.training.regression import RegressionLearner
 if TYPE_CHECKING:
     from calibray.training.loop import Training
 
+TrainNetwork = Callable[["Training"], object]
+"""Takes a training to its last checkpoint."""
+
 
 class Trained(BaseModel):
     """A network's learning curve; nothing for other models."""
@@ -36,8 +39,10 @@ class Trained(BaseModel):
     epochs: list[Epoch] = []
 
 
-def train(run: Run, name: str, model: Model, inputs: Inputs, seed: int) -> tuple[Predictor | None, Trained]:
-    """Train a model, or read back the trained one.
+def train(
+    run: Run, name: str, model: Model, inputs: Inputs, seed: int, train_network: TrainNetwork | None = None
+) -> tuple[Predictor | None, Trained]:
+    """Train a model, by default a network with Ray Train, or read back the trained one.
 
     A user's estimator that cannot be stored is fitted again if its predictions are still wanted, and
     otherwise is None.
@@ -49,8 +54,8 @@ def train(run: Run, name: str, model: Model, inputs: Inputs, seed: int) -> tuple
 
     def work(folder: Location, advance: Advance) -> Trained:
         with ActorPool() as pool:
-            mapper, train_network = partial(pool.map, progress=advance), partial(_on_ray_train, advance)
-            predictor, epochs = fit(name, model, inputs, seed, folder, mapper, train_network)
+            mapper, on_ray = partial(pool.map, progress=advance), partial(on_ray_train, advance)
+            predictor, epochs = fit(name, model, inputs, seed, folder, mapper, train_network or on_ray)
         predictor.write(folder / "predictor")
         fresh.append(predictor)
         return Trained(epochs=epochs)
@@ -100,7 +105,7 @@ def fit(
     seed: int,
     folder: Location,
     mapper: Mapper = map,
-    train_network: Callable[[Training], object] = lambda training: training.run(),
+    train_network: TrainNetwork = lambda training: training.run(),
 ) -> tuple[Predictor, list[Epoch]]:
     """Fit a model to T, by default in this process. A network keeps its checkpoint in `folder`."""
     learner, column = model.learner, input_column(name)
@@ -120,7 +125,18 @@ def fit(
     return predictor, history.epochs
 
 
-def _on_ray_train(advance: Advance, training: Training) -> None:
+def on_device(predictor: Predictor, device: str) -> Predictor:
+    """The predictor, with its network moved there if it has one."""
+    if network := getattr(predictor, "network", None):
+        network.to(device)
+    return predictor
+
+
+def train_here(device: str, training: Training) -> None:
+    training.run(device)
+
+
+def on_ray_train(advance: Advance, training: Training) -> None:
     """Ray Train and PyTorch load only when a job has a network."""
     from calibray.cluster.train import train
 

@@ -1,9 +1,10 @@
-"""A model folder: a calibration, and beside it the predictor that it calibrates."""
+"""A model folder: a predictor, and beside it the calibration of its sets, if it gives sets."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
@@ -21,6 +22,8 @@ from calibray.training.problems import Model, Problem
 from calibray.training.regression import RegressionLearner
 
 RECORD = "predictor.json"
+
+Described = TypeVar("Described", bound=BaseModel)
 
 
 class PredictorRecord(BaseModel):
@@ -50,10 +53,11 @@ class PredictorRecord(BaseModel):
 
 
 def write_model(
-    place: Location, calibration: Neyman, record: PredictorRecord, predictor: Predictor | None
+    place: Location, calibration: Neyman | None, record: PredictorRecord, predictor: Predictor | None
 ) -> None:
     with committing(place, "model") as folder:
-        calibration.write(folder)
+        if calibration is not None:
+            calibration.write(folder)
         write_record(record, folder / RECORD)
         if predictor is not None:
             predictor.write(folder / "predictor")
@@ -68,6 +72,8 @@ def reused_predictor(reference: str, problem: Problem, name: str, folder: Locati
 
 
 def read_predictor(problem: Problem, name: str, folder: Location) -> Predictor:
+    if name not in problem.model_names:
+        raise InputError(f"{folder}: the problem has no model named {name}")
     learner = problem.model(name).learner
     if not (folder / "predictor").files() or (
         isinstance(learner, RegressionLearner) and not learner.can_store
@@ -99,14 +105,8 @@ class SavedModel:
         """Read `models/NAME`. A model of a user's problem needs that `problem`, as `package.module:name`."""
         folder = Location.of(place)
         record = PredictorRecord.read(folder)
-        try:
-            found = (
-                _muon_problem(record) if record.problem == "muons" else _own_problem(record, folder, problem)
-            )
-        except ValidationError as error:
-            raise InputError(f"{folder / RECORD}: is damaged: {error.errors()[0]['msg']}") from None
-        if record.model not in found.model_names:
-            raise InputError(f"{folder}: the problem has no model named {record.model}")
+        is_muons = record.problem == "muons"
+        found = _muon_problem(record, folder) if is_muons else _own_problem(record, folder, problem)
         predictor = read_predictor(found, record.model, folder)
         return SavedModel(record, found, found.model(record.model), predictor, Neyman.load(folder))
 
@@ -125,20 +125,30 @@ class SavedModel:
         )
 
 
-def _muon_problem(record: PredictorRecord) -> Problem:
+def described(kind: type[Described], record: PredictorRecord, folder: Location) -> Described:
+    """The settings of this kind in the description of the model in a folder."""
+    try:
+        return kind.model_validate({name: record.description.get(name) for name in kind.model_fields})
+    except ValidationError as error:
+        raise InputError(f"{folder / RECORD}: is damaged: {error.errors()[0]['msg']}") from None
+
+
+def _muon_problem(record: PredictorRecord, folder: Location) -> Problem:
     from calibray.muon.problem import MuonProblem
 
-    return MuonProblem.model_validate(record.description)
+    return described(MuonProblem, record, folder)
 
 
 def _own_problem(record: PredictorRecord, folder: Location, reference: str | None) -> Problem:
     if reference is None:
+        # The folder may be a stranger's, and the user will paste this into a shell.
+        if not re.fullmatch(r"[\w.]+:\w+", record.problem):
+            raise InputError(
+                f"{folder / RECORD}: is damaged: its problem is not of the form package.module:name"
+            )
         raise InputError(f"{folder}: needs your own code; if you trust it, add --problem {record.problem}")
     problem = import_problem(reference)
-    settings = OwnSettings.model_validate(
-        {name: record.description.get(name) for name in OwnSettings.model_fields}
-    )
-    found = OwnProblem(problem, settings, list(problem.models))
+    found = OwnProblem(problem, described(OwnSettings, record, folder), list(problem.models))
     if found.description(record.model) != record.description:
         raise InputError(
             f"{folder}: was trained with other parameters, bounds or columns than {reference} has"

@@ -1,0 +1,6 @@
+# Our best four-fold result, from 80% of the list. The same command again resumes it.
+problem: cicy
+dimension: 4
+models:
+  equivariant:
+    training: {epochs: 40, epoch_rows: 200000, batch_size: 256}

@@ -1,0 +1,161 @@
+"""The pictures of a search: its space, and its trials' learning curves."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from calibray.runs.report import PALETTE, Picture, panels
+from calibray.studies.outcomes import figure as rounded
+from calibray.studies.search.candidates import Candidate
+from calibray.studies.search.settings import Range
+from calibray.studies.search.standings import Standings, as_text
+
+COLOURS = {"winner": PALETTE[2], "complete": PALETTE[0], "stopped": "#999999", "failed": PALETTE[4]}
+MOST_WRITTEN_CELLS = 150
+
+
+def short_keys(standings: Standings) -> dict[str, str]:
+    prefix = f"models.{standings.model}."
+    return {key: key.removeprefix(prefix).removeprefix("training.") for key in standings.search.space}
+
+
+def heat_maps(standings: Standings) -> Picture:
+    """The whole grid, after the first rung, where all trials can be compared, and at the end."""
+    names, keys = short_keys(standings), list(standings.search.space)
+    levels = {key: list(dict.fromkeys(_text(each, key) for each in standings.candidates)) for key in keys}
+    keys.sort(key=lambda key: len(levels[key]))
+    # The longest axis runs across. The others share the rows, unless that makes the map far taller than wide.
+    cut = len(keys) - 1
+    while cut > 1 and math.prod(len(levels[key]) for key in keys[:cut]) > 24:
+        cut -= 1
+    down, across = keys[:cut], keys[cut:]
+    rows, columns = (list(itertools.product(*(levels[key] for key in part))) for part in (down, across))
+    cells = [
+        (
+            rows.index(tuple(_text(each, key) for key in down)),
+            columns.index(tuple(_text(each, key) for key in across)),
+        )
+        for each in standings.candidates
+    ]
+    marks = standings.record(standings.winner).marks
+    shown = sorted({0, len(marks) - 1})
+    figure, axes = panels(len(shown), height=min(1.7 + 0.36 * len(rows), 11))
+    for rung, panel in zip(shown, axes, strict=True):
+        _draw_grid(panel, standings, rung, cells, (len(rows), len(columns)))
+        is_long = sum(len(", ".join(each)) for each in columns) > 40
+        panel.set_xticks(
+            range(len(columns)), map(", ".join, columns), rotation=90 * is_long, parse_math=False
+        )
+        panel.set_yticks(range(len(rows)), map(", ".join, rows), parse_math=False)
+        panel.set_xlabel(", ".join(names[key] for key in across))
+        panel.set_ylabel(",\n".join(names[key] for key in down))
+        panel.set_title("at the end" if rung == len(marks) - 1 else f"after epoch {marks[rung].epoch}")
+    caption = (
+        f"The {standings.measure.label} on the validation rows; brighter is better. The winner is framed. "
+        "An empty cell is a trial that was stopped, and a cross one that failed."
+    )
+    return Picture("search-grid", figure, caption)
+
+
+def scatter(standings: Standings) -> Picture:
+    """The measure against each setting of a random search."""
+    names, measure = short_keys(standings), standings.measure
+    figure, axes = panels(2, -(-len(names) // 2), height=3)
+    for panel, (key, name) in zip(axes, names.items(), strict=False):
+        axis = standings.search.space[key]
+        for kind, candidates in _by_kind(standings).items():
+            if kind != "failed":
+                x = [each.values[key] if isinstance(axis, Range) else _text(each, key) for each in candidates]
+                y = [measure.shown(standings.record(each).marks[-1].value) for each in candidates]
+                panel.plot(
+                    x, y, "o", color=COLOURS[kind], mfc="none" if kind == "stopped" else None, label=kind
+                )
+        panel.set(xlabel=name, ylabel=measure.label)
+        if isinstance(axis, Range) and axis.log:
+            panel.set_xscale("log")
+    for panel in axes[len(names) :]:
+        panel.remove()
+    axes[0].legend(frameon=False)
+    caption = (
+        "Each trial's last value on the validation rows. A stopped trial had less training than the others."
+    )
+    return Picture("search-space", figure, caption)
+
+
+def curves(standings: Standings) -> list[Picture]:
+    """Nothing for models that are fitted in one go."""
+    measure = standings.measure
+    if not standings.record(standings.winner).epochs:
+        return []
+    figure, (by_epoch, by_rung) = panels(2, height=3.6)
+    for kind, candidates in _by_kind(standings).items():
+        for index, record in enumerate(map(standings.record, candidates)):
+            style = {"color": COLOURS[kind], "label": "_" * (index > 0) + kind, "markersize": 3}
+            style["linewidth"] = 2 if kind == "winner" else 0.8
+            by_rung.plot(
+                [mark.epoch for mark in record.marks],
+                [measure.shown(mark.value) for mark in record.marks],
+                "o-",
+                **style,
+            )
+            values = [
+                100 * np.mean(list(epoch.scores.values())) if measure.is_accuracy else epoch.validation_loss
+                for epoch in record.epochs
+            ]
+            by_epoch.plot(
+                range(1, len(values) + 1), values, "o-", markevery=[-1] if values else None, **style
+            )
+    by_epoch.set(title="after each epoch", ylabel="mean accuracy (%)" if measure.is_accuracy else "loss")
+    by_rung.set(title="where trials are compared", ylabel=measure.label)
+    for panel in (by_epoch, by_rung):
+        panel.set_xlabel("epoch")
+        panel.locator_params(axis="x", integer=True)
+    by_epoch.legend(frameon=False)
+    return [Picture("search-curves", figure, "Every trial's learning curve, on the validation rows.")]
+
+
+def _draw_grid(
+    axes: Axes, standings: Standings, rung: int, cells: Sequence[tuple[int, int]], shape: tuple[int, int]
+) -> None:
+    measure, values = standings.measure, np.full(shape, np.nan)
+    for candidate, (row, column) in zip(standings.candidates, cells, strict=True):
+        record = standings.record(candidate)
+        if rung < len(record.marks):
+            values[row, column] = measure.shown(record.marks[rung].value)
+        elif record.failure:
+            axes.plot(column, row, "x", color="black")
+        if candidate is standings.winner:
+            frame: dict[str, Any] = {
+                "fill": False,
+                "edgecolor": COLOURS["winner"],
+                "linewidth": 3,
+                "clip_on": False,
+            }
+            axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, zorder=3, **frame))
+    image = axes.imshow(values, cmap="viridis" if measure.is_accuracy else "viridis_r", aspect="auto")
+    axes.set_facecolor("#F2F2F2")
+    if values.size > MOST_WRITTEN_CELLS:
+        axes.figure.colorbar(image, label=measure.label)
+        return
+    for row, column in np.argwhere(~np.isnan(values)):
+        green = image.to_rgba(values[row, column])[1]
+        text = rounded(values[row, column])
+        axes.text(column, row, text, ha="center", va="center", color="black" if green > 0.6 else "white")
+
+
+def _by_kind(standings: Standings) -> dict[str, list[Candidate]]:
+    """In the order of drawing, so that the winner lies on top."""
+    kinds: dict[str, list[Candidate]] = {}
+    for candidate in reversed(standings.ranked):
+        kind = "winner" if candidate is standings.winner else standings.record(candidate).status
+        kinds.setdefault(kind, []).append(candidate)
+    return kinds
+
+
+def _text(candidate: Candidate, key: str) -> str:
+    return as_text(candidate.values[key])

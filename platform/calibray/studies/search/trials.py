@@ -1,0 +1,122 @@
+"""One trial: trained from rung to rung, and measured at each on the validation rows."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from calibray.cluster.resources import Placement
+from calibray.errors import CalibrayError
+from calibray.storage.commits import read_record, write_record
+from calibray.storage.datasets import Dataset
+from calibray.storage.locations import Location
+from calibray.studies.inputs import Inputs, chunks_of
+from calibray.studies.job_settings import SearchableJob
+from calibray.studies.predictors import fit, on_device, predict_chunk
+from calibray.studies.search.measures import Measure, Value
+from calibray.studies.splits import Role
+from calibray.training.history import Epoch
+from calibray.training.problems import Model
+from calibray.training.regression import RegressionLearner
+
+if TYPE_CHECKING:
+    from calibray.training.loop import Training
+
+CHECKPOINT = "checkpoint.safetensors"
+
+
+class Mark(Value):
+    """The measure after `epoch`, which is 0 for a model that is fitted in one go."""
+
+    epoch: int
+
+
+class Record(BaseModel):
+    """How far a trial has come. `planned_steps` would take it to its end."""
+
+    status: Literal["running", "complete", "stopped", "failed"] = "running"
+    failure: str | None = None
+    marks: list[Mark] = []
+    epochs: list[Epoch] = []
+    steps: int = 0
+    planned_steps: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that a worker needs. The `inputs` hold no calibration or test row.
+
+    Attributes:
+        rungs: the shares of its epochs after which it is measured; the last is 1.
+        seat: the device that it trains on in its own process, or else its Ray Train workers.
+    """
+
+    name: str
+    job: SearchableJob
+    model_name: str
+    model: Model
+    inputs: Inputs
+    seed: int
+    measure: Measure
+    rungs: list[float]
+    seat: str | Placement
+    folder: Location
+
+    def record(self) -> Record:
+        file = self.folder / "record.json"
+        return read_record(Record, file) if file.is_file() else Record()
+
+    def scores(self) -> list[float]:
+        return [self.measure.score(mark.value) for mark in self.record().marks]
+
+    def end(self, failure: str | None) -> Record:
+        record = self.record()
+        is_complete = len(record.marks) == len(self.rungs)
+        record.status = "failed" if failure else "complete" if is_complete else "stopped"
+        record.failure = failure
+        write_record(record, self.folder / "record.json")
+        return record
+
+    def climb(self, rung: int) -> float:
+        """The score at this rung. A trial that starts again gives its old scores, up to where it was."""
+        record, start = self.record(), time.perf_counter()
+        if rung == len(record.marks):
+            inputs, validation = self.inputs, self.inputs.datasets[Role.VALIDATION]
+            if isinstance(self.model.learner, RegressionLearner):
+                # Outside a search these fit to the validation rows too.
+                inputs |= Inputs({Role.VALIDATION: Dataset(())}, {})
+            predictor, record.epochs = fit(
+                self.model_name,
+                self.model,
+                inputs,
+                self.seed,
+                self.folder,
+                train_network=lambda training: self._train(training, self.rungs[rung], record),
+            )
+            predictor = on_device(predictor, self.seat if isinstance(self.seat, str) else "cpu")
+            tables = (predict_chunk(predictor, self.model_name, chunk) for chunk in chunks_of(validation))
+            found = self.measure.of(self.job, pa.concat_tables(tables))
+            if not math.isfinite(found.value + found.error):
+                raise CalibrayError(f"its {self.measure.label} on the validation rows is {found.value}")
+            record.marks.append(Mark(epoch=len(record.epochs), **found.model_dump()))
+            record.seconds += time.perf_counter() - start
+            write_record(record, self.folder / "record.json")
+        return self.measure.score(record.marks[rung].value)
+
+    def _train(self, training: Training, share: float, record: Record) -> None:
+        epochs = training.settings.epochs
+        last_epoch = max(1, round(share * epochs))
+        record.planned_steps, record.steps = training.steps, training.steps * last_epoch // epochs
+        part = replace(training, last_epoch=last_epoch)
+        if isinstance(self.seat, str):
+            part.run(self.seat)
+        else:
+            from calibray.cluster.train import train
+
+            train(part, placement=self.seat)
