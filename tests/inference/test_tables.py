@@ -105,6 +105,10 @@ def test_a_pandas_index_and_long_identifiers_are_kept():
     assert parse_delimited(b"id\n123456789012345678\nnan\n", "a.csv")["id"][0].as_py() == "123456789012345678"
 
 
+def test_spaces_within_a_single_column_do_not_separate():
+    assert parse_delimited(b'name\n"run 5 a"\n', "a.csv").to_pydict() == {"name": ["run 5 a"]}
+
+
 def test_any_scalar_column_of_a_parquet_file_fits_in_a_csv(tmp_path):
     columns = {
         "uuid": pa.array([bytes(16)], pa.uuid()),

@@ -7,9 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import uproot
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.imports import arrays, folds
+from calibray.muon.imports.layout import Layout
+from calibray.muon.imports.sources import import_events
 from calibray.storage.datasets import Dataset
 
 GEOMETRY = ("--cells", 5, 4, 3, "--size-mm", 2032, 120, 120)
@@ -53,6 +58,18 @@ def refusal(cli, tmp_path):
         return outcome.stderr
 
     return run
+
+
+@pytest.fixture(scope="module")
+def whole_files(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("whole"), np.ones((2, 4))
+    np.save(folder / "a.npy", rows)
+    np.savez(folder / "a.npz", deposit=rows)
+    write_folds(folder / "a.h5", {0: (rows.reshape(2, 2, 2, 1), [100, 100])})
+    with uproot.recreate(folder / "a.root") as file:
+        file.mktree("B4", {"deposit": rows})
+    pq.write_table(pa.table({"deposit": list(rows)}), folder / "a.parquet")
+    return folder
 
 
 def write_folds(path, by_number, shuffle=False):
@@ -186,6 +203,24 @@ def test_a_file_that_is_cut_short_is_refused(refusal, small, tmp_path, suffix, k
         }[suffix]()
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     assert "is not a readable" in refusal(path, *GEOMETRY, "--unit", "GeV")
+
+
+@given(
+    suffix=st.sampled_from([".npy", ".npz", ".h5", ".root", ".parquet"]),
+    edits=st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), min_size=1, max_size=3),
+)
+@settings(max_examples=150)
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(whole_files, tmp_path_factory, suffix, edits):
+    content, folder = bytearray((whole_files / f"a{suffix}").read_bytes()), tmp_path_factory.mktemp("fuzz")
+    for where, byte in edits:
+        # Squaring favours the headers, at the start.
+        content[int(where**2 * len(content))] = byte
+    (folder / f"a{suffix}").write_bytes(content)
+    layout = Layout(detector=Detector(cells=(2, 2, 1), size_mm=(2032, 120, 120)), unit="GeV")
+    try:
+        import_events(folder / f"a{suffix}", folder / "out", layout)
+    except InputError:
+        assert not (folder / "out").exists()
 
 
 def test_manifolds_go_through_the_same_commands(cli, tmp_path):

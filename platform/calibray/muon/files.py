@@ -1,6 +1,6 @@
 """Events in Parquet files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -27,10 +27,12 @@ def detector_of(dataset: Dataset) -> Detector:
     return first
 
 
-def read_events(dataset: Dataset, rows: int = ROWS_PER_GROUP) -> Iterator[Events]:
+def read_events(
+    dataset: Dataset, rows: int = ROWS_PER_GROUP, columns: Sequence[str] | None = None
+) -> Iterator[Events]:
     """Stream a data set as checked batches."""
     detector = detector_of(dataset)
-    for batch in dataset.batches(rows):
+    for batch in dataset.batches(rows, columns):
         yield Events.from_table(batch.table, detector, str(batch.file), batch.first_row)
 
 

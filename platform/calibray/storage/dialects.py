@@ -68,8 +68,8 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
     if len(layout.names) > MAX_COLUMNS:
         raise InputError(f"{source}: has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}")
     cells = _read_cells(content, layout, source)
-    blank = [pc.is_null(column) for column in cells.columns]
-    cells = cells.filter(pc.invert(functools.reduce(pc.and_, blank)))
+    if all(column.null_count for column in cells.columns):
+        cells = cells.filter(functools.reduce(pc.or_, map(pc.is_valid, cells.columns)))
     _refuse_totals(cells, source)
     columns = {}
     for position, (name, column) in enumerate(zip(layout.names, cells.columns, strict=True), start=1):
@@ -92,7 +92,8 @@ def _first_lines(content: bytes) -> list[str]:
 def _is_in_columns(lines: list[str]) -> bool:
     """Whether spaces separate numbers, as in what `numpy.savetxt` and Fortran write."""
     words = next(line for line in reversed(lines) if line.strip()).split()
-    return len(words) > 1 and any(map(_is_number, words))
+    has_number = any(_is_number(word) and not word.endswith(",") for word in words)
+    return len(words) > 1 and has_number and not any('"' in line for line in lines)
 
 
 def _with_tabs(content: bytes) -> bytes:
@@ -164,7 +165,12 @@ def _read_cells(content: bytes, layout: Layout, source: str) -> pa.Table:
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
         )
     except pa.ArrowInvalid as error:
         if not ragged:
@@ -174,10 +180,14 @@ def _read_cells(content: bytes, layout: Layout, source: str) -> pa.Table:
             f"but the header on line {layout.header_line} has {len(names)}"
         ) from None
     # A quotation mark that is never closed takes all later rows into its cell, and the padding too.
-    if len(cells) and cells.columns[-1][-1].as_py().endswith(PADDING.decode()):
+    if len(cells) and (cells.columns[-1][-1].as_py() or "").endswith(PADDING.decode()):
         raise InputError(f"{source}: row {len(cells)}: a quotation mark is never closed")
-    trimmed = [pc.utf8_trim_whitespace(column) for column in cells.columns]
-    return pa.table([pc.if_else(pc.equal(column, ""), None, column) for column in trimmed], names)
+    return pa.table(list(map(_trimmed, cells.columns)), names)
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    trimmed = pc.utf8_trim_whitespace(column)
+    return column if trimmed.equals(column) else pc.if_else(pc.equal(trimmed, ""), None, trimmed)
 
 
 def _refuse_totals(cells: pa.Table, source: str) -> None:
@@ -204,6 +214,8 @@ def _typed(column: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray:
         return column
     if _all_match(column, INTEGER):
         return column.cast(pa.int64())
+    if not decimal_commas and _all_match(column, FLOAT):
+        return column.cast(pa.float64())
     if _all_match(column, "(?i)^(true|false)$"):
         return column.cast(pa.bool_())
     numbers = pc.replace_substring(column, "\N{MINUS SIGN}", "-")

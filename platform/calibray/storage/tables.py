@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -131,13 +132,19 @@ def table_writer(place: Place) -> Iterator[Callable[[pa.Table], None]]:
             if writer is None:
                 schema = table.schema
                 writer = stack.enter_context(
-                    (pyarrow.csv.CSVWriter if as_text else pq.ParquetWriter)(path, schema)
+                    (pyarrow.csv.CSVWriter if as_text else _parquet_writer)(path, schema)
                 )
             writer.write_table(table.cast(schema))
 
         yield write
         if writer is None:
             raise InputError(f"{location}: there are no rows to write")
+
+
+def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Floats seldom repeat, and trying a dictionary for them takes as long as writing them."""
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    return pq.ParquetWriter(path, schema, use_dictionary=repeating)
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:

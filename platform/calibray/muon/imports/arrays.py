@@ -1,4 +1,7 @@
-"""Read named arrays with one row an event, a batch at a time: NumPy files, HDF5 data sets and ROOT trees."""
+"""Read named arrays with one row an event, a batch at a time: NumPy files, HDF5 data sets and ROOT trees.
+
+Each library loads only for its own files.
+"""
 
 import math
 import zipfile
@@ -6,10 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import IO, Any
 
-import h5py
 import numpy as np
 import pyarrow as pa
-import uproot
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -61,6 +62,8 @@ def read_npz(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
 
 
 def read_hdf5(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
+    import h5py
+
     with h5py.File(stream) as file:
         names: list[str] = []
         file.visit(names.append)
@@ -70,6 +73,8 @@ def read_hdf5(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
 
 
 def read_root(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
+    import uproot
+
     with uproot.open(stream, array_cache=None) as file:
         trees = file.keys(filter_classname=["TTree", "*RNTuple"], cycle=False)
         name = conversion.layout.tree or (trees[0] if len(trees) == 1 else "B4")

@@ -1,5 +1,6 @@
 """Turn a batch of foreign rows into events: our names, our units, and ascending non-empty cells."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +28,14 @@ class Conversion:
     detector: Detector
     source: str
 
-    def convert(self, table: pa.Table, first_row: int) -> pa.Table:
-        """The stored form of these rows. Their other scalar columns pass through."""
+    def convert_all(self, tables: Iterable[pa.Table], simulator: str) -> Iterator[pa.Table]:
+        """The stored form of a file's batches. Their other scalar columns pass through."""
+        metadata, first_row = self.detector.metadata() | {"simulator": simulator}, 0
+        for table in tables:
+            yield self._convert(table, first_row).replace_schema_metadata(metadata)
+            first_row += len(table)
+
+    def _convert(self, table: pa.Table, first_row: int) -> pa.Table:
         roles = self.layout.roles(table.column_names, self.source)
         ours = Columns(table.select(list(roles)).rename_columns(list(roles.values())), self.source, first_row)
         events = self._hits(ours)

@@ -4,12 +4,13 @@ A fold's `matrix_inputs` has six rows: value, event, channel, z, x and y. Its `t
 GeV, or −1 where they are withheld. Its standardised features are left: ours come from the hits.
 """
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-import h5py
 import numpy as np
 import pyarrow as pa
 
@@ -17,15 +18,27 @@ from calibray.errors import InputError
 from calibray.muon.files import ROWS_PER_GROUP
 from calibray.muon.imports.conversion import Conversion
 
+if TYPE_CHECKING:
+    import h5py
+
 HITS_PER_READ = 1 << 18
 WITHHELD = -1
 
 
-def fold_numbers(file: h5py.File) -> list[int]:
+def has_folds(stream: IO[bytes]) -> bool:
+    import h5py
+
+    with h5py.File(stream) as file:
+        return bool(_fold_numbers(file))
+
+
+def _fold_numbers(file: h5py.File) -> list[int]:
     return sorted(int(match[1]) for name in file if (match := re.fullmatch(r"fold_(\d+)", name)))
 
 
 def read_folds(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
+    import h5py
+
     cells = conversion.layout.shape(conversion.detector)
     with h5py.File(stream) as file:
         if "meta_data/matrix_feats" in file:
@@ -34,7 +47,7 @@ def read_folds(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
                 raise InputError(
                     f"{conversion.source}: has events of shape {shape}, not {(1, *cells)}; see --cells"
                 )
-        for number in fold_numbers(file):
+        for number in _fold_numbers(file):
             for table in _read_fold(file[f"fold_{number}"], cells, f"{conversion.source}: fold_{number}"):
                 yield table.append_column("fold", pa.array(np.full(len(table), number, np.int32)))
 
