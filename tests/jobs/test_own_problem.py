@@ -40,7 +40,7 @@ def home(cluster, tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_table_and_an_estimator_give_the_gaussian_interval(home, cli):
+def test_a_table_and_an_estimator_give_the_gaussian_interval(home, no_actors, cli):
     rng = np.random.default_rng(0)
     slope = rng.uniform(0, 100, 20_000)
     rows = np.column_stack([slope, rng.normal(slope), rng.normal(slope)])
@@ -78,7 +78,7 @@ def test_a_table_and_an_estimator_give_the_gaussian_interval(home, cli):
     [
         (["problem=nowhere:table"], "cannot be imported"),
         (["problem=mine:slope"], "no calibray.Problem named slope"),
-        (["problem=muon"], "neither `muons`"),
+        (["problem=muon"], "not `muons`"),
         (["models=[other]"], "has no model other"),
         (["data.path=null"], "has no simulator"),
         (["data.path=null", "problem=mine:wrong_rows"], "simulate must return 2 rows"),
@@ -88,7 +88,7 @@ def test_a_table_and_an_estimator_give_the_gaussian_interval(home, cli):
         ),
     ],
 )
-def test_a_fault_in_a_problem_is_named(home, cli, settings, cause):
+def test_a_fault_in_a_problem_is_named(home, no_actors, cli, settings, cause):
     outcome = cli("run", "job.yaml", *(f"--set={setting}" for setting in settings))
     assert outcome.status == 2
     assert cause in outcome.stderr

@@ -1,4 +1,5 @@
 import json
+import uuid
 
 import pytest
 
@@ -13,7 +14,7 @@ def folder(request, tmp_path):
     """A local folder, and one in PyArrow's in-memory file system, to which files are uploaded."""
     if request.param == "disk":
         return Location.of(tmp_path / "new" / "out")
-    location = Location.of("mock:///bucket/out")
+    location = Location.of(f"mock:///{uuid.uuid4().hex}/out")
     location.filesystem.create_dir(location.path)
     return location
 

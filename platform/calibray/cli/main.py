@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from calibray.cli import calibration, cicy, data, jobs
+from calibray.cli import calibration, cicy, clusters, data, jobs
 from calibray.errors import CalibrayError, InputError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (jobs, calibration, cicy):
+for commands in (jobs, clusters, calibration, cicy):
     app.add_typer(commands.app)
 data.app.add_typer(cicy.enumerate_app, name="enumerate")
 app.add_typer(data.app, name="data")

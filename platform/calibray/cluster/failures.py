@@ -1,11 +1,16 @@
-"""Bringing a worker's error home as the error that it was."""
+"""Bringing an error home, from a worker or a thread, as the error that it was."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
 
 from ray.exceptions import RayError, RayTaskError
 
 from calibray.errors import CalibrayError
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -21,3 +26,17 @@ def unwrapped() -> Iterator[None]:
                 raise cause from None
             cause = cause.cause if isinstance(cause, RayTaskError) else cause.__cause__
         raise
+
+
+def in_background(call: Callable[[], Result]) -> Future[Result]:
+    """Make a call in a thread that, unlike an executor's, does not hold up this process's exit."""
+    outcome: Future[Result] = Future()
+
+    def settle() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=settle, daemon=True).start()
+    return outcome

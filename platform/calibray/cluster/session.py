@@ -19,8 +19,11 @@ import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
 
+from calibray.cluster.addresses import joinable
 from calibray.cluster.resources import PRIVATE_LABELS
+from calibray.cluster.shipping import packed
 from calibray.cluster.watchdog import end, family, watching
+from calibray.errors import CalibrayError
 from calibray.storage.locations import Location, Place
 
 _ALWAYS = {
@@ -31,9 +34,10 @@ _ALWAYS = {
     # A busy machine can take minutes to start workers. `resources.place` has checked that they fit.
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
 }
-_PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+NODE_SETTINGS = {
     "RAY_AUTH_MODE": "token",
+    # Ray would otherwise send a report to say that its reports are off.
+    "RAY_USAGE_STATS_REPORT_URL": "",
     # At Ray's default of 15, workers starve beside any other busy process.
     "RAY_worker_niceness": "0",
     # A worker that has imported its libraries is worth keeping between stages.
@@ -41,13 +45,17 @@ _PRIVATE = {
 }
 # Data streams through the object store and never rests there, so its size need not follow the data's.
 _STORE_BYTES_PER_CPU = 256 << 20
+# A user's code may print its environment.
+_SECRETS = ("RAY_AUTH_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _LOGGERS = ("ray", "ray.data", "ray.train", "py.warnings")
 # Ray reads its token once in a process, so every private Ray that this process starts shares one.
 _TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def connect(log: Place | None = None, address: str | None = None) -> Iterator[None]:
+def connect(
+    log: Place | None = None, address: str | None = None, module: str | None = None
+) -> Iterator[None]:
     """Make Ray available inside the block. Within another such block, this changes nothing.
 
     Without an address, Ray is private: it listens on loopback only, demands a token that no other
@@ -55,7 +63,8 @@ def connect(log: Place | None = None, address: str | None = None) -> Iterator[No
 
     Args:
         log: a file that receives Ray's logs when the block ends. They never reach the terminal.
-        address: a running cluster to join instead.
+        address: a running cluster to join instead: `auto`, or its head node's `host:port`.
+        module: a user's module, whose code that cluster's workers need.
     """
     if ray.is_initialized():
         yield
@@ -68,23 +77,39 @@ def connect(log: Place | None = None, address: str | None = None) -> Iterator[No
         stack.enter_context(mock.patch.dict(os.environ, _ALWAYS))
         on_termination = signal.getsignal(signal.SIGTERM)
         # To Ray, "local" means a new cluster with its own defaults.
-        if address in (None, "", "local"):
+        if not address or address == "local":
             stack.enter_context(_private_ray(scratch))
         else:
             stack.callback(ray.shutdown)
-            ray.init(address, log_to_driver=False, configure_logging=False, runtime_env={"env_vars": _ALWAYS})
+            _join(joinable(address), scratch, module)
         if threading.current_thread() is threading.main_thread():
             # Ray's own handler prints a stack dump, as for a crash.
             signal.signal(signal.SIGTERM, on_termination)
         yield
 
 
+def hide_from_metadata_requests(home: Path) -> None:
+    """Ray asks cloud metadata addresses where it runs, unless its home folder has this file."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+
+
+def _join(address: str, scratch: Path, module: str | None) -> None:
+    # A submitted job has brought its code already.
+    is_submitted = "py_modules" in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
+    code = {} if is_submitted else packed(scratch / "code", module)
+    with mock.patch.dict(os.environ, RAY_ADDRESS=address):
+        try:
+            ray.init(address, configure_logging=False, runtime_env=code | {"env_vars": _ALWAYS})
+        except RuntimeError as error:
+            raise CalibrayError(f"{address}: cannot join this cluster: {error}") from None
+
+
 @contextmanager
 def _private_ray(scratch: Path) -> Iterator[None]:
-    # Ray asks cloud metadata addresses where it runs unless the home folder has this file.
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    hide_from_metadata_requests(scratch)
     loopback = "lo0" if psutil.MACOS else "lo"
-    settings = _PRIVATE | {
+    settings = NODE_SETTINGS | {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_TOKEN": _TOKEN,
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
@@ -145,7 +170,10 @@ def _logging_to(scratch: Path, log: Place | None) -> Iterator[None]:
             yield
     finally:
         if log is not None:
-            Location.of(log).write_bytes(path.read_bytes())
+            content = path.read_bytes()
+            for secret in filter(None, (_TOKEN, *map(os.environ.get, _SECRETS))):
+                content = content.replace(secret.encode(), b"[secret]")
+            Location.of(log).write_bytes(content)
 
 
 def _log_lines(batch: dict[str, Any], ignore_prefix: bool) -> None:

@@ -2,11 +2,10 @@
 
 import hashlib
 import logging
-import threading
 import time
 import uuid
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
+from calibray.cluster.failures import in_background
 from calibray.cluster.resources import Placement, after_losses, provide
 from calibray.cluster.streams import feed
 from calibray.errors import CalibrayError, InputError
@@ -110,8 +110,7 @@ def run_on_workers(
             ),
         )
         # In the main thread, Ray Train would turn Ctrl-C into a successful exit.
-        outcome: Future[object] = Future()
-        threading.Thread(target=_settle, args=(outcome, trainer.fit), daemon=True).start()
+        outcome = in_background(trainer.fit)
         while wait([outcome], PROGRESS_SECONDS).not_done:
             waiting()
         outcome.result()
@@ -139,13 +138,6 @@ def _step(status: Location) -> int:
 
 def _digest(file: Location) -> bytes:
     return hashlib.sha256(file.read_bytes()).digest() if file.is_file() else b""
-
-
-def _settle(outcome: Future[object], call: Callable[[], object]) -> None:
-    try:
-        outcome.set_result(call())
-    except BaseException as error:
-        outcome.set_exception(error)
 
 
 @dataclass

@@ -103,20 +103,20 @@ def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
     """Start a job in a folder, or go on with it there. Bad input that is found early leaves no trace."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file, not a folder")
-    is_new = not folder.exists()
-    with locked(folder):
-        names = folder.files()
-        if names:
-            _refuse_another_job(job, folder, names)
-        (folder / "job.yaml").write_text(job.to_yaml())
-        run = Run(folder, bars, is_disposable=not names)
-        try:
-            yield run
-        except InputError:
-            if run.is_disposable:
-                for place in [folder] if is_new else {folder / name.split("/")[0] for name in folder.files()}:
-                    place.delete()
-            raise
+    is_new, run = not folder.exists(), None
+    try:
+        with locked(folder):
+            names = folder.files()
+            if names:
+                _refuse_another_job(job, folder, names)
+            (folder / "job.yaml").write_text(job.to_yaml())
+            with folder.witnessed() as witnessed:
+                yield (run := Run(witnessed, bars, is_disposable=not names))
+    except InputError:
+        if run is not None and run.is_disposable:
+            for place in [folder] if is_new else {folder / name.split("/")[0] for name in folder.files()}:
+                place.delete()
+        raise
 
 
 def versions() -> dict[str, str]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 import shutil
+import socket
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -26,33 +29,47 @@ class Location:
     Attributes:
         path: the absolute path within the file system.
         scheme: the URI's scheme, or nothing for the local disk.
+        authority: what stands between the URI's `//` and its path, such as a bucket.
+        witness: a file that must be in sight of whoever writes here: see `witnessed`.
     """
 
     path: str
     scheme: str = ""
-    filesystem: fs.FileSystem = field(default_factory=fs.LocalFileSystem, compare=False, repr=False)
+    authority: str = ""
+    witness: str = field(default="", compare=False, repr=False)
 
     @staticmethod
     def of(place: Place) -> Location:
         if isinstance(place, Location):
             return place
         text = os.fspath(place)
-        if "://" not in text:
-            return Location(Path(text).expanduser().resolve().as_posix())
-        uri = urlsplit(text)
-        if uri.password:
-            raise InputError(f"{uri.scheme}:// address holds a password: pass credentials in the environment")
+        scheme, is_uri, rest = text.partition("://")
+        if not is_uri or scheme == "file":
+            return Location(_absolute(unquote(rest) if is_uri else text))
+        authority, _, path = rest.partition("/")
+        # Addresses are written into run folders and logs. A secret key may hold a slash.
+        if re.match(r"[^/]*:.*@", rest) or "?" in rest:
+            raise InputError(
+                f"a {scheme}:// address may hold no password and no options: set them in the environment"
+            )
         try:
-            filesystem, path = fs.FileSystem.from_uri(text)
+            _, root = _opened(scheme, authority)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{text}: {error}") from None
-        return Location(path.rstrip("/"), "" if uri.scheme == "file" else uri.scheme, filesystem)
+        return Location(posixpath.join(root, *filter(None, path.split("/"))), scheme, authority)
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+        # A bucket is the start of its paths, but a server is not.
+        server = self.authority if self.path.startswith("/") else ""
+        return f"{self.scheme}://{server}{self.path}" if self.scheme else self.path
 
     def __truediv__(self, name: str) -> Location:
         return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        """Each process opens its own, with its own credentials, so that none is ever sent to a worker."""
+        return _opened(self.scheme, self.authority)[0] if self.scheme else fs.LocalFileSystem()
 
     @property
     def is_local(self) -> bool:
@@ -131,6 +148,7 @@ class Location:
     def scratch(self) -> Iterator[Path]:
         """A hidden temporary folder: on this location's own disk, if it has one, so that moves are atomic."""
         if self.is_local:
+            self.check_witness()
             home = next(parent for parent in Path(self.path).parents if parent.exists())
         else:
             home = Path(tempfile.gettempdir())
@@ -160,8 +178,57 @@ class Location:
         elif self.is_folder():
             self.filesystem.delete_dir(self.path)
 
+    @contextmanager
+    def witnessed(self) -> Iterator[Location]:
+        """This folder, as a location that refuses a writer who has another disk under the same path.
+
+        A node that joins a cluster late would otherwise fill a folder of its own, unnoticed.
+        """
+        witnesses = self / ".witness"
+        witnesses.delete()
+        (witness := witnesses / uuid.uuid4().hex).write_bytes(b"")
+        try:
+            yield replace(self, witness=witness.path)
+        finally:
+            witnesses.delete()
+
+    def check_witness(self) -> None:
+        if self.witness and not (witness := replace(self, path=self.witness)).is_file():
+            raise InputError(
+                f"{witness.parent.parent}: node {socket.gethostname()} does not see this folder; "
+                "put it on a file system that every node shares, or at an s3:// address"
+            )
+
     def _info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
+        try:
+            return self.filesystem.get_file_info(self.path)
+        except OSError as error:
+            if "ACCESS_DENIED" in str(error):
+                raise InputError(
+                    f"{self}: access denied to {socket.gethostname()}; check that machine's AWS credentials"
+                ) from None
+            raise
+
+
+def _absolute(text: str) -> str:
+    try:
+        given = Path(text).expanduser()
+        target = given.resolve()
+        # Readers go by a file's extension, which a link's target need not have.
+        path = (
+            target
+            if target.suffix == given.suffix or target.is_dir()
+            else given.parent.resolve() / given.name
+        )
+        return path.as_posix().encode().decode()
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"{text!r}: is not a usable path: {error}") from None
+
+
+@cache
+def _opened(scheme: str, authority: str) -> tuple[fs.FileSystem, str]:
+    """A file system and its root. One client, with its connections, serves a whole process."""
+    return fs.FileSystem.from_uri(f"{scheme}://{authority}/")
 
 
 Place = str | os.PathLike[str] | Location

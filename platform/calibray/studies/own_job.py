@@ -46,10 +46,14 @@ class OwnStudy:
             )
         self.sources = Sources(job, usual, calibration)
 
-    def run(self, run: Run) -> Findings:
+    def problem_in(self, run: Run) -> OwnProblem:
+        """The user's problem, with the shape of its observations fixed by this run's data."""
         first = next((self.sources.calibration or self.sources.usual).open(run).batches(1))
         settings = OwnSettings(shape=self.problem.observations(first).shape[1:], training=self.job.training)
-        outcome = run_algorithm(run, OwnProblem(self.problem, settings, self.names), self.sources)
+        return OwnProblem(self.problem, settings, self.names)
+
+    def run(self, run: Run) -> Findings:
+        outcome = run_algorithm(run, self.problem_in(run), self.sources)
         report = job_report(f"Confidence sets for {self.job.problem}", outcome, [sets_section(outcome)])
         return Findings(outcome.metrics(), outcome.table(), report)
 

@@ -170,7 +170,7 @@ def import_problem(reference: str) -> Problem:
     """Import `package.module:name`, looking in the current folder first."""
     module_name, _, name = reference.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), name)):
-        raise InputError(f"problem {reference!r} is neither `muons` nor of the form package.module:name")
+        raise InputError(f"problem {reference!r} is not `muons`, `cicy` or of the form package.module:name")
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
     try:

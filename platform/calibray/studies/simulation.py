@@ -23,7 +23,7 @@ def simulate(simulation: Simulation, out: Place, mapper: Mapper) -> Location:
         read_manifest(out, "data")
         return out
     simulation.check()
-    with committing(out, "data", recipe) as folder, locked(folder):
+    with committing(out, "data", recipe), locked(out), out.witnessed() as folder:
         finished = set(folder.files())
         missing = [
             shard

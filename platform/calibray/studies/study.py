@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from calibray.runs.jobs import JobFile
+from calibray.runs.jobs import Job, JobFile
 from calibray.runs.progress import progress_bars
 from calibray.runs.report import Report, Table
 from calibray.runs.stages import Run, running, versions
+from calibray.storage.datasets import PARQUET_SUFFIXES
 from calibray.storage.locations import Location, Place
 from calibray.studies.kinds import study_of
 
@@ -47,14 +48,38 @@ def run_job(
     """
     file = JobFile.read(str(job), overrides)
     settings, study = study_of(file)
-    folder = Location.of(f"runs/{file.name}" if out is None else out)
+    folder = run_folder(file, out)
 
     from calibray.cluster.session import connect
+    from calibray.cluster.visibility import check_shared
 
     with progress_bars() as bars, running(settings, folder, bars) as run:
-        with connect(folder / "ray.log", address):
+        with connect(folder / "ray.log", address, own_module(settings)):
+            # Text tables are read here, and reach the workers through the run folder.
+            read_by_workers = (
+                place
+                for place in given_data(settings)
+                if place.is_folder() or place.suffix in PARQUET_SUFFIXES
+            )
+            check_shared(run.folder, list(read_by_workers))
             findings = study.run(run)
         record = {"seed": settings.seed, "stage_seconds": run.seconds, "versions": versions()}
         (folder / "metrics.json").write_text(json.dumps(findings.metrics | record, indent=2) + "\n")
         findings.report.write(folder)
     return Finished(folder, findings)
+
+
+def run_folder(file: JobFile, out: Place | None) -> Location:
+    return Location.of(f"runs/{file.name}" if out is None else out)
+
+
+def given_data(job: Job) -> list[Location]:
+    """What the job names as `data.path` and `calibration.path`."""
+    blocks = (getattr(job, name) for name in ("data", "calibration") if hasattr(job, name))
+    return [Location.of(path) for block in blocks for path in block.path]
+
+
+def own_module(job: Job) -> str | None:
+    """The module that holds the job's problem, if that is a user's own."""
+    module, is_own, _ = job.problem.partition(":")
+    return module if is_own else None

@@ -1,0 +1,62 @@
+"""Sending a job to a cluster."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from calibray.cluster.shipping import packed
+from calibray.cluster.submission import Cluster
+from calibray.errors import InputError
+from calibray.runs.jobs import Job, JobFile
+from calibray.storage.locations import Location, Place
+from calibray.studies.kinds import job_of, study_of
+from calibray.studies.own_problem import import_problem
+from calibray.studies.study import given_data, own_module, run_folder
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A job that a cluster has accepted, and the paths that it expects to find on the cluster's disks."""
+
+    cluster: Cluster
+    id: str
+    folder: Location
+    paths: list[Location]
+
+
+def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place | None = None) -> Sent:
+    """Check a job, then start it on the cluster whose Jobs API is at `address`, as `calibray submit` does.
+
+    The resolved job and the code are sent. Data is not: paths mean the same on the cluster as here.
+    """
+    file = JobFile.read(str(job), overrides)
+    settings, folder = job_of(file), run_folder(file, out)
+    cluster = Cluster(address)
+    inputs = [*given_data(settings), *map(Location.of, getattr(settings, "reuse", []))]
+    _check(file, settings, inputs)
+    name = re.sub(r"[^\w-]+", "-", file.name, flags=re.ASCII).strip("-")[:40] or "job"
+    id = f"{name}-{secrets.token_hex(4)}"
+    with TemporaryDirectory() as scratch:
+        code = packed(Path(scratch), own_module(settings))
+        (Path(scratch) / "own" / f"{name}.yaml").write_text(settings.to_yaml())
+        arguments = ["run", f"{name}.yaml", f"--out={folder}", "--address=auto"]
+        cluster.submit(id, arguments, code | {"working_dir": f"{scratch}/own"}, str(folder))
+    return Sent(cluster, id, folder, [place for place in (*inputs, folder) if place.is_local])
+
+
+def _check(file: JobFile, settings: Job, inputs: Sequence[Location]) -> None:
+    """Every check of `calibray run`, but for those of data that only the cluster can read."""
+    if all(map(_is_in_reach, inputs)):
+        study_of(file)
+    elif own_module(settings):
+        import_problem(settings.problem)
+
+
+def _is_in_reach(place: Location) -> bool:
+    try:
+        return place.exists()
+    except (OSError, InputError):
+        return False
