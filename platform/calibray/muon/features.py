@@ -21,6 +21,14 @@ NAMES = (
     *("nclu1", "ncellmax1", "eclumax1", "epercell1", "avgcells_off_trk"),
     *("maxsum", "emeas"),
 )
+# The other features are numbers of cells or of clusters.
+UNITS = {
+    **dict.fromkeys(("eabove", "ea1", "eb1", "maxsum", "emeas"), "GeV"),
+    **dict.fromkeys(("eclumax", "epercell", "eclumax1", "epercell1"), "GeV"),
+    **dict.fromkeys(("rmom", "rmom1"), "mm"),
+    **dict.fromkeys(("xmom", "ymom"), "GeV mm"),
+    **dict.fromkeys((name for name in NAMES if name.startswith("r2m")), "mm²"),
+}
 
 # In single precision, like the deposits: a stored 0.1 is not above 0.1.
 HARD_GEV = np.float32(0.1)

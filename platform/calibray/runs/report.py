@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import jinja2
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
+# Shapes keep curves apart in a print without colour.
+MARKERS = "os^DvPX"
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,20 @@ class Picture:
     caption: str
 
     def render(self, format: Literal["png", "pdf"]) -> bytes:
+        if layout := self.figure.get_layout_engine():
+            # Left to itself, Matplotlib would draw and lay out the figure again for each file.
+            layout.execute(self.figure)
+            self.figure.set_layout_engine(None)
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format=format, dpi=130)
+        # Journals refuse Matplotlib's default, Type 3 fonts.
+        with matplotlib.rc_context({"pdf.fonttype": 42}):
+            self.figure.savefig(buffer, format=format, dpi=130)
         return buffer.getvalue()
+
+    @property
+    def width(self) -> int:
+        """In CSS pixels, so that lettering has one size in every picture."""
+        return round(96 * self.figure.get_figwidth())
 
     @property
     def data_uri(self) -> str:
@@ -78,9 +92,15 @@ class Report:
         (folder / "report.html").write_text(self.html())
 
 
+def as_text(name: str) -> str:
+    """A user's name or unit for a plot, where Matplotlib would take dollar signs for a formula."""
+    return name.replace("$", r"\$")
+
+
 def panels(columns: int = 1, rows: int = 1, height: float = 3.8) -> tuple[Figure, list[Axes]]:
     """A figure as wide as the page, and its axes row by row. It touches none of pyplot's global state."""
-    figure = Figure(figsize=(11 if columns > 1 else 7.5, height * rows), layout="constrained")
+    figure = Figure(figsize=(11 if columns > 1 else 7.5, height * rows))
+    figure.set_layout_engine("constrained", h_pad=0.08, w_pad=0.08)
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in axes:
         panel.set_prop_cycle(color=PALETTE)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from calibray.muon import profiles
-from calibray.muon.features import NAMES
+from calibray.muon.features import NAMES, UNITS
 from calibray.runs.report import PALETTE, Picture, Report, Section, Table, panels
 from calibray.storage.commits import committing, write_record
 from calibray.storage.locations import Place
@@ -97,12 +97,12 @@ def _profiles(comparison: Comparison) -> Picture:
     columns = comparison.samples[0].profiles.across_x.shape[1]
     across = np.linspace(-0.5, 0.5, columns + 1) * detector.size_mm[1]
     plots = [
-        ("spectrum", spectrum, "deposit in a cell, GeV", "share of cells"),
-        ("radial_cells", rings, "distance from the entry point, mm", "share of cells"),
-        ("radial_energy", rings, "distance from the entry point, mm", "share of energy"),
-        ("depth_energy", depth, "z, mm", "share of energy"),
-        ("across_x", across, "x, mm", "share of cells"),
-        ("bend", depth, "z, mm", "track's shift in x, mm"),
+        ("spectrum", spectrum, "deposit in a cell (GeV)", "share of cells"),
+        ("radial_cells", rings, "distance from the entry point (mm)", "share of cells"),
+        ("radial_energy", rings, "distance from the entry point (mm)", "share of energy"),
+        ("depth_energy", depth, "z (mm)", "share of energy"),
+        ("across_x", across, "x (mm)", "share of cells"),
+        ("bend", depth, "z (mm)", "track's shift in x (mm)"),
     ]
     figure, axes = panels(3, 4, height=2.1)
     for index, (name, edges, x_label, y_label) in enumerate(plots):
@@ -138,7 +138,7 @@ def _profiles(comparison: Comparison) -> Picture:
 def _features(comparison: Comparison) -> Picture:
     figure, axes = panels(4, 7, height=1.9)
     for column, (name, panel) in enumerate(zip(NAMES, axes, strict=True)):
-        panel.set_title(name, fontsize=10)
+        panel.set_title(f"{name} ({UNITS[name]})" if name in UNITS else name, fontsize=10)
         if comparison.energy is None:
             _histograms(panel, [sample.features[:, column] for sample in comparison.samples])
         else:
@@ -148,7 +148,7 @@ def _features(comparison: Comparison) -> Picture:
         return Picture(
             "features", figure, "Each feature's distribution, between its 1st and 99th percentiles."
         )
-    figure.supxlabel("true energy, GeV")
+    figure.supxlabel("true energy (GeV)")
     return Picture("features", figure, "Each feature's median against the true energy, within its quartiles.")
 
 

@@ -10,7 +10,12 @@ from calibray.runs.report import PALETTE
 
 
 def draw_coverage(
-    axes: Axes, diagnosis: Diagnosis, label: str | None = None, color: str = PALETTE[0], parameter: str = "θ"
+    axes: Axes,
+    diagnosis: Diagnosis,
+    label: str | None = None,
+    color: str = PALETTE[0],
+    parameter: str = "θ",
+    marker: str = "o",
 ) -> None:
     """Coverage against one parameter, with bands that hold for all bins at once."""
     bins = diagnosis.bins
@@ -19,7 +24,9 @@ def draw_coverage(
     axes.fill_between(
         _limits(diagnosis).ravel(), low.repeat(2), high.repeat(2), color=color, alpha=0.15, lw=0
     )
-    axes.plot(_limits(diagnosis).mean(axis=1), coverage, "o-", color=color, markersize=4, label=label)
+    axes.plot(
+        _limits(diagnosis).mean(axis=1), coverage, marker=marker, color=color, markersize=4, label=label
+    )
     axes.axhline(100 * diagnosis.level, color="black", linestyle="--", linewidth=1)
     axes.set(xlim=diagnosis.bounds[0], xlabel=parameter, ylabel="coverage (%)")
 

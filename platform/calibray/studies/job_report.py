@@ -6,28 +6,21 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
-from calibray.runs.report import PALETTE, Picture, Report, Section, Table, panels
+from calibray.runs.report import MARKERS, PALETTE, Picture, Report, Section, Table, as_text, panels
 from calibray.studies.assessment import Assessment
 from calibray.studies.coverage_plots import draw_coverage, draw_coverage_map, draw_precision
-from calibray.studies.outcomes import Outcome, figure
+from calibray.studies.outcomes import Outcome, figure, with_error
 from calibray.studies.splits import Role
 
-_MEANING = {
-    "pass": "Every model's sets cover as stated.",
-    "inconclusive": "No model's sets are seen to undercover, but test rows are too few to rule it out.",
-    "fail": "Do not publish the sets of a model that fails.",
-}
+BANDS = "Bands hold for all bins of a model at once, at 95% confidence; the dashed line is the level."
 GREY = "#777777"
 
 
 def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Report:
     """The verdict and the table of results, then a problem's own `findings`, then the evidence."""
     procedures = list(outcome.procedures())
-    name, _, best = min(procedures, key=lambda each: each[2].assessment.diagnosis.mean_length)
-    size = figure(best.assessment.diagnosis.mean_length)
     answer = [
-        f"{_MEANING[outcome.verdict]} The level is {100 * outcome.job.level:g}%. "
-        f"The smallest sets are those of {name}, with a mean {outcome.size_label} of {size}.",
+        _headline(outcome),
         f"Trained on data from {outcome.simulators(Role.TRAIN)}; calibrated and tested on data from "
         f"{outcome.simulators(Role.CALIBRATION)}. Coverage holds for the simulator that made the calibration "
         "data, and for real data only as far as that simulator is right.",
@@ -50,6 +43,24 @@ def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Rep
     return Report(title, answer, sections, outcome.verdict)
 
 
+def _headline(outcome: Outcome) -> str:
+    """Sets that undercover are small for the wrong reason, so a model that fails is never the best."""
+    found = {name: sets.assessment.diagnosis for name, _, sets in outcome.procedures()}
+    failed = [name for name, diagnosis in found.items() if diagnosis.verdict == "fail"]
+    level = f"{100 * outcome.job.level:g}%"
+    text = {
+        "pass": f"Every model's sets cover at the stated {level}.",
+        "inconclusive": f"No model is seen to cover less than {level}, but test rows are too few to be sure.",
+        "fail": f"Do not publish the sets of {', '.join(failed)}: they cover less than the stated {level}.",
+    }[outcome.verdict]
+    if lengths := {name: each.mean_length for name, each in found.items() if name not in failed}:
+        best = min(lengths, key=lengths.__getitem__)
+        size = f"{with_error(lengths[best], found[best].mean_length_error)} {outcome.size_unit}".strip()
+        which = "Of the others, the" if failed else "The"
+        text += f" {which} smallest sets are those of {best}, with a mean {outcome.size_name} of {size}."
+    return text
+
+
 def colours(outcome: Outcome) -> Mapping[str, str]:
     return {name: colour for (name, _, _), colour in zip(outcome.procedures(), cycle(PALETTE), strict=False)}
 
@@ -59,19 +70,18 @@ def draw_sets(coverage: Axes, length: Axes, outcome: Outcome) -> None:
     curves = [(name, sets.assessment, colours(outcome)[name]) for name, _, sets in outcome.procedures()]
     last, model = list(outcome.models.items())[-1]
     curves.append((f"{last}, {intervals_label(outcome)}", model.errors.intervals, GREY))
-    parameter = outcome.parameters[0].label
-    for label, assessment, colour in curves:
-        draw_coverage(coverage, assessment.diagnosis, label, colour, parameter)
+    parameter = as_text(outcome.parameters[0].label)
+    for (label, assessment, colour), marker in zip(curves, cycle(MARKERS), strict=False):
+        draw_coverage(coverage, assessment.diagnosis, label, colour, parameter, marker)
         binned = assessment.binned
         assert binned is not None
-        length.plot(
-            binned.centres, np.array(binned.medians, float), "o-", color=colour, markersize=4, label=label
-        )
+        medians = np.array(binned.medians, float)
+        length.plot(binned.centres, medians, marker=marker, color=colour, markersize=4, label=label)
     coverage.set_ylim(0, 100)
     length.set(
         xlim=outcome.parameters[0].bounds,
         xlabel=parameter,
-        ylabel=f"median {outcome.size_label}",
+        ylabel=as_text(f"median {outcome.size_label}"),
         ylim=(0, None),
     )
 
@@ -87,18 +97,14 @@ def sets_section(outcome: Outcome) -> Section:
     last, model = list(outcome.models.items())[-1]
     maps.append((f"{last}, {intervals_label(outcome)}", model.errors.intervals))
     picture, axes = panels(2, -(-len(maps) // 2))
+    first, second, *_ = (as_text(parameter.label) for parameter in outcome.parameters)
     for panel, (name, assessment) in zip(axes, maps, strict=False):
-        draw_coverage_map(
-            panel, assessment.diagnosis, (outcome.parameters[0].label, outcome.parameters[1].label)
-        )
+        draw_coverage_map(panel, assessment.diagnosis, (first, second))
         panel.set_title(name)
     for panel in axes[len(maps) :]:
         panel.remove()
     caption = "Coverage in per cent. A bold number is significantly below the level."
     return Section("Coverage", [Picture("coverage", picture, caption), intervals_table(outcome)])
-
-
-BANDS = "Bands hold for all bins of a model at once, at 95% confidence; the dashed line is the level."
 
 
 def intervals_label(outcome: Outcome) -> str:
@@ -131,8 +137,10 @@ def _precision(outcome: Outcome) -> Section:
     ]
     if len(outcome.parameters) == 1:
         picture, [axes] = panels(height=3)
-        for name, _, sets in outcome.procedures():
-            draw_precision(axes, sets.precision, name, colours(outcome)[name], outcome.parameters[0].label)
+        parameter = as_text(outcome.parameters[0].label)
+        for (name, _, sets), marker in zip(outcome.procedures(), cycle(MARKERS), strict=False):
+            draw_precision(axes, sets.precision, name, colours(outcome)[name], parameter)
+            axes.lines[-1].set(marker=marker, markersize=4, markevery=4)
         axes.set_ylabel("error of the coverage (points)")
         picture.legend(frameon=False, loc="outside right upper")
         content.append(
@@ -155,7 +163,10 @@ def _learning(outcome: Outcome) -> list[Section]:
         panel.set(title=name, xlabel="epoch", ylabel="loss")
         panel.locator_params(axis="x", integer=True)
         panel.legend(frameon=False)
-    caption = "Each network keeps the weights of its best epoch on the validation rows, which are part of T."
+    caption = (
+        "Each network keeps the weights of its best epoch on the validation rows, which are part of T. "
+        "A second training target, if it has one, counts in the training loss alone."
+    )
     return [Section("Learning curves", [Picture("learning", picture, caption)])]
 
 

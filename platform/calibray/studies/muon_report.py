@@ -11,7 +11,7 @@ from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.runs.report import Picture, Report, Section, Table, panels
 from calibray.studies.job_report import BANDS, colours, draw_sets, intervals_table, job_report
-from calibray.studies.outcomes import Outcome, figure
+from calibray.studies.outcomes import Outcome, figure, with_error
 
 DISPLAYED_GEV = 3200
 
@@ -51,10 +51,10 @@ def _lengths(outcome: Outcome, is_comparable: bool) -> Table:
         assert binned is not None
         reference = name if name in published.MEDIAN_LENGTHS else "cnn"
         theirs = f"{figure(fmean(published.MEDIAN_LENGTHS[reference]))} ({reference})"
-        ours = f"{figure(binned.mean)} ± {figure(binned.mean_error, 2)}"
-        empty = f"{sets.assessment.diagnosis.empty_share:.1%}"
+        ours = with_error(binned.mean, binned.mean_error)
+        empty = f"{sets.assessment.diagnosis.empty_share:.2%}"
         rows.append([name, ours, theirs if is_comparable else "for other settings", empty])
-    return Table(["model", "mean of the binned median lengths (GeV)", "published", "empty sets"], rows)
+    return Table(["model", "mean of the binned median lengths (GeV)", "published (GeV)", "empty sets"], rows)
 
 
 def _draw_event(axes: Axes, events: Events) -> None:

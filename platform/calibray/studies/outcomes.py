@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,10 +69,16 @@ class Outcome:
         return worst_verdict(sets.assessment.diagnosis.verdict for _, _, sets in self.procedures())
 
     @property
+    def size_name(self) -> str:
+        return "volume" if len(self.parameters) > 1 else "length"
+
+    @property
+    def size_unit(self) -> str:
+        return " × ".join(parameter.unit for parameter in self.parameters if parameter.unit)
+
+    @property
     def size_label(self) -> str:
-        if len(self.parameters) > 1:
-            return "volume"
-        return f"length ({self.parameters[0].unit})" if self.parameters[0].unit else "length"
+        return f"{self.size_name} ({self.size_unit})" if self.size_unit else self.size_name
 
     def rows(self, role: Role) -> int:
         return sum(origin.rows.get(str(role), 0) for origin in self.origins.values())
@@ -92,12 +99,11 @@ class Outcome:
         for name, model, sets in self.procedures():
             found = sets.assessment.diagnosis
             coverage = f"{found.coverage:.1%} ± {100 * found.coverage_error:.1f}"
-            sizes = (
-                f"{figure(found.mean_length)} ± {figure(found.mean_length_error, 2)}",
-                figure(found.median_length),
-            )
+            sizes = with_error(found.mean_length, found.mean_length_error), figure(found.median_length)
             rows.append([name, found.verdict, coverage, *sizes, ", ".join(map(figure, model.errors.rmse))])
-        return Table(["model", "verdict", "coverage", f"mean {self.size_label}", "median", "RMSE"], rows)
+        units = ", ".join(parameter.unit or "1" for parameter in self.parameters)
+        rmse = f"RMSE ({units})" if self.size_unit else "RMSE"
+        return Table(["model", "verdict", "coverage", f"mean {self.size_label}", "median", rmse], rows)
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
@@ -111,6 +117,22 @@ def figure(value: float, digits: int = 3) -> str:
     ('3,271', '0.0123', '14')
     """
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
+
+
+def with_error(value: float, error: float) -> str:
+    """A number and its error, to the same decimal place.
+
+    >>> with_error(3370.2, 4.8), with_error(2.2, 0.012), with_error(1.25e-9, 4e-11), with_error(5, 0)
+    ('3,370 ± 5', '2.200 ± 0.012', '(1.25 ± 0.04)e-9', '5 ± 0')
+    """
+    if not error > 0:
+        return f"{figure(value)} ± 0"
+    # An error whose first digit is 1 keeps a second one.
+    places = max(-math.floor(math.log10(error / 2)), 0)
+    if places > 6 and 0 < abs(value) < 1e-3:
+        power = math.floor(math.log10(abs(value)))
+        return f"({with_error(value / 10**power, error / 10**power)})e{power}"
+    return f"{value:,.{places}f} ± {error:,.{places}f}"
 
 
 def _metrics(assessment: Assessment) -> dict[str, Any]:

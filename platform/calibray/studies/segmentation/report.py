@@ -6,7 +6,7 @@ from itertools import pairwise
 from matplotlib.axes import Axes
 
 from calibray.runs.report import PALETTE, Picture, Report, Section, Table, panels
-from calibray.studies.outcomes import figure
+from calibray.studies.outcomes import figure, with_error
 from calibray.studies.segmentation.ranking import Difference, Result, differences, ranked, unbeaten
 from calibray.studies.segmentation.settings import Design, SegmentationJob
 from calibray.studies.segmentation.trials import Trial
@@ -16,6 +16,7 @@ CAPTION = (
     "are the single training seeds. Filled points, joined by the line, are the designs that no other beats "
     "on both axes. A cross is a design whose coverage fails."
 )
+UNBEATEN = "A design is unbeaten if none that costs no more has shorter sets. Without costs, channels count."
 
 
 def channels(design: Design) -> float:
@@ -47,7 +48,7 @@ def segmentation_report(job: SegmentationJob, results: Sequence[Result], table: 
     )
     sections = [
         Section("Set length against channels", pictures),
-        Section("Designs", [table]),
+        Section("Designs", [table, UNBEATEN]),
         Section("Differences", [note, _differences(job, found)]),
     ]
     return Report("What finer cells buy", [*_answer(job, results, found), data, _readout(job)], sections)
@@ -65,7 +66,7 @@ def designs_table(results: Sequence[Result], trials: Mapping[str, Sequence[Trial
             result.by_seed
         )
         rank = "fails" if result.fails else f"{order.index(design) + 1}{', unbeaten' * (design in best)}"
-        length = f"{figure(result.length[0])} ± {figure(result.bootstrap_error[0], 2)}"
+        length = with_error(result.length[0], result.bootstrap_error[0])
         rows.append(
             [
                 design.name,
@@ -77,7 +78,7 @@ def designs_table(results: Sequence[Result], trials: Mapping[str, Sequence[Trial
             ]
         )
     return Table(
-        ["cells (z, x, y)", "channels", "coverage", "mean length (GeV)", "seed spread", "rank"], rows
+        ["cells (z, x, y)", "channels", "coverage", "mean length (GeV)", "seed spread (GeV)", "rank"], rows
     )
 
 
@@ -91,7 +92,8 @@ def _answer(job: SegmentationJob, results: Sequence[Result], found: Sequence[Dif
         level = [
             other.name for pair in pairs if best.design in pair for other in pair if other != best.design
         ]
-        answer.append(f"The shortest sets are those of {best.design.name}: {figure(best.length[0])} GeV.")
+        length = with_error(best.length[0], best.bootstrap_error[0])
+        answer.append(f"The shortest sets are those of {best.design.name} cells in z, x and y: {length} GeV.")
         if level:
             answer[-1] += f" Their mean length is not significantly below that of {', '.join(level)}."
         elif found:
