@@ -30,7 +30,7 @@ def ids(feed, steps, rank=0, workers=1, stream=map):
 @given(batch=st.integers(5, 400), workers=st.integers(2, 5), seed=st.integers(0, 9))
 def test_workers_share_the_very_batches_of_one(data, batch, workers, seed):
     feed = Feed(data, data, "x", batch, seed)
-    steps = range(2 * feed.steps_per_epoch)
+    steps = range(2 * feed.steps_per_sweep)
     alone = ids(feed, steps)
     np.testing.assert_array_equal(
         np.hstack([ids(feed, steps, rank, workers) for rank in range(workers)]), alone

@@ -1,5 +1,6 @@
 """All that training needs in order to go on, in one file that is replaced whole."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import safetensors.torch
@@ -19,14 +20,15 @@ class TrainingState:
     """
 
     network: nn.Module
-    optimiser: torch.optim.Optimizer
+    optimisers: Sequence[torch.optim.Optimizer]
     history: History = field(default_factory=History)
     best: dict[str, Tensor] = field(default_factory=dict)
 
     def save(self, file: Location) -> None:
         tensors = {f"network/{name}": tensor for name, tensor in weights_of(self.network).items()}
         tensors |= {f"best/{name}": tensor for name, tensor in self.best.items()}
-        for index, moments in self.optimiser.state_dict()["state"].items():
+        for index, (optimiser, parameter) in enumerate(self._parameters()):
+            moments = optimiser.state.get(parameter, {})
             tensors |= {f"optimiser/{index}/{name}": _copy(tensor) for name, tensor in moments.items()}
         tensors["history"] = torch.frombuffer(
             bytearray(self.history.model_dump_json(), "utf-8"), dtype=torch.uint8
@@ -37,15 +39,15 @@ class TrainingState:
         tensors = safetensors.torch.load(file.read_bytes())
         self.network.load_state_dict(_under("network/", tensors))
         self.best, self.history = _under("best/", tensors), _history(tensors)
-        state, parameters = self.optimiser.state_dict(), list(self.network.parameters())
-        for index, parameter in enumerate(parameters):
-            if moments := _under(f"optimiser/{index}/", tensors):
+        for index, (optimiser, parameter) in enumerate(self._parameters()):
+            for name, tensor in _under(f"optimiser/{index}/", tensors).items():
                 # The fused optimiser walks a moment and its parameter in memory order, so layouts must match.
-                state["state"][index] = {
-                    name: tensor if name == "step" else torch.empty_like(parameter).copy_(tensor)
-                    for name, tensor in moments.items()
-                }
-        self.optimiser.load_state_dict(state)
+                like = parameter.new_empty(()) if name == "step" else torch.empty_like(parameter)
+                optimiser.state[parameter][name] = like.copy_(tensor)
+
+    def _parameters(self) -> Iterator[tuple[torch.optim.Optimizer, Tensor]]:
+        for optimiser in self.optimisers:
+            yield from ((optimiser, each) for group in optimiser.param_groups for each in group["params"])
 
 
 def read_outcome(file: Location) -> tuple[dict[str, Tensor], History]:

@@ -1,6 +1,6 @@
 """Which rows each training step sees, whatever the number of workers.
 
-An epoch visits the row groups in a random order. That sequence is cut into a few lanes, and every global
+A sweep visits the row groups in a random order. That sequence is cut into a few lanes, and every global
 batch takes a fixed number of rows from each lane, shuffled within a window of steps. A worker reads only the
 lanes under its slice of the batch. So memory does not grow with the data, every batch follows from the seed
 alone, and training can resume at any step.
@@ -8,7 +8,7 @@ alone, and training can resume at any step.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -24,14 +24,17 @@ WINDOW_ROWS = 1 << 15
 
 @dataclass(frozen=True)
 class Window:
-    """Consecutive steps of one epoch, and the slice of their batches that one worker takes."""
+    """Consecutive steps of one sweep, and the slice of their batches that one worker takes."""
 
-    epoch: int
+    sweep: int
     steps: range
     share: range
 
 
-Stream = Callable[[Callable[[Window], pa.Table], Sequence[Window]], Iterable[pa.Table]]
+Bundle = Sequence[Window]
+"""What one task reads. Small data needs several sweeps to be worth a task."""
+
+Stream = Callable[[Callable[[Bundle], pa.Table], Sequence[Bundle]], Iterable[pa.Table]]
 """An ordered map that may read ahead, and may cut a table in several."""
 
 
@@ -50,7 +53,7 @@ class Feed:
         return min(self.batch_size, self.train.rows)
 
     @cached_property
-    def steps_per_epoch(self) -> int:
+    def steps_per_sweep(self) -> int:
         return self.train.rows // self.batch_rows
 
     def batches(
@@ -61,8 +64,9 @@ class Feed:
         windows = list(self._windows(steps, share))
         if not windows:
             return
-        step, rest = windows[0].epoch * self.steps_per_epoch + windows[0].steps.start, None
-        for table in stream(self.read, windows):
+        step, rest = windows[0].sweep * self.steps_per_sweep + windows[0].steps.start, None
+        size = max(1, self._window_steps // self.steps_per_sweep)
+        for table in stream(self.read, [windows[at : at + size] for at in range(0, len(windows), size)]):
             rest = table if rest is None or not len(rest) else pa.concat_tables([rest, table])
             while len(rest) >= len(share):
                 if step in steps:
@@ -73,37 +77,45 @@ class Feed:
         """Between them, the workers see every validation row once."""
         return map(self._read_group, self.validation.row_groups[rank::workers])
 
-    def read(self, window: Window) -> pa.Table:
-        """A window's rows, step after step."""
+    def read(self, bundle: Bundle) -> pa.Table:
+        """The rows of these windows, step after step."""
+        read_group = cache(self._read_group)
+        return pa.concat_tables(self._read_window(window, read_group) for window in bundle)
+
+    def _read_window(self, window: Window, read_group: Callable[[RowGroup], pa.Table]) -> pa.Table:
         groups = self.train.row_groups
-        order = np.random.default_rng([self.seed, 0, window.epoch]).permutation(len(groups))
+        order = np.random.default_rng([self.seed, 0, window.sweep]).permutation(len(groups))
         sizes = np.array([groups[index].rows for index in order])
         starts = np.cumsum(sizes) - sizes
         positions = self._positions(window)
         needed, which = np.unique(np.searchsorted(starts, positions, "right") - 1, return_inverse=True)
-        table = pa.concat_tables(self._read_group(groups[index]) for index in order[needed])
+        table = pa.concat_tables(read_group(groups[index]) for index in order[needed])
         starts_in_table = np.cumsum(sizes[needed]) - sizes[needed]
         return table.take(positions - starts[needed][which] + starts_in_table[which])
 
     def _positions(self, window: Window) -> NDArray[np.int64]:
-        """Where a window's rows lie in the epoch's sequence."""
-        rng = np.random.default_rng([self.seed, 1, window.epoch, window.steps.start])
+        """Where a window's rows lie in the sweep's sequence."""
+        rng = np.random.default_rng([self.seed, 1, window.sweep, window.steps.start])
         lanes = []
         for low, high in pairwise(self.batch_rows * np.arange(LANES + 1) // LANES):
-            start = low * self.steps_per_epoch + (high - low) * window.steps.start
+            start = low * self.steps_per_sweep + (high - low) * window.steps.start
             shuffled = rng.permutation(len(window.steps) * (high - low))
             lanes.append(start + shuffled.reshape(len(window.steps), high - low))
         return np.hstack(lanes)[:, window.share].ravel()
 
-    def _windows(self, steps: range, share: range) -> Iterator[Window]:
+    @cached_property
+    def _window_steps(self) -> int:
         sample = self._read_group(self.train.row_groups[0])
-        length = max(1, min(WINDOW_ROWS, WINDOW_BYTES * len(sample) // sample.nbytes) // self.batch_rows)
-        for epoch in range(steps.start // self.steps_per_epoch, -(-steps.stop // self.steps_per_epoch)):
-            offset = epoch * self.steps_per_epoch
-            for start in range(0, self.steps_per_epoch, length):
-                stop = min(start + length, self.steps_per_epoch)
+        return max(1, min(WINDOW_ROWS, WINDOW_BYTES * len(sample) // sample.nbytes) // self.batch_rows)
+
+    def _windows(self, steps: range, share: range) -> Iterator[Window]:
+        length = self._window_steps
+        for sweep in range(steps.start // self.steps_per_sweep, -(-steps.stop // self.steps_per_sweep)):
+            offset = sweep * self.steps_per_sweep
+            for start in range(0, self.steps_per_sweep, length):
+                stop = min(start + length, self.steps_per_sweep)
                 if offset + stop > steps.start and offset + start < steps.stop:
-                    yield Window(epoch, range(start, stop), share)
+                    yield Window(sweep, range(start, stop), share)
 
     def _read_group(self, group: RowGroup) -> pa.Table:
         return group.read([self.column, "theta"]).rename_columns(["inputs", "theta"])

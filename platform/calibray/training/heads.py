@@ -1,8 +1,4 @@
-"""What a network's last layer says about θ, and the loss that trains it.
-
-Heads work in units that put each parameter's bounds at ±1, so learning does not depend on the user's units.
-They always compute in float32.
-"""
+"""What a network's last layer says about θ, and the loss that trains it. Heads compute in float32."""
 
 import math
 from collections.abc import Sequence
@@ -24,6 +20,30 @@ class Head(nn.Module):
     """Turns `width` numbers a row into a loss for each row, or into predictions."""
 
     width: int
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def predict(self, output: Tensor) -> Predictions:
+        raise NotImplementedError
+
+    @property
+    def score_names(self) -> Sequence[str]:
+        return ()
+
+    def scores(self, output: Tensor, theta: Tensor) -> Tensor:
+        """A column for each of `score_names`, whose mean over the validation rows goes into the history."""
+        return output.new_empty(len(output), 0)
+
+    @property
+    def posterior(self) -> Statistic | None:
+        """The statistic that reads `Predictions.posterior`, if this head learns one."""
+        return None
+
+
+class BoundedHead(Head):
+    """Works in units that put each parameter's bounds at ±1, so learning does not depend on the user's."""
+
     centre: Tensor
     half_range: Tensor
 
@@ -36,19 +56,8 @@ class Head(nn.Module):
     def standardised(self, theta: Tensor) -> Tensor:
         return ((theta - self.centre) / self.half_range).float()
 
-    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
-        raise NotImplementedError
 
-    def predict(self, output: Tensor) -> Predictions:
-        raise NotImplementedError
-
-    @property
-    def posterior(self) -> Statistic | None:
-        """The statistic that reads `Predictions.posterior`, if this head learns one."""
-        return None
-
-
-class MeanHead(Head):
+class MeanHead(BoundedHead):
     """The conditional mean, under squared error. Its variance is fitted afterwards, to held-out residuals."""
 
     def __init__(self, bounds: Bounds) -> None:
@@ -62,7 +71,7 @@ class MeanHead(Head):
         return Predictions(_array(self.centre + self.half_range * output))
 
 
-class MixtureHead(Head):
+class MixtureHead(BoundedHead):
     """The posterior as a mixture of Gaussians with full covariances (Bishop, 1994), under the log loss."""
 
     def __init__(self, bounds: Bounds, components: int) -> None:
@@ -97,7 +106,7 @@ class MixtureHead(Head):
         return logits[..., 0], means, factors
 
 
-class DensityHead(Head):
+class DensityHead(BoundedHead):
     """The posterior of one parameter, as a log density that is linear between `knots`, under the log loss."""
 
     knots: Tensor

@@ -4,11 +4,16 @@ from pydantic import BaseModel
 
 
 class Epoch(BaseModel):
-    """Mean losses of a row, and the seconds that the epoch's steps took."""
+    """Mean losses of a row, and the seconds that the epoch's steps took.
+
+    Attributes:
+        scores: on the validation rows, by the head's own measures, such as the share that is exactly right.
+    """
 
     training_loss: float
     validation_loss: float
     seconds: float
+    scores: dict[str, float] = {}
 
 
 class History(BaseModel):

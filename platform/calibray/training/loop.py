@@ -6,21 +6,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import torch
-import torch.distributed as distributed
 from torch import Tensor, nn
 
 from calibray.errors import CalibrayError
 from calibray.storage.locations import Location
 from calibray.training.checkpoints import TrainingState, weights_of
 from calibray.training.feed import Feed, Stream
+from calibray.training.gradients import backpropagation
 from calibray.training.history import Epoch, History
 from calibray.training.network import Network
+from calibray.training.optimisers import optimisers_for
+from calibray.training.schedules import learning_rate
 from calibray.training.settings import TrainingSettings
+from calibray.training.workers import place, summed
 
 CHECKPOINT_SECONDS = 60.0
-GRADIENT_NORM_LIMIT = 1.0
+# Reading a loss makes Python wait for the GPU, so there it is read only after this many steps.
+GPU_STEPS_UNREAD = 32
 
 
 class DivergenceError(CalibrayError):
@@ -29,124 +32,111 @@ class DivergenceError(CalibrayError):
 
 @dataclass(frozen=True)
 class Training:
-    """A network to train. `run` goes on from the checkpoint, if there is one."""
+    """A network to train. `run` goes on from the checkpoint, if there is one.
+
+    Attributes:
+        last_epoch: pause after this many epochs of the schedule.
+    """
 
     build: Callable[[], Network]
     feed: Feed
     settings: TrainingSettings
     checkpoint: Location
+    last_epoch: int | None = None
+
+    @property
+    def steps_per_epoch(self) -> int:
+        rows = self.settings.epoch_rows
+        return max(1, rows // self.feed.batch_rows) if rows else self.feed.steps_per_sweep
 
     @property
     def steps(self) -> int:
-        return self.settings.epochs * self.feed.steps_per_epoch
+        """The step after which this run stops."""
+        return min(self.settings.epochs, self.last_epoch or self.settings.epochs) * self.steps_per_epoch
 
     def run(
         self,
         device: torch.device | str = "cpu",
         stream: Stream = map,
         progress: Callable[[int, int], None] = lambda step, steps: None,
+        epoch_done: Callable[[History], None] = lambda history: None,
     ) -> History:
-        rank, workers = _place()
+        rank, workers = place()
         torch.manual_seed(self.feed.seed)
         network = self.build().to(device)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), weight_decay=self.settings.weight_decay, fused=True
-        )
-        state = TrainingState(network, optimiser)
+        state = TrainingState(network, optimisers_for(network, self.settings))
         if self.checkpoint.is_file():
             state.restore(self.checkpoint)
-        replica, history = replicate(network), state.history
+        backpropagate, history = backpropagation(network, self.feed.batch_rows), state.history
+        parameters, unread, on_gpu = list(network.parameters()), [], network.device.type == "cuda"
         clock = saved = time.perf_counter()
         for batch in self.feed.batches(range(history.step, self.steps), rank, workers, stream):
-            _seed_step(self.feed.seed, history.step, rank, torch.device(device))
-            history.loss_sum += self._step(replica, optimiser, batch, history.step)
+            _seed_step(self.feed.seed, history.step, rank, on_gpu)
+            unread.append(torch.stack([backpropagate(batch), self._descend(state, parameters)]))
             history.step += 1
+            ends_epoch = history.step % self.steps_per_epoch == 0
+            if on_gpu and not ends_epoch and history.step % GPU_STEPS_UNREAD:
+                continue
+            history.loss_sum += _loss_sum(unread, history.step)
             history.seconds += time.perf_counter() - clock
-            if history.step % self.feed.steps_per_epoch == 0:
+            unread.clear()
+            if ends_epoch:
                 self._close_epoch(state, network)
             if rank == 0 and (history.step == self.steps or clock - saved > CHECKPOINT_SECONDS):
                 state.save(self.checkpoint)
                 saved = clock
             progress(history.step, self.steps)
+            if ends_epoch:
+                epoch_done(history)
             clock = time.perf_counter()
         return history
 
-    def _step(
-        self, replica: nn.Module, optimiser: torch.optim.Optimizer, batch: pa.Table, step: int
-    ) -> float:
-        loss = backpropagate(replica, batch, self.feed.batch_rows)
-        if not nn.utils.clip_grad_norm_(replica.parameters(), GRADIENT_NORM_LIMIT, foreach=True).isfinite():
-            raise DivergenceError(f"training diverged at step {step + 1}: try a lower learning_rate")
-        for group in optimiser.param_groups:
-            group["lr"] = self.settings.learning_rate * one_cycle(
-                (step + 0.5) / self.steps, self.settings.warm_up
-            )
-        optimiser.step()
-        return loss
+    def _descend(self, state: TrainingState, parameters: list[nn.Parameter]) -> Tensor:
+        """Take a step along the gradient, and return the gradient's norm."""
+        settings, history = self.settings, state.history
+        norm = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
+        if settings.gradient_limit is not None:
+            nn.utils.clip_grads_with_norm_(parameters, settings.gradient_limit, norm, foreach=True)
+        fraction = (history.step + 0.5) / (settings.epochs * self.steps_per_epoch)
+        rate = learning_rate(settings, fraction, history.epochs)
+        for optimiser in state.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate
+            optimiser.step()
+        return norm
 
-    @torch.no_grad()
     def _close_epoch(self, state: TrainingState, network: Network) -> None:
-        network.eval()
-        total = torch.zeros((), dtype=torch.float64, device=network.head.centre.device)
-        for batch in self.feed.validation_batches(*_place()):
-            total += network(batch).sum()
+        names = network.head.score_names
+        totals = torch.zeros(1 + len(names), dtype=torch.float64, device=network.device)
+        for batch in self.feed.validation_batches(*place()):
+            totals += network.judge(batch).sum(0)
         network.train()
-        history, loss = state.history, _summed(total).item() / self.feed.validation.rows
+        history, [loss, *scores] = state.history, (summed(totals) / self.feed.validation.rows).tolist()
         if not math.isfinite(loss):
             raise DivergenceError(f"the validation loss is {loss} after step {history.step}")
         if all(loss < epoch.validation_loss for epoch in history.epochs):
             state.best = weights_of(network)
-        training_loss = history.loss_sum / self.feed.steps_per_epoch
         history.epochs.append(
-            Epoch(training_loss=training_loss, validation_loss=loss, seconds=history.seconds)
+            Epoch(
+                training_loss=history.loss_sum / self.steps_per_epoch,
+                validation_loss=loss,
+                seconds=history.seconds,
+                scores=dict(zip(names, scores, strict=True)),
+            )
         )
         history.loss_sum = history.seconds = 0.0
 
 
-def replicate(network: Network) -> nn.Module:
-    """The network, made to average its gradients with the other workers' if there are any."""
-    if _place()[1] == 1:
-        return network
-    return nn.parallel.DistributedDataParallel(
-        network, forward_sync_buffers=False, gradient_as_bucket_view=True
-    )
+def _loss_sum(steps: list[Tensor], last: int) -> float:
+    """Of the steps up to the `last`, each a loss and a gradient's norm. Workers agree on the norms."""
+    losses, norms = zip(*torch.stack(steps).tolist(), strict=True)
+    for step, norm in enumerate(norms, last - len(steps) + 1):
+        if not math.isfinite(norm):
+            raise DivergenceError(f"training diverged at step {step}: try a lower learning_rate")
+    return sum(losses)
 
 
-def backpropagate(replica: nn.Module, batch: pa.Table, global_rows: int) -> float:
-    """Set the gradients to those of the global batch's mean loss, of which `batch` is this worker's part.
-
-    Returns the mean loss of this part.
-    """
-    replica.zero_grad()
-    losses = replica(batch)
-    # Gradients are averaged over workers, whose parts need not be equal.
-    (losses.sum() * (_place()[1] / global_rows)).backward()
-    return losses.mean().item()
-
-
-def one_cycle(fraction: float, warm_up: float) -> float:
-    """The learning rate's share of its peak: a linear rise, then half a cosine down to zero (Smith, 2018).
-
-    >>> [round(one_cycle(fraction, 0.2), 3) for fraction in (0.1, 0.2, 0.6, 1.0)]
-    [0.5, 1.0, 0.5, 0.0]
-    """
-    if fraction < warm_up:
-        return fraction / warm_up
-    return (1 + math.cos(math.pi * (fraction - warm_up) / (1 - warm_up))) / 2
-
-
-def _place() -> tuple[int, int]:
-    """This worker's rank, and the number of workers."""
-    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
-
-
-def _summed(tensor: Tensor) -> Tensor:
-    if distributed.is_initialized():
-        distributed.all_reduce(tensor)
-    return tensor
-
-
-def _seed_step(seed: int, step: int, rank: int, device: torch.device) -> None:
+def _seed_step(seed: int, step: int, rank: int, on_gpu: bool) -> None:
     """Give dropout a stream that differs between workers, and that a resumed run finds again."""
     state = int(np.random.SeedSequence([seed, step, rank]).generate_state(1)[0])
-    (torch.cuda.manual_seed if device.type == "cuda" else torch.default_generator.manual_seed)(state)
+    (torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed)(state)

@@ -13,15 +13,24 @@ from calibray.training.predictions import Predictions
 class Network(nn.Module):
     """Subclasses define `outputs`, and `collate` if their rows are not plain arrays.
 
-    A row's loss must not depend on the other rows of its batch. That is what makes a step the same for
-    any number of workers.
+    A row's loss may depend on the other rows of its batch only through `workers.BatchNorm`. That is what
+    makes a step the same for any number of workers.
+
+    Attributes:
+        is_static: every batch gives tensors of the same shapes, and no Python branch reads their values.
+            A GPU can then replay a recorded step.
     """
 
     prediction_rows = 512
+    is_static = False
 
     def __init__(self, head: Head) -> None:
         super().__init__()
         self.head = head
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     def collate(self, inputs: pa.Array) -> list[Tensor]:
         """The arguments of `outputs`, from a batch of stored rows."""
@@ -36,18 +45,33 @@ class Network(nn.Module):
 
     def forward(self, batch: pa.Table) -> Tensor:
         """The loss of each row of a table with columns `inputs` and `theta`."""
-        theta = torch.tensor(to_array(batch["theta"]), device=self.head.centre.device)
-        return self.losses(theta, *self._tensors(batch["inputs"].combine_chunks()))
+        return self.losses(*self.arguments(batch))
+
+    def arguments(self, batch: pa.Table) -> list[Tensor]:
+        """Those of `losses`, on this network's device."""
+        theta = torch.tensor(to_array(batch["theta"]))
+        return self._moved([theta, *self.collate(batch["inputs"].combine_chunks())])
+
+    @torch.no_grad()
+    def judge(self, batch: pa.Table) -> Tensor:
+        """The head's loss for each row, and beside it the head's scores."""
+        theta = torch.tensor(to_array(batch["theta"]), device=self.device)
+        output = self._evaluated(batch["inputs"].combine_chunks())
+        return torch.column_stack([self.head.loss(output, theta), self.head.scores(output, theta)])
 
     @torch.no_grad()
     def predict(self, inputs: pa.Array) -> Predictions:
+        return self.head.predict(self._evaluated(inputs))
+
+    def _evaluated(self, inputs: pa.Array) -> Tensor:
         self.eval()
         step = self.prediction_rows
-        outputs = [self.outputs(*self._tensors(inputs[at : at + step])) for at in range(0, len(inputs), step)]
-        return self.head.predict(torch.cat(outputs))
+        parts = (self.collate(inputs[at : at + step]) for at in range(0, len(inputs), step))
+        return torch.cat([self.outputs(*self._moved(tensors)) for tensors in parts])
 
-    def _tensors(self, inputs: pa.Array) -> list[Tensor]:
-        return [tensor.to(self.head.centre.device) for tensor in self.collate(inputs)]
+    def _moved(self, tensors: list[Tensor]) -> list[Tensor]:
+        device = self.device
+        return [tensor.to(device, non_blocking=True) for tensor in tensors]
 
 
 class ModuleNetwork(Network):

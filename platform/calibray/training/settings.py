@@ -47,20 +47,32 @@ class BoostingSettings(Settings):
 
 
 class TrainingSettings(Settings):
-    """AdamW under a one-cycle schedule.
+    """How a network learns.
 
     Attributes:
+        epoch_rows: the rows in an epoch, whatever the size of the data. By default an epoch is one pass.
         batch_size: rows in a step, over all workers together.
+        optimiser: `muon` orthogonalises the steps of weight matrices, and leaves the rest to AdamW.
         learning_rate: the schedule's peak.
+        schedule: after the warm-up, `one_cycle` falls to zero along half a cosine, and `linear` along a
+            line. `plateau` multiplies the rate by `plateau_factor` whenever `plateau_epochs` have passed
+            without a lower validation loss.
         warm_up: the share of the steps in which the rate rises.
+        gradient_limit: a longer gradient is scaled down to this norm.
         workers: by default one for each GPU, or up to four on CPUs.
         device: `auto` takes GPUs when the cluster has any.
     """
 
     epochs: int = Field(default=10, ge=1)
+    epoch_rows: int | None = Field(default=None, ge=1)
     batch_size: int = Field(default=128, ge=1)
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(default=3e-3, gt=0)
+    schedule: Literal["one_cycle", "linear", "plateau"] = "one_cycle"
     warm_up: float = Field(default=0.1, ge=0, lt=1)
+    plateau_epochs: int = Field(default=75, ge=1)
+    plateau_factor: float = Field(default=0.3, gt=0, lt=1)
     weight_decay: float = Field(default=0.0, ge=0)
+    gradient_limit: float | None = Field(default=1.0, gt=0)
     workers: int | None = Field(default=None, ge=1)
     device: Literal["auto", "cpu", "gpu"] = "auto"

@@ -63,6 +63,7 @@ class Parabola:
 
 
 class TrackNetwork(Network):
+    is_static = True
     depth: Tensor
     bumps: Tensor
     per_gev: Tensor
@@ -99,8 +100,6 @@ class TrackNetwork(Network):
         logits, fits = self._read(layers)
         losses, truth = self.head.loss(logits, theta), self.cell_mm * layers[..., frame.TRUTH]
         is_known = truth[:, 0].isfinite()
-        if not (self.training and is_known.any()):
-            return losses
         # The true path leaves out scattering, of which a parabola follows about this share.
         scattering = 0.6 * self.scattering_mm_gev / theta.float() * self.depth**1.5
         misses = (_student(fit.path - truth.nan_to_num(), fit.variance + scattering**2) for fit in fits)

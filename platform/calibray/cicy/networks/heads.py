@@ -1,0 +1,78 @@
+"""From a network's outputs to Hodge numbers, and the losses that train them. Labels are not rescaled."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from calibray.training.heads import Head
+from calibray.training.predictions import Predictions
+
+
+class HodgeHead(Head):
+    """Predicts whole numbers, and is scored by the share of each that is exactly right."""
+
+    weights: Tensor
+
+    def __init__(self, names: Sequence[str], weights: Sequence[float]) -> None:
+        super().__init__()
+        self.names = names
+        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32), persistent=False)
+
+    def numbers(self, output: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def predict(self, output: Tensor) -> Predictions:
+        return Predictions(self.numbers(output).double().cpu().numpy())
+
+    @property
+    def score_names(self) -> Sequence[str]:
+        return self.names
+
+    def scores(self, output: Tensor, theta: Tensor) -> Tensor:
+        return (self.numbers(output) == theta).float()
+
+
+class MinerHead(HodgeHead):
+    """An output for each Hodge number, then an auxiliary one for each, all under the Huber loss."""
+
+    HUBER_DELTA = 1.5
+
+    def __init__(self, names: Sequence[str], weights: Sequence[float]) -> None:
+        super().__init__(names, weights)
+        self.width = 2 * len(names)
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        losses = F.huber_loss(output, theta.float().repeat(1, 2), reduction="none", delta=self.HUBER_DELTA)
+        return (losses * self.weights.repeat(2)).sum(1)
+
+    def numbers(self, output: Tensor) -> Tensor:
+        return output[:, : len(self.names)].round()
+
+
+class EquivariantHead(HodgeHead):
+    """A four-fold's h22 is 2 (22 + 2 h11 + 2 h31 − h21), and has no output.
+
+    The loss is the absolute error, rounded off near zero: rare large misses must not outweigh the last half
+    unit on all other matrices.
+    """
+
+    ROUNDING = 0.3
+
+    def __init__(self, names: Sequence[str], weights: Sequence[float]) -> None:
+        super().__init__(names, weights)
+        self.width = min(len(names), 3)
+
+    def loss(self, output: Tensor, theta: Tensor) -> Tensor:
+        misses = self._completed(output) - theta.float()
+        return (((misses.square() + self.ROUNDING**2).sqrt() - self.ROUNDING) * self.weights).sum(1)
+
+    def numbers(self, output: Tensor) -> Tensor:
+        return self._completed(output.round().clamp(min=0))
+
+    def _completed(self, output: Tensor) -> Tensor:
+        if len(self.names) == self.width:
+            return output
+        h11, h21, h31 = output.unbind(1)
+        return torch.column_stack([output, 2 * (22 + 2 * h11 + 2 * h31 - h21)])
