@@ -117,7 +117,9 @@ def _draw_by_value(
     filled = rows > 0
     shares = wrong[filled] / rows[filled]
     errors = np.array(list(map(binomial_error, shares, rows[filled])))
-    bars = 100 * np.minimum(errors, [shares, 1 - shares])
+    # Wilson's interval is not centred on the share.
+    shift = (wrong[filled] + 0.5) / (rows[filled] + 1) - shares
+    bars = 100 * np.maximum([errors - shift, errors + shift], 0)
     style = {"fmt": "o-", "markersize": 3, "linewidth": 1, "elinewidth": 0.6}
     axes.errorbar(
         sums[filled] / rows[filled], 100 * shares, bars, color=colour, label=label, clip_on=False, **style
@@ -141,7 +143,8 @@ def _draw_by_size(axes: Axes, score: NumberScore) -> None:
 def _plain(axis: Axis) -> None:
     """Ordinary numbers on a logarithmic axis."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+    subs = np.arange(1, 10) if high < 5 * low else (1, 2, 5) if high < 1000 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=tuple(subs)))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_formatter(NullFormatter())
 

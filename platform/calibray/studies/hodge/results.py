@@ -68,7 +68,8 @@ class Published:
 MINER, LSTM, ENSEMBLE = "CICYMiner", "Dao, LSTM", "Dao, ensemble"
 SOURCES = (
     "CICYMiner: Erbin, Finotello and Tamaazousti, “Machine learning for complete intersection Calabi-Yau "
-    "manifolds” (2022), who give whole per cents, and about 50 for h21 of three-folds. Dao: arXiv 2405.17406."
+    "manifolds” (2022), who give whole per cents. Their 50 for h21 of three-folds is approximate, as "
+    "is its share. Dao: arXiv 2405.17406."
 )
 PUBLISHED: Mapping[int, Sequence[Published]] = {
     3: [Published(MINER, Point(0.3), (97,)), Published(MINER, Point(0.7), (99, 50))],

@@ -1,12 +1,16 @@
 """Running a search's trials to the point where one has won."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from pydantic import BaseModel
 
-from calibray.cluster.tune import Halving, Room, climb_all
+from calibray.cluster.tune import Leg, Room, run_plan
 from calibray.runs.progress import Advance, Bars
+from calibray.studies.search.halving import next_leg
 from calibray.studies.search.measures import Measure
 from calibray.studies.search.trials import Record, Trial
 
@@ -22,7 +26,7 @@ class Campaign(BaseModel):
         def standing(name: str) -> tuple[bool, int, float]:
             record = self.records[name]
             last = measure.score(record.marks[-1].value) if record.marks else 0.0
-            return record.status != "failed", len(record.marks), last
+            return record.failure is None, len(record.marks), last
 
         return sorted(self.records, key=standing, reverse=True)
 
@@ -30,36 +34,60 @@ class Campaign(BaseModel):
         return sum(record.status == status for record in self.records.values())
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """The `reduction` of successive halving, and the `seats` that the cluster has now for its legs."""
+
+    reduction: int
+    seats: int
+    room: Room
+
+
 def run_campaign(
-    trials: Sequence[Trial], reduction: int, room: Room, seed: int, bars: Bars, advance: Advance
+    trials: Sequence[Trial], schedule: Schedule, seed: int, bars: Bars, advance: Advance
 ) -> Campaign:
-    """Run the trials that have not ended. If any has not failed, the best of them is complete afterwards."""
-    campaign = Campaign(records={trial.name: trial.record() for trial in trials})
-    measure, rungs = trials[0].measure, len(trials[0].rungs)
-
-    def ended(trial: Trial, failure: str | None) -> None:
-        record = campaign.records[trial.name] = trial.end(failure)
-        bars.say(f"{trial.name}: {_in_words(record, measure)}")
-        advance(len(trials) - campaign.count("running"), len(trials))
-
-    # In a grid's own order, each trial may beat the last, and then early stopping stops none.
+    """Run the legs that are left. Unless all trials fail, the best is complete afterwards."""
+    # A grid's own order would give early promotions, and ties, to one of its corners.
     shuffled = [trials[index] for index in np.random.default_rng([seed, 2]).permutation(len(trials))]
-    waiting = [trial for trial in shuffled if campaign.records[trial.name].status == "running"]
-    earlier = [trial.scores() for trial in shuffled if campaign.records[trial.name].status != "running"]
-    if earlier:
-        bars.say(f"search: {len(earlier)} of {len(trials)} trials already done")
-    if waiting:
-        climb_all(waiting, Halving(rungs, reduction, earlier), room, ended)
-    # Trials that led early may have stopped all the others, and then failed.
-    while campaign.count("stopped") and not campaign.count("complete"):
-        [best] = (trial for trial in trials if trial.name == campaign.ranked(measure)[0])
-        climb_all([best], Halving(rungs, reduction), room, ended)
-    return campaign
+    plan = _Halving(shuffled, schedule, bars, advance)
+    if measured := sum(bool(record.marks or record.failure) for record in plan.records):
+        bars.say(f"search: goes on, with {measured} of {len(trials)} trials already measured")
+    if plan.next(()):
+        run_plan(plan, partial(_run_leg, shuffled), schedule.room)
+    return Campaign(records={trial.name: trial.record() for trial in trials})
 
 
-def _in_words(record: Record, measure: Measure) -> str:
-    if record.failure:
-        return f"failed: {record.failure}"
-    mark = record.marks[-1]
-    ending = f"stopped after epoch {mark.epoch}" if record.status == "stopped" else "complete"
-    return f"{ending}; {measure.label} {measure.text(mark)}"
+class _Halving:
+    def __init__(self, trials: Sequence[Trial], schedule: Schedule, bars: Bars, advance: Advance) -> None:
+        self.trials, self.schedule, self.bars, self.advance = trials, schedule, bars, advance
+        self.measure, self.rungs = trials[0].measure, len(trials[0].rungs)
+        self.records = [trial.record() for trial in trials]
+        self.scores = {
+            index: self._scores(each) for index, each in enumerate(self.records) if not each.failure
+        }
+
+    def next(self, running: Collection[Leg]) -> Leg | None:
+        return next_leg(self.scores, running, self.rungs, self.schedule.reduction, self.schedule.seats)
+
+    def ended(self, leg: Leg, failure: str | None) -> None:
+        trial = self.trials[leg.trial]
+        if failure:
+            trial.fail(failure)
+            # Its place at each rung goes to the next best.
+            del self.scores[leg.trial]
+            self.bars.say(f"{trial.name}: failed: {failure}")
+        else:
+            record = trial.record()
+            self.scores[leg.trial], mark = self._scores(record), record.marks[-1]
+            place = "complete" if record.status == "complete" else f"after epoch {mark.epoch}"
+            self.bars.say(f"{trial.name}: {place}, {self.measure.label} {self.measure.text(mark)}")
+        done = sum(map(len, self.scores.values()))
+        due = sum(math.ceil(len(self.scores) / self.schedule.reduction**rung) for rung in range(self.rungs))
+        self.advance(done, max(done, due))
+
+    def _scores(self, record: Record) -> list[float]:
+        return [self.measure.score(mark.value) for mark in record.marks]
+
+
+def _run_leg(trials: Sequence[Trial], leg: Leg) -> None:
+    trials[leg.trial].climb(leg.rung)

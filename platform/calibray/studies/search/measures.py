@@ -14,7 +14,7 @@ from calibray.inference.statistics import WaldoRoot
 from calibray.storage.columns import to_array
 from calibray.studies.assessment import Predicted
 from calibray.studies.job_settings import CalibratingJob, SearchableJob
-from calibray.studies.outcomes import figure
+from calibray.studies.outcomes import with_error
 from calibray.studies.search.settings import MeasureName
 from calibray.studies.splits import Role
 from calibray.training.problems import Parameter
@@ -62,9 +62,7 @@ class Measure:
         return 100 * value if self.is_accuracy else value
 
     def text(self, found: Value) -> str:
-        if self.is_accuracy:
-            return f"{100 * found.value:.2f} ± {100 * found.error:.2f}"
-        return f"{figure(found.value, 4)} ± {figure(found.error, 2)}"
+        return with_error(self.shown(found.value), self.shown(found.error))
 
     def check(self, job: SearchableJob, theta: NDArray[np.float64]) -> None:
         """Refuse validation rows on which this measure cannot be taken."""

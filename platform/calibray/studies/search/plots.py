@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from calibray.runs.report import PALETTE, Picture, panels
+from calibray.runs.report import PALETTE, Picture, as_text, panels
 from calibray.studies.outcomes import figure as rounded
 from calibray.studies.search.candidates import Candidate
 from calibray.studies.search.settings import Range
-from calibray.studies.search.standings import Standings, as_text
+from calibray.studies.search.standings import Standings, spelt
 
 COLOURS = {"winner": PALETTE[2], "complete": PALETTE[0], "stopped": "#999999", "failed": PALETTE[4]}
 MOST_WRITTEN_CELLS = 150
@@ -48,10 +48,8 @@ def heat_maps(standings: Standings) -> Picture:
     for rung, panel in zip(shown, axes, strict=True):
         _draw_grid(panel, standings, rung, cells, (len(rows), len(columns)))
         is_long = sum(len(", ".join(each)) for each in columns) > 40
-        panel.set_xticks(
-            range(len(columns)), map(", ".join, columns), rotation=90 * is_long, parse_math=False
-        )
-        panel.set_yticks(range(len(rows)), map(", ".join, rows), parse_math=False)
+        panel.set_xticks(range(len(columns)), map(", ".join, columns), rotation=90 * is_long)
+        panel.set_yticks(range(len(rows)), map(", ".join, rows))
         panel.set_xlabel(", ".join(names[key] for key in across))
         panel.set_ylabel(",\n".join(names[key] for key in down))
         panel.set_title("at the end" if rung == len(marks) - 1 else f"after epoch {marks[rung].epoch}")
@@ -75,7 +73,7 @@ def scatter(standings: Standings) -> Picture:
                 panel.plot(
                     x, y, "o", color=COLOURS[kind], mfc="none" if kind == "stopped" else None, label=kind
                 )
-        panel.set(xlabel=name, ylabel=measure.label)
+        panel.set(xlabel=name, ylabel=as_text(measure.label))
         if isinstance(axis, Range) and axis.log:
             panel.set_xscale("log")
     for panel in axes[len(names) :]:
@@ -94,7 +92,7 @@ def curves(standings: Standings) -> list[Picture]:
         return []
     figure, (by_epoch, by_rung) = panels(2, height=3.6)
     for kind, candidates in _by_kind(standings).items():
-        for index, record in enumerate(map(standings.record, candidates)):
+        for index, record in enumerate(each for each in map(standings.record, candidates) if each.marks):
             style = {"color": COLOURS[kind], "label": "_" * (index > 0) + kind, "markersize": 3}
             style["linewidth"] = 2 if kind == "winner" else 0.8
             by_rung.plot(
@@ -107,11 +105,9 @@ def curves(standings: Standings) -> list[Picture]:
                 100 * np.mean(list(epoch.scores.values())) if measure.is_accuracy else epoch.validation_loss
                 for epoch in record.epochs
             ]
-            by_epoch.plot(
-                range(1, len(values) + 1), values, "o-", markevery=[-1] if values else None, **style
-            )
+            by_epoch.plot(range(1, len(values) + 1), values, "o-", markevery=[-1], **style)
     by_epoch.set(title="after each epoch", ylabel="mean accuracy (%)" if measure.is_accuracy else "loss")
-    by_rung.set(title="where trials are compared", ylabel=measure.label)
+    by_rung.set(title="where trials are compared", ylabel=as_text(measure.label))
     for panel in (by_epoch, by_rung):
         panel.set_xlabel("epoch")
         panel.locator_params(axis="x", integer=True)
@@ -140,7 +136,7 @@ def _draw_grid(
     image = axes.imshow(values, cmap="viridis" if measure.is_accuracy else "viridis_r", aspect="auto")
     axes.set_facecolor("#F2F2F2")
     if values.size > MOST_WRITTEN_CELLS:
-        axes.figure.colorbar(image, label=measure.label)
+        axes.figure.colorbar(image, label=as_text(measure.label))
         return
     for row, column in np.argwhere(~np.isnan(values)):
         green = image.to_rgba(values[row, column])[1]
@@ -158,4 +154,4 @@ def _by_kind(standings: Standings) -> dict[str, list[Candidate]]:
 
 
 def _text(candidate: Candidate, key: str) -> str:
-    return as_text(candidate.values[key])
+    return as_text(spelt(candidate.values[key]))

@@ -80,7 +80,7 @@ class Standings:
         }
 
 
-def as_text(value: Any) -> str:
+def spelt(value: Any) -> str:
     return (
         value if isinstance(value, str) else f"{value:g}" if isinstance(value, float) else json.dumps(value)
     )
@@ -88,4 +88,4 @@ def as_text(value: Any) -> str:
 
 def _column(values: Sequence[Any]) -> pa.Array:
     is_plain = all(type(value) in (int, float, type(None)) for value in values)
-    return pa.array(values if is_plain else list(map(as_text, values)))
+    return pa.array(values if is_plain else list(map(spelt, values)))

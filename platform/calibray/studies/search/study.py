@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from calibray.cluster.resources import Placement, provide
+from calibray.cluster.resources import Placement, is_private, provide
 from calibray.cluster.tune import Room
 from calibray.errors import CalibrayError
 from calibray.runs.progress import Advance
@@ -14,11 +14,11 @@ from calibray.storage.locations import Location
 from calibray.storage.tables import write_table
 from calibray.studies.job_settings import SearchableJob
 from calibray.studies.kinds import study_for
-from calibray.studies.search.campaign import Campaign, run_campaign
+from calibray.studies.search.campaign import Campaign, Schedule, run_campaign
 from calibray.studies.search.candidates import Candidate, candidates_of
 from calibray.studies.search.measures import Measure
 from calibray.studies.search.report import search_report
-from calibray.studies.search.settings import EarlyStopping
+from calibray.studies.search.settings import EarlyStopping, Search
 from calibray.studies.search.standings import Standings
 from calibray.studies.search.subjects import Subject, model_and_measure, subject_of
 from calibray.studies.search.trials import CHECKPOINT, Trial
@@ -28,7 +28,7 @@ from calibray.studies.study import Findings
 from calibray.training.regression import RegressionLearner
 from calibray.training.settings import TrainingSettings
 
-STAGE = "search"
+STAGE, ROWS = "search", "search-rows"
 
 
 class SearchStudy:
@@ -45,7 +45,7 @@ class SearchStudy:
     def run(self, run: Run) -> Findings:
         runs = self._runs(run)
         subjects = {
-            key: subject_of(runs[key], each.job, self.model, runs[key].folder / "stages" / "search-rows")
+            key: subject_of(runs[key], each.job, self.model, runs[key].stage_folder(ROWS))
             for key, each in self.preparers.items()
         }
         first = self.candidates[0]
@@ -53,6 +53,8 @@ class SearchStudy:
         for key, each in self.preparers.items():
             measure.check(each.job, subjects[key].inputs.theta(Role.VALIDATION))
         campaign = run.stage(STAGE, Campaign, partial(self._search, run, subjects, measure))
+        for own in runs.values():
+            own.stage_folder(ROWS).delete()
         standings = self._standings(campaign, measure)
         write_table(standings.table(), run.folder / "trials.csv")
         (run.folder / "best.yaml").write_text(standings.winner.job.to_yaml())
@@ -81,9 +83,7 @@ class SearchStudy:
         # Where trials differ in length, each is measured after the same shares of its own schedule.
         longest = max((each.epochs for each in trainings), default=0)
         rungs = [epoch / longest for epoch in stopping.rungs(longest)] if stopping else []
-        room, places = _room(
-            trainings or [TrainingSettings(device="cpu")] * len(models), self.search.concurrency
-        )
+        schedule, places = _schedule(trainings or [TrainingSettings(device="cpu")] * len(models), self.search)
         trials = [
             Trial(
                 name=each.name,
@@ -99,8 +99,7 @@ class SearchStudy:
             )
             for each, model, seat in zip(candidates, models, places, strict=True)
         ]
-        reduction = (stopping or EarlyStopping()).reduction
-        campaign = run_campaign(trials, reduction, room, self.job.seed, run.bars, advance)
+        campaign = run_campaign(trials, schedule, self.job.seed, run.bars, advance)
         standings = self._standings(campaign, measure)
         if not campaign.count("complete"):
             write_table(standings.table(), run.folder / "trials.csv")
@@ -133,18 +132,21 @@ class SearchStudy:
         return findings
 
 
-def _room(trainings: Sequence[TrainingSettings], most: int | None) -> tuple[Room, list[str | Placement]]:
-    """What each trial holds and how many run at once, fitted to the hungriest; and where each trains."""
+def _schedule(
+    trainings: Sequence[TrainingSettings], search: Search
+) -> tuple[Schedule, list[str | Placement]]:
+    """How many trials run at once and what each holds, fitted to the hungriest; and where each trains."""
     hungriest = max(
         trainings, key=lambda each: (each.workers or 1, ["cpu", "auto", "gpu"].index(each.device))
     )
-    wanted = min(most or len(trainings), len(trainings))
-    placement = provide(hungriest.model_copy(update={"workers": hungriest.workers or 1}))
-    if placement.workers > 1:
+    wanted = min(search.concurrency or len(trainings), len(trainings))
+    reduction = (search.early_stopping or EarlyStopping()).reduction
+    if provide(hungriest.model_copy(update={"workers": hungriest.workers or 1})).workers > 1:
         count, placement = crews(hungriest, wanted)
-        places = [replace(placement, workers=each.workers or 1) for each in trainings]
-        return Room(count, cpus=0, gpus=0.0), list(places)
+        schedule = Schedule(reduction, count, Room(count, cpus=0, gpus=0.0))
+        return schedule, [replace(placement, workers=each.workers or 1) for each in trainings]
     found = seats(hungriest, wanted)
-    # Without GPUs to share out, Ray's own count of CPUs is the limit, and follows a cluster that grows.
-    room = Room(found.count if found.gpu_share else wanted, cpus=1, gpus=found.gpu_share)
-    return room, ["cpu" if each.device == "cpu" else found.device for each in trainings]
+    # Legs that find no CPU are what makes an autoscaler add nodes.
+    room = Room(found.count if is_private() else wanted, cpus=1, gpus=found.gpu_share)
+    devices: list[str | Placement] = ["cpu" if each.device == "cpu" else found.device for each in trainings]
+    return Schedule(reduction, found.count, room), devices

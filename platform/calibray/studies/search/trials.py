@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
@@ -39,7 +40,7 @@ class Mark(Value):
 class Record(BaseModel):
     """How far a trial has come. `planned_steps` would take it to its end."""
 
-    status: Literal["running", "complete", "stopped", "failed"] = "running"
+    status: Literal["complete", "stopped", "failed"] = "stopped"
     failure: str | None = None
     marks: list[Mark] = []
     epochs: list[Epoch] = []
@@ -72,44 +73,36 @@ class Trial:
         file = self.folder / "record.json"
         return read_record(Record, file) if file.is_file() else Record()
 
-    def scores(self) -> list[float]:
-        return [self.measure.score(mark.value) for mark in self.record().marks]
+    def fail(self, failure: str) -> None:
+        self._store(self.record().model_copy(update={"status": "failed", "failure": failure}))
 
-    def end(self, failure: str | None) -> Record:
-        record = self.record()
-        is_complete = len(record.marks) == len(self.rungs)
-        record.status = "failed" if failure else "complete" if is_complete else "stopped"
-        record.failure = failure
-        write_record(record, self.folder / "record.json")
-        return record
-
-    def climb(self, rung: int) -> float:
-        """The score at this rung. A trial that starts again gives its old scores, up to where it was."""
+    def climb(self, rung: int) -> None:
+        """Train up to this rung, and record the measure there, unless that has been done."""
         record, start = self.record(), time.perf_counter()
-        if rung == len(record.marks):
-            inputs, validation = self.inputs, self.inputs.datasets[Role.VALIDATION]
-            if isinstance(self.model.learner, RegressionLearner):
-                # Outside a search these fit to the validation rows too.
-                inputs |= Inputs({Role.VALIDATION: Dataset(())}, {})
-            predictor, record.epochs = fit(
-                self.model_name,
-                self.model,
-                inputs,
-                self.seed,
-                self.folder,
-                train_network=lambda training: self._train(training, self.rungs[rung], record),
-            )
-            predictor = on_device(predictor, self.seat if isinstance(self.seat, str) else "cpu")
-            tables = (predict_chunk(predictor, self.model_name, chunk) for chunk in chunks_of(validation))
-            found = self.measure.of(self.job, pa.concat_tables(tables))
-            if not math.isfinite(found.value + found.error):
-                raise CalibrayError(f"its {self.measure.label} on the validation rows is {found.value}")
-            record.marks.append(Mark(epoch=len(record.epochs), **found.model_dump()))
-            record.seconds += time.perf_counter() - start
-            write_record(record, self.folder / "record.json")
-        return self.measure.score(record.marks[rung].value)
+        if rung < len(record.marks):
+            return
+        inputs, validation = self.inputs, self.inputs.datasets[Role.VALIDATION]
+        if isinstance(self.model.learner, RegressionLearner):
+            # Outside a search these fit to the validation rows too.
+            inputs |= Inputs({Role.VALIDATION: Dataset(())}, {})
+        train = partial(self._train, self.rungs[rung], record)
+        predictor, record.epochs = fit(
+            self.model_name, self.model, inputs, self.seed, self.folder, map, train
+        )
+        predictor = on_device(predictor, self.seat if isinstance(self.seat, str) else "cpu")
+        tables = (predict_chunk(predictor, self.model_name, chunk) for chunk in chunks_of(validation))
+        found = self.measure.of(self.job, pa.concat_tables(tables))
+        if not math.isfinite(found.value + found.error):
+            raise CalibrayError(f"its {self.measure.label} on the validation rows is {found.value}")
+        record.marks.append(Mark(epoch=len(record.epochs), **found.model_dump()))
+        record.status = "complete" if len(record.marks) == len(self.rungs) else "stopped"
+        record.seconds += time.perf_counter() - start
+        self._store(record)
 
-    def _train(self, training: Training, share: float, record: Record) -> None:
+    def _store(self, record: Record) -> None:
+        write_record(record, self.folder / "record.json")
+
+    def _train(self, share: float, record: Record, training: Training) -> None:
         epochs = training.settings.epochs
         last_epoch = max(1, round(share * epochs))
         record.planned_steps, record.steps = training.steps, training.steps * last_epoch // epochs
