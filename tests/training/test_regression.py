@@ -1,5 +1,9 @@
+import json
+
+import lightgbm
 import numpy as np
 import pytest
+import xgboost
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
@@ -7,8 +11,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from calibray.storage.columns import to_column
 from calibray.storage.locations import Location
 from calibray.training.regression import BoostedTrees, Estimator
-from calibray.training.settings import BoostingSettings
-from calibray.training.trees import BOOSTERS, ScikitLearnTrees
+from calibray.training.settings import BoostingSettings, TreeSettings
+from calibray.training.trees import BOOSTERS, scikit_learn_file
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e6])
@@ -31,7 +35,42 @@ def test_stored_trees_predict_what_scikit_learn_does(loss):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(600, 4))
     estimator = HistGradientBoostingRegressor(loss=loss, max_iter=20).fit(x, np.exp(x[:, 0] * x[:, 1]))
-    np.testing.assert_allclose(ScikitLearnTrees.of(estimator).predict(x), estimator.predict(x), rtol=1e-12)
+    forest = BOOSTERS["scikit-learn"].read(scikit_learn_file(estimator))
+    np.testing.assert_allclose(forest.predict(x), estimator.predict(x), rtol=1e-12)
+
+
+@pytest.mark.parametrize("leaf_rows", [5, 1000], ids=["deep", "no split"])
+@pytest.mark.parametrize("loss", ["squared_error", "gamma"])
+@pytest.mark.parametrize("booster", ["xgboost", "lightgbm"])
+def test_stored_trees_predict_what_their_booster_does(booster, loss, leaf_rows):
+    """XGBoost's thresholds are values of the data, so some rows lie exactly on them."""
+    rng = np.random.default_rng(1)
+    x = np.column_stack([rng.normal(size=(600, 3)), rng.integers(-1, 3, 600)])
+    settings = TreeSettings(trees=20, depth=5, leaf_rows=leaf_rows)
+    file = BOOSTERS[booster].fit(x, np.exp(x[:, 0] * x[:, 1] / 4 + x[:, 3]), settings, loss)
+    if booster == "xgboost":
+        expected = xgboost.Booster(model_file=bytearray(file)).inplace_predict(x)
+    else:
+        expected = lightgbm.Booster(model_str=file.decode()).predict(x)
+    np.testing.assert_allclose(BOOSTERS[booster].read(file).predict(x), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [
+        ("left_children", 10**8),
+        ("left_children", 0),
+        ("right_children", -5),
+        ("split_indices", 10**8),
+        ("split_indices", 2**63),
+    ],
+)
+def test_a_tree_that_points_astray_is_refused(name, index):
+    x = np.arange(200.0)[:, None]
+    model = json.loads(BOOSTERS["xgboost"].fit(x, x[:, 0], TreeSettings(trees=2), "squared_error"))
+    model["learner"]["gradient_booster"]["model"]["trees"][0][name][0] = index
+    with np.errstate(invalid="ignore"), pytest.raises(ValueError, match=r"do not form trees|more features"):
+        BOOSTERS["xgboost"].read(json.dumps(model).encode()).predict(x)
 
 
 def test_a_model_that_memorises_gets_its_out_of_sample_variance():

@@ -5,26 +5,50 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from calibray.inference.sharing import Mapper
 from calibray.storage.columns import to_array
 from calibray.storage.commits import read_record, write_record
 from calibray.storage.locations import Location
+from calibray.training.forest import Forest
 from calibray.training.moments import MomentRegressors, Regressor, Spread, fit_moments
 from calibray.training.predictions import Predictions
 from calibray.training.settings import BoostingSettings
-from calibray.training.trees import BOOSTERS, InUnits, Units
+from calibray.training.trees import BOOSTERS, Library
 
 
 class SpreadRecord(BaseModel):
-    scale: list[float]
+    scale: list[float] = Field(min_length=1)
     correlation: list[list[float]]
+
+    @model_validator(mode="after")
+    def _is_square(self) -> Self:
+        if {len(self.correlation), *map(len, self.correlation)} != {len(self.scale)}:
+            raise ValueError("correlation: needs a row and a column for each scale")
+        return self
+
+
+class Units(BaseModel):
+    centre: float
+    scale: float
+
+
+@dataclass(frozen=True)
+class InUnits:
+    """Trees fitted to a standardised target: boosters work in single precision, with absolute tolerances."""
+
+    file: bytes
+    forest: Forest
+    units: Units
+
+    def predict(self, x: NDArray) -> NDArray:
+        return self.units.centre + self.units.scale * self.forest.predict(x)
 
 
 class RegressionLearner:
@@ -103,22 +127,26 @@ class BoostedTrees(RegressionLearner):
     def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
         units = Units(centre=y.mean(), scale=y.std() or 1)
         target = (y - units.centre) / units.scale
-        return InUnits(
-            BOOSTERS[self.settings.booster].fit(x, target, self.settings.mean, "squared_error"), units
-        )
+        return self._in_units(self._library.fit(x, target, self.settings.mean, "squared_error"), units)
 
     def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
-        trees = BOOSTERS[self.settings.booster].fit(x, y, self.settings.variance, self.settings.variance_loss)
-        return InUnits(trees, Units(centre=0, scale=1))
+        file = self._library.fit(x, y, self.settings.variance, self.settings.variance_loss)
+        return self._in_units(file, Units(centre=0, scale=1))
 
     def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
-        (folder / f"{name}{regressor.trees.suffix}").write_bytes(regressor.trees.to_bytes())
+        (folder / f"{name}{self._library.suffix}").write_bytes(regressor.file)
         write_record(regressor.units, folder / f"{name}-units.json")
 
     def read_regressor(self, folder: Location, name: str) -> Regressor:
-        booster = BOOSTERS[self.settings.booster]
-        trees = booster.from_bytes((folder / f"{name}{booster.suffix}").read_bytes())
-        return InUnits(trees, read_record(Units, folder / f"{name}-units.json"))
+        file = (folder / f"{name}{self._library.suffix}").read_bytes()
+        return self._in_units(file, read_record(Units, folder / f"{name}-units.json"))
+
+    @property
+    def _library(self) -> Library:
+        return BOOSTERS[self.settings.booster]
+
+    def _in_units(self, file: bytes, units: Units) -> InUnits:
+        return InUnits(file, self._library.read(file), units)
 
 
 @dataclass(frozen=True)

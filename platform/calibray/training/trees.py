@@ -1,193 +1,156 @@
-"""Boosted trees from three libraries behind one interface, each stored as text or arrays, never as a pickle.
+"""Boosted trees from three libraries: each fits its own kind of file, which is read back as a `Forest`.
 
-Every fit and prediction takes one thread: Ray shares out the cores.
+Every fit takes one thread: Ray shares out the cores.
 """
 
-from __future__ import annotations
-
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
-from pydantic import BaseModel
+from numpy.typing import ArrayLike, NDArray
 
+from calibray.training.forest import Forest
 from calibray.training.settings import Booster, TreeSettings
 
 Loss = Literal["squared_error", "gamma"]
 
 
-class Trees(Protocol):
+@dataclass(frozen=True)
+class Library:
+    fit: Callable[[NDArray, NDArray, TreeSettings, Loss], bytes]
+    read: Callable[[bytes], Forest]
     suffix: str
 
-    @classmethod
-    def fit(cls, x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> Self: ...
 
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self: ...
+class Tree(NamedTuple):
+    """An entry for each node, with children counted within the tree, and negative at a leaf."""
 
-    def to_bytes(self) -> bytes: ...
-
-    def predict(self, x: NDArray) -> NDArray: ...
-
-
-class Units(BaseModel):
-    centre: float
-    scale: float
+    feature: ArrayLike
+    threshold: ArrayLike
+    left: ArrayLike
+    right: ArrayLike
+    value: ArrayLike
 
 
-@dataclass(frozen=True)
-class InUnits:
-    """Trees fitted to a standardised target: boosters work in single precision, with absolute tolerances."""
-
-    trees: Trees
-    units: Units
-
-    def predict(self, x: NDArray) -> NDArray:
-        return self.units.centre + self.units.scale * self.trees.predict(x).astype(np.float64)
-
-
-@dataclass
-class XGBoostTrees:
-    booster: Any
-    suffix = ".json"
-
-    @classmethod
-    def fit(cls, x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> Self:
-        import xgboost
-
-        parameters = {
-            "objective": "reg:gamma" if loss == "gamma" else "reg:squarederror",
-            "max_depth": settings.depth,
-            "lambda": settings.l2,
-            "eta": settings.learning_rate,
-            "min_child_weight": settings.leaf_rows,
-            "subsample": settings.row_share,
-            "nthread": 1,
-        }
-        return cls(xgboost.train(parameters, xgboost.QuantileDMatrix(x, y, nthread=1), settings.trees))
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        import xgboost
-
-        return cls(xgboost.Booster({"nthread": 1}, model_file=bytearray(content)))
-
-    def to_bytes(self) -> bytes:
-        return bytes(self.booster.save_raw("json"))
-
-    def predict(self, x: NDArray) -> NDArray:
-        return self.booster.inplace_predict(x)
+def _joined(trees: Sequence[Tree]) -> dict[str, Any]:
+    """The arrays of a `Forest`."""
+    sizes = [np.size(tree.left) for tree in trees]
+    feature, threshold, left, right, value = map(np.concatenate, zip(*trees, strict=True))
+    roots, is_leaf = np.cumsum([0, *sizes[:-1]]), left < 0
+    children = np.where(is_leaf, np.arange(len(left)), np.repeat(roots, sizes) + np.array([left, right]))
+    return {
+        "feature": np.where(is_leaf, 0, feature).astype(np.int64),
+        "threshold": threshold.astype(np.float64),
+        "children": np.ascontiguousarray(children.T, np.int64),
+        "value": value.astype(np.float64),
+        "roots": roots,
+    }
 
 
-@dataclass
-class LightGBMTrees:
-    booster: Any
-    suffix = ".txt"
+def _fit_xgboost(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> bytes:
+    import xgboost
 
-    @classmethod
-    def fit(cls, x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> Self:
-        import lightgbm
-
-        parameters = {
-            "objective": "gamma" if loss == "gamma" else "l2",
-            "max_depth": settings.depth,
-            "num_leaves": 2**settings.depth,
-            "lambda_l2": settings.l2,
-            "learning_rate": settings.learning_rate,
-            "min_data_in_leaf": settings.leaf_rows,
-            "bagging_fraction": settings.row_share,
-            "bagging_freq": 1,
-            "num_threads": 1,
-            "deterministic": True,
-            "force_row_wise": True,
-            "verbosity": -1,
-        }
-        return cls(lightgbm.train(parameters, lightgbm.Dataset(x, y), settings.trees))
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        import lightgbm
-
-        return cls(lightgbm.Booster(model_str=content.decode()))
-
-    def to_bytes(self) -> bytes:
-        return self.booster.model_to_string().encode()
-
-    def predict(self, x: NDArray) -> NDArray:
-        return self.booster.predict(x, num_threads=1)
+    parameters = {
+        "objective": "reg:gamma" if loss == "gamma" else "reg:squarederror",
+        "max_depth": settings.depth,
+        "lambda": settings.l2,
+        "eta": settings.learning_rate,
+        "min_child_weight": settings.leaf_rows,
+        "subsample": settings.row_share,
+        "nthread": 1,
+    }
+    booster = xgboost.train(parameters, xgboost.QuantileDMatrix(x, y, nthread=1), settings.trees)
+    return bytes(booster.save_raw("json"))
 
 
-@dataclass
-class ScikitLearnTrees:
-    """scikit-learn stores models only as pickles, so its fitted trees are kept as arrays of nodes.
-
-    Attributes:
-        arrays: for each node its `feature`, `threshold`, `value`, and `left` and `right` children (a leaf is
-            its own child); the trees' `roots`; the `baseline`; and whether the link is `logarithmic`.
-    """
-
-    arrays: dict[str, NDArray]
-    suffix = ".safetensors"
-
-    @classmethod
-    def fit(cls, x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> Self:
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
-        estimator = HistGradientBoostingRegressor(
-            loss=loss,
-            max_iter=settings.trees,
-            max_depth=settings.depth,
-            max_leaf_nodes=None,
-            l2_regularization=settings.l2,
-            learning_rate=settings.learning_rate,
-            min_samples_leaf=settings.leaf_rows,
-            early_stopping=False,
-            random_state=0,
+def _read_xgboost(content: bytes) -> Forest:
+    learner, trees = json.loads(content)["learner"], []
+    for tree in learner["gradient_booster"]["model"]["trees"]:
+        # A leaf keeps its value here. A split sends left what is strictly below it.
+        conditions = np.array(tree["split_conditions"], np.float32)
+        below = np.nextafter(conditions, np.float32(-np.inf))
+        trees.append(
+            Tree(tree["split_indices"], below, tree["left_children"], tree["right_children"], conditions)
         )
-        return cls.of(estimator.fit(x, y))
-
-    @classmethod
-    def of(cls, estimator: Any) -> Self:
-        trees = [tree.nodes for [tree] in estimator._predictors]
-        sizes = [len(tree) for tree in trees]
-        nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
-        own, root = np.arange(len(nodes)), np.repeat(roots, sizes)
-        arrays = {
-            "feature": nodes["feature_idx"].astype(np.int64),
-            "threshold": nodes["num_threshold"].copy(),
-            "value": nodes["value"].copy(),
-            "left": np.where(nodes["is_leaf"], own, root + nodes["left"]),
-            "right": np.where(nodes["is_leaf"], own, root + nodes["right"]),
-            "roots": roots,
-            "baseline": np.ravel(estimator._baseline_prediction),
-            "logarithmic": np.array([estimator.loss == "gamma"]),
-        }
-        return cls(arrays)
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        return cls(safetensors.numpy.load(content))
-
-    def to_bytes(self) -> bytes:
-        return safetensors.numpy.save(self.arrays)
-
-    def predict(self, x: NDArray) -> NDArray:
-        arrays, rows = self.arrays, np.arange(len(x))
-        total = np.repeat(arrays["baseline"], len(x))
-        for root in arrays["roots"]:
-            node = np.full(len(x), root)
-            # Children come after their parent, so this ends when every row has reached a leaf.
-            while np.any(arrays["left"][node] > node):
-                goes_left = x[rows, arrays["feature"][node]] <= arrays["threshold"][node]
-                node = np.where(goes_left, arrays["left"][node], arrays["right"][node])
-            total += arrays["value"][node]
-        return np.exp(total) if arrays["logarithmic"][0] else total
+    is_gamma = learner["objective"]["name"] == "reg:gamma"
+    score = float(learner["learner_model_param"]["base_score"].strip("[]"))
+    link = {"baseline": np.log(score) if is_gamma else score, "is_logarithmic": is_gamma}
+    return Forest(**_joined(trees) | link, precision=np.float32)
 
 
-BOOSTERS: dict[Booster, type[Trees]] = {
-    "xgboost": XGBoostTrees,
-    "lightgbm": LightGBMTrees,
-    "scikit-learn": ScikitLearnTrees,
+def _fit_lightgbm(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> bytes:
+    import lightgbm
+
+    parameters = {
+        "objective": "gamma" if loss == "gamma" else "l2",
+        "max_depth": settings.depth,
+        "num_leaves": 2**settings.depth,
+        "lambda_l2": settings.l2,
+        "learning_rate": settings.learning_rate,
+        "min_data_in_leaf": settings.leaf_rows,
+        "bagging_fraction": settings.row_share,
+        "bagging_freq": 1,
+        "num_threads": 1,
+        "deterministic": True,
+        "force_row_wise": True,
+        "verbosity": -1,
+    }
+    return lightgbm.train(parameters, lightgbm.Dataset(x, y), settings.trees).model_to_string().encode()
+
+
+def _read_lightgbm(content: bytes) -> Forest:
+    head, *blocks = content.decode().partition("end of trees")[0].split("\nTree=")
+    trees = []
+    for block in blocks:
+        lines = dict(line.partition("=")[::2] for line in block.splitlines())
+        names = "split_feature", "threshold", "left_child", "right_child", "leaf_value"
+        feature, threshold, left, right, leaves = (np.array(lines[name].split(), float) for name in names)
+        # LightGBM numbers the splits from 0 and the leaves from −1 down. Here the leaves follow the splits.
+        left, right = (np.where(child < 0, len(feature) - child - 1, child) for child in (left, right))
+        splits = (np.append(each, np.full(len(leaves), -1)) for each in (feature, threshold, left, right))
+        trees.append(Tree._make([*splits, np.append(np.zeros(len(feature)), leaves)]))
+    return Forest(**_joined(trees), baseline=0.0, is_logarithmic="objective=gamma" in head)
+
+
+def _fit_scikit_learn(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> bytes:
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    estimator = HistGradientBoostingRegressor(
+        loss=loss,
+        max_iter=settings.trees,
+        max_depth=settings.depth,
+        max_leaf_nodes=None,
+        l2_regularization=settings.l2,
+        learning_rate=settings.learning_rate,
+        min_samples_leaf=settings.leaf_rows,
+        early_stopping=False,
+        random_state=0,
+    )
+    return scikit_learn_file(estimator.fit(x, y))
+
+
+def scikit_learn_file(estimator: Any) -> bytes:
+    """scikit-learn stores models only as pickles, so its trees are kept as a forest's arrays."""
+    trees = []
+    for [predictor] in estimator._predictors:
+        nodes = predictor.nodes
+        left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
+        trees.append(Tree(nodes["feature_idx"], nodes["num_threshold"], left, nodes["right"], nodes["value"]))
+    link = np.array([estimator._baseline_prediction.item(), estimator.loss == "gamma"])
+    return safetensors.numpy.save(_joined(trees) | {"link": link})
+
+
+def _read_scikit_learn(content: bytes) -> Forest:
+    arrays: dict[str, Any] = safetensors.numpy.load(content)
+    baseline, is_logarithmic = arrays.pop("link")
+    return Forest(**arrays, baseline=float(baseline), is_logarithmic=bool(is_logarithmic))
+
+
+BOOSTERS: dict[Booster, Library] = {
+    "xgboost": Library(_fit_xgboost, _read_xgboost, ".json"),
+    "lightgbm": Library(_fit_lightgbm, _read_lightgbm, ".txt"),
+    "scikit-learn": Library(_fit_scikit_learn, _read_scikit_learn, ".safetensors"),
 }
