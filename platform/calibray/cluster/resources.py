@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import ray
+from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated.autoscaler_pb2 import AutoscalingState, GetClusterStatusReply
 from ray.exceptions import TaskUnschedulableError, WorkerCrashedError
 from ray.util import placement_group, remove_placement_group
@@ -133,7 +134,8 @@ def _grows_to(workers: int, gpu: bool) -> bool:
     def has_room() -> bool:
         return _room(live_nodes(), 1, gpu) >= workers
 
-    if has_room() or is_private():
+    # Ray's launcher and KubeRay run the second autoscaler. A cluster that was started by hand has none.
+    if has_room() or not is_autoscaler_v2(fetch_from_server=True):
         return has_room()
     # A placement group that cannot be placed is how an autoscaler learns what is wanted.
     demand = placement_group([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}] * workers)

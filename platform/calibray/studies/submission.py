@@ -2,7 +2,9 @@
 
 import re
 import secrets
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,7 +38,9 @@ def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place
     settings, folder = job_of(file), run_folder(file, out)
     cluster = Cluster(address)
     inputs = [*given_data(settings), *map(Location.of, getattr(settings, "reuse", []))]
-    _check(file, settings, inputs)
+    # Scripts read the ID from standard output, where a user's simulator may print too.
+    with redirect_stdout(sys.stderr):
+        _check(file, settings, inputs)
     name = re.sub(r"[^\w-]+", "-", file.name, flags=re.ASCII).strip("-")[:40] or "job"
     id = f"{name}-{secrets.token_hex(4)}"
     with TemporaryDirectory() as scratch:
@@ -48,8 +52,9 @@ def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place
 
 
 def _check(file: JobFile, settings: Job, inputs: Sequence[Location]) -> None:
-    """Every check of `calibray run`, but for those of data that only the cluster can read."""
-    if all(map(_is_in_reach, inputs)):
+    """The checks of `calibray run`, less those that need data or a Geant4 that only the cluster may have."""
+    engine = getattr(getattr(settings, "simulation", None), "engine", None)
+    if engine != "geant4" and all(map(_is_in_reach, inputs)):
         study_of(file)
     elif own_module(settings):
         import_problem(settings.problem)

@@ -1,0 +1,39 @@
+"""A user's problem. The tests copy this folder to where no node sees it."""
+
+import os
+import signal
+
+from torch import nn
+
+import calibray
+
+FATAL_BATCH = 37
+
+
+def simulate(theta, rng):
+    from noise import smear
+
+    # A careless user's debugging.
+    print(
+        calibray.__file__,
+        {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "RAY_AUTH"))},
+    )
+    return smear(theta, rng)
+
+
+class Summary(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(4, 16), nn.SiLU())
+
+    def forward(self, draws):
+        if self.training and len(draws) == FATAL_BATCH:
+            # This is what the system does to a process that runs out of memory.
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().forward(draws)
+
+
+problem = calibray.Problem(
+    parameters=[calibray.Parameter("shift", (-5.0, 5.0))],
+    simulate=simulate,
+    models={"trees": calibray.BoostedTrees(), "neural": calibray.Module(Summary, features=16)},
+)
