@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,13 @@ from calibray.cli.main import main
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """For `-n 2 --dist loadgroup`: one process takes the shared Ray's tests, and the other whole files."""
+    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("ray" if "cluster" in item.fixturenames else item.path.stem))
 
 
 @dataclass
@@ -48,4 +56,32 @@ def cluster(tmp_path_factory):
     from calibray.cluster.session import connect
 
     with connect(log=tmp_path_factory.mktemp("ray") / "ray.log"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def in_this_process(cluster):
+    """A block in which jobs train here, and with `actors=True` also do their actors' work here.
+
+    Starting Ray Train or a pool costs more than a small job's work. The tests of those parts, and one job
+    of each kind, run without this.
+    """
+
+    @contextmanager
+    def block(actors=False):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("calibray.cluster.train.train", lambda training, *_, **__: training.run())
+            if actors:
+                patch.setattr(
+                    "calibray.cluster.pool.ActorPool.map",
+                    lambda pool, function, items, progress=None: list(map(function, items)),
+                )
+            yield
+
+    return block
+
+
+@pytest.fixture
+def no_actors(in_this_process):
+    with in_this_process(actors=True):
         yield

@@ -18,7 +18,7 @@ MODELS = ["sum", "features", "cnn", "track"]
 SETTINGS = [
     "simulation.events=2400",
     f"simulation.detector.cells={list(SMALL.cells)}",
-    "models.cnn.training={epochs: 2, batch_size: 32, workers: 2}",
+    "models.cnn.training={epochs: 2, batch_size: 32}",
     "models.track.training.epochs=6",
 ]
 TREES = ["--set=models.track=null", "--set=models.features=null"]
@@ -41,9 +41,11 @@ def changed(table, row, **values):
 
 
 @pytest.fixture(scope="module")
-def run(cluster, tmp_path_factory):
+def run(in_this_process, tmp_path_factory):
+    """Under Ray Train, test_private_ray.py runs `track` and cluster/test_train.py runs `cnn`."""
     folder = tmp_path_factory.mktemp("muons") / "run"
-    calibray.run_job("muon-quick", SETTINGS, folder)
+    with in_this_process():
+        calibray.run_job("muon-quick", SETTINGS, folder)
     return folder
 
 
@@ -149,7 +151,7 @@ def test_the_same_command_repeats_no_stage_and_another_is_refused(run, cli):
     assert (outcome.status, "different job" in outcome.stderr) == (2, True)
 
 
-def test_trained_models_are_calibrated_anew_on_other_events(run, fresh, tmp_path):
+def test_trained_models_are_calibrated_anew_on_other_events(run, no_actors, fresh, tmp_path):
     other = fresh.replace_schema_metadata(fresh.schema.metadata | {b"simulator": b"<b>mine</b>"})
     settings = [*SETTINGS, f"reuse={run}", "models.cnn=null", "models.features=null"]
     calibray.run_job(
@@ -218,7 +220,7 @@ def test_a_job_that_cannot_run_is_refused_before_any_work(cluster, cli, tmp_path
     assert (outcome.status, cause in outcome.stderr, (tmp_path / "run").exists()) == (2, True, False)
 
 
-def test_data_that_changes_under_a_run_is_refused(cluster, cli, fresh, tmp_path):
+def test_data_that_changes_under_a_run_is_refused(no_actors, cli, fresh, tmp_path):
     file = saved(changed(fresh[:500], 0, cell=[], deposit=[]), tmp_path / "events.parquet")
     command = ["run", "muon-quick", *TREES, f"--set=data.path={file}", "--out", tmp_path / "run"]
     assert cli(*command).status == 0
@@ -236,7 +238,7 @@ def test_a_damaged_model_is_refused(run, fresh, cli, tmp_path):
     assert (outcome.status, "damaged" in outcome.stderr) == (2, True)
 
 
-def test_geant4_events_give_short_sets_that_cover(cluster, shared_data, tmp_path):
+def test_geant4_events_give_short_sets_that_cover(no_actors, shared_data, tmp_path):
     calibray.run_job("muon-quick", [f"data.path={shared_data / 'muons'}", "models.track=null"], tmp_path)
     models = metrics_of(tmp_path)["models"]
     assert models["features"]["mean_length"] < models["sum"]["mean_length"] < 3600

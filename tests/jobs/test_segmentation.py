@@ -36,7 +36,7 @@ def test_pairing_finds_a_gain_below_the_shared_error_and_seldom_a_false_one(gain
     assert least <= np.mean(alarms) <= most
 
 
-def test_a_study_ranks_designs_and_computes_only_an_added_one(cluster, cli, tmp_path):
+def test_a_study_ranks_designs_and_computes_only_an_added_one(in_this_process, cli, tmp_path):
     settings = [
         "simulation.events=1500",
         "resamples=10",
@@ -44,7 +44,8 @@ def test_a_study_ranks_designs_and_computes_only_an_added_one(cluster, cli, tmp_
         "models.track.training.epochs=5",
     ]
     command = ["run", "segmentation-quick", *(f"--set={each}" for each in settings), "--out", tmp_path]
-    outcome = cli(*command, "--set=designs=[{cells: [1, 1, 1], cost: 1}]")
+    with in_this_process(actors=True):
+        outcome = cli(*command, "--set=designs=[{cells: [1, 1, 1], cost: 1}]")
     assert outcome.status == 0, outcome.stderr
     first = json.loads((tmp_path / "metrics.json").read_text())
     outcome = cli(*command, "--set=designs=[{cells: [1, 1, 1], cost: 1}, {cells: [25, 16, 16], cost: 40}]")

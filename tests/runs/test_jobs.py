@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from calibray.errors import InputError
 from calibray.runs.jobs import BUILT_IN, JobFile
 from calibray.studies.job_settings import MuonJob
-from calibray.studies.segmentation.settings import SegmentationJob
+from calibray.studies.kinds import job_of
 
 PLAIN = "problem: muons\nmodels:\n  cnn:\n    training:\n      learning_rate: 0.001\n"
 
@@ -21,10 +21,9 @@ def read(tmp_path, content, *overrides):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("*.yaml")))
 def test_each_built_in_job_is_valid_and_its_resolved_form_is_the_same_job(tmp_path, name):
-    kind = SegmentationJob if name.startswith("segmentation") else MuonJob
-    job = JobFile.read(name).as_job(kind)
+    job = job_of(JobFile.read(name))
     (tmp_path / "job.yaml").write_text(job.to_yaml())
-    assert JobFile.read(str(tmp_path / "job.yaml")).as_job(kind) == job
+    assert job_of(JobFile.read(str(tmp_path / "job.yaml"))) == job
 
 
 @pytest.mark.parametrize(
