@@ -3,4 +3,4 @@ problem: cicy
 dimension: 3
 models:
   equivariant:
-    training: {epochs: 20}
+    training: {epochs: 30}

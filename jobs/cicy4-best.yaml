@@ -3,4 +3,4 @@ problem: cicy
 dimension: 4
 models:
   equivariant:
-    training: {epochs: 40, epoch_rows: 200000, batch_size: 256}
+    training: {epochs: 20, epoch_rows: 200000, batch_size: 256, learning_rate: 0.006}

@@ -5,4 +5,4 @@ dimension: 4
 shares: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8]
 models:
   equivariant:
-    training: {epochs: 10, epoch_rows: 50000}
+    training: {epochs: 10, epoch_rows: 100000, batch_size: 256, learning_rate: 0.007}

@@ -2,7 +2,6 @@
 problem: cicy
 dimension: 4
 validation_rows: 2000
-test_rows: 20000
 models:
   equivariant:
-    training: {epochs: 10, epoch_rows: 20000}
+    training: {epochs: 10, epoch_rows: 50000}

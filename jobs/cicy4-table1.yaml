@@ -5,4 +5,4 @@ dimension: 4
 bounds: [h11 <= 5, h11 <= 8, h11 <= 10, h22 > 225, h22 > 250, h22 > 300, h22 > 400]
 models:
   equivariant:
-    training: {epochs: 10, epoch_rows: 50000}
+    training: {epochs: 10, epoch_rows: 100000, batch_size: 256, learning_rate: 0.007}

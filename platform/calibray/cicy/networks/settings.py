@@ -92,9 +92,8 @@ class EquivariantSettings(_NetworkSettings):
     width: int = Field(default=64, ge=4, le=1024)
     blocks: int = Field(default=6, ge=0, le=64)
     training: TrainingSettings = TrainingSettings(
-        batch_size=64,
         optimiser="muon",
-        learning_rate=4e-3,
+        learning_rate=6e-3,
         schedule="linear",
         warm_up=0.03,
         weight_decay=0.05,
