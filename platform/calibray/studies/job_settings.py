@@ -1,6 +1,6 @@
 """What each kind of job may say."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -29,6 +29,12 @@ class Calibration(Settings):
 
 class SearchableJob(Job):
     search: Search | None = None
+
+    def continues(self, earlier: dict[str, Any]) -> bool:
+        """A search may go on with fewer trials at a time, as one must that has run out of memory."""
+        if self.search is not None and isinstance(search := earlier.get("search"), dict):
+            earlier = earlier | {"search": search | {"concurrency": self.search.concurrency}}
+        return super().continues(earlier)
 
 
 class CalibratingJob(SearchableJob):

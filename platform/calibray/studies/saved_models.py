@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.neyman import Neyman
+from calibray.inference.statistics import WaldoRoot
 from calibray.storage.columns import to_column
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
 from calibray.storage.datasets import Batch
@@ -108,7 +109,11 @@ class SavedModel:
         is_muons = record.problem == "muons"
         found = _muon_problem(record, folder) if is_muons else _own_problem(record, folder, problem)
         predictor = read_predictor(found, record.model, folder)
-        return SavedModel(record, found, found.model(record.model), predictor, Neyman.load(folder))
+        calibration = Neyman.load(folder)
+        is_readable = calibration.statistic in (WaldoRoot(), predictor.posterior)
+        if not is_readable or calibration.bounds.tolist() != [list(each.bounds) for each in found.parameters]:
+            raise InputError(f"{folder}: is damaged: its calibration is not that of its predictor")
+        return SavedModel(record, found, found.model(record.model), predictor, calibration)
 
     def predict(self, batch: Batch, level: float = DEFAULT_LEVEL) -> pa.Table:
         """The mean, the variance and the confidence set of each row."""

@@ -106,8 +106,9 @@ class HodgeJob(SearchableJob):
         return points + [Point(bound=Bound.parse(text)) for text in self.bounds] or [Point()]
 
     def continues(self, earlier: dict[str, Any]) -> bool:
-        """No training depends on another, so points and splits may be added."""
-        return super().continues(earlier | self.model_dump(include={"shares", "bounds", "splits"}))
+        """No training depends on another, so points and splits may be added, but not to a search."""
+        free = {} if self.search else self.model_dump(include={"shares", "bounds", "splits"})
+        return super().continues(earlier | free)
 
     @model_validator(mode="after")
     def _points_are_sound(self) -> Self:

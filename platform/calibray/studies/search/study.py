@@ -20,7 +20,7 @@ from calibray.studies.search.measures import Measure
 from calibray.studies.search.report import search_report
 from calibray.studies.search.settings import EarlyStopping, Search
 from calibray.studies.search.standings import Standings
-from calibray.studies.search.subjects import Subject, model_and_measure, subject_of
+from calibray.studies.search.subjects import Subject, measure_name, searched_model, subject_of
 from calibray.studies.search.trials import CHECKPOINT, Trial
 from calibray.studies.seats import crews, seats
 from calibray.studies.splits import Role
@@ -39,8 +39,8 @@ class SearchStudy:
         self.preparers: dict[str, Candidate] = {}
         for candidate in self.candidates:
             self.preparers.setdefault(candidate.data_key, candidate)
-        for candidate in self.preparers.values():
-            self.model, self.measure_name = model_and_measure(candidate.job, self.search)
+        self.measure_name = measure_name(job, self.search)
+        [self.model, *_] = [searched_model(each.job, self.search) for each in self.preparers.values()]
 
     def run(self, run: Run) -> Findings:
         runs = self._runs(run)
@@ -66,6 +66,7 @@ class SearchStudy:
         """Where each kind of data is prepared."""
         if len(self.preparers) == 1:
             return dict.fromkeys(self.preparers, run)
+        run.is_disposable = False
         folders = {key: run.folder / "variants" / each.name for key, each in self.preparers.items()}
         return {key: replace(run, folder=folder) for key, folder in folders.items()}
 

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
+from calibray.cicy.hodge import HODGE_NAMES
 from calibray.errors import InputError
 from calibray.runs.stages import Run
 from calibray.storage.locations import Location
+from calibray.studies.hodge.settings import HodgeJob
 from calibray.studies.inputs import Inputs
-from calibray.studies.job_settings import MuonJob, OwnJob, SearchableJob
+from calibray.studies.job_settings import CalibratingJob, MuonJob, OwnJob, SearchableJob
 from calibray.studies.kinds import study_for
 from calibray.studies.predictors import TrainNetwork, train
 from calibray.studies.search.settings import MeasureName, Search
+from calibray.studies.sources import Sources
 from calibray.studies.splits import Role
 from calibray.training.problems import Problem
+
+if TYPE_CHECKING:
+    from calibray.studies.hodge.study import HodgeStudy
+    from calibray.studies.muon_job import MuonStudy
+    from calibray.studies.own_job import OwnStudy
+    from calibray.studies.segmentation.study import SegmentationStudy
 
 
 @dataclass(frozen=True)
@@ -34,89 +43,96 @@ class Subject:
     adopt: Callable[[Any, TrainNetwork], object]
 
 
-def model_and_measure(job: Any, search: Search) -> tuple[str, MeasureName]:
-    """Which model is searched, and what ranks it. This makes the job's own checks too."""
-    study, is_own = study_for(job), isinstance(job, OwnJob)
-    if job.problem == "cicy":
-        if len(job.points) * job.splits > 1:
-            raise InputError(
-                "search: takes one split of one share or bound, since one split's validation rows are "
-                "another's test rows; run its best.yaml with more"
-            )
-        measures = ["accuracy", *(parameter.name for parameter in study.problem.parameters)]
-    elif job.reuse:
-        raise InputError("search: a job with `reuse` trains nothing, so there is nothing to search")
-    else:
-        # A user's prior may leave part of the bounds without validation rows to calibrate on.
-        measures = ["rmse", "length"] if is_own else ["length", "rmse"]
-    if search.measure not in (None, *measures):
-        raise InputError(
-            f"search.measure: this job can be ranked by {', '.join(measures)}, not {search.measure}"
-        )
-    return _model(study.names if is_own else job.models.names, search), search.measure or measures[0]  # type: ignore[return-value]
-
-
-def subject_of(run: Run, job: SearchableJob, model: str, scratch: Location) -> Subject:
-    """Run the stages that prepare this job's data. What only the trials need goes in `scratch`."""
+def searched_model(job: SearchableJob, search: Search) -> str:
+    """The model that trials train. This makes the job's own checks of its data too."""
     study = study_for(job)
-    if job.problem == "cicy":
-        return _cicy(run, study, model, scratch)
-    if isinstance(job, OwnJob):
-        own = study.problem_in(run)
-        return _calibrating(
-            run,
-            study,
-            model,
-            lambda job: replace(own, settings=own.settings.model_copy(update={"training": job.training})),
-        )
-    if isinstance(job, MuonJob):
-        muons = study.problem
-        return _calibrating(run, study, model, lambda job: muons.model_copy(update={"models": job.models}))
-    return _segmentation(run, study)
-
-
-def _model(names: Sequence[str], search: Search) -> str:
+    names: Sequence[str] = study.names if isinstance(job, OwnJob) else dict(job)["models"].names
     touched = {key.split(".")[1] for key in search.space if key.startswith("models.")}
-    if search.model is None and len(only := touched or set(names)) == 1:
-        [model] = only
-    elif (model := search.model or "") == "":
+    [model, *others] = [search.model] if search.model else sorted(touched or names)
+    if others and not touched:
         raise InputError(f"search.model: say which of {', '.join(names)} to rank")
     if model not in names:
         raise InputError(f"search: the job has no model {model}; it has {', '.join(names)}")
     for other in sorted(touched - {model}):
         raise InputError(
-            f"search.space: trials train only {model}, so settings of {other} would change nothing"
+            f"search.space: has settings of both {model} and {other}; search one model at a time"
         )
     return model
 
 
-def _cicy(run: Run, study: Any, model: str, scratch: Location) -> Subject:
+def measure_name(job: SearchableJob, search: Search) -> MeasureName:
+    """What ranks the trials. A job on whose validation rows nothing can be ranked fairly is refused."""
+    if isinstance(job, HodgeJob):
+        if len(job.points) * job.splits > 1:
+            raise InputError(
+                "search: takes one split of one share or bound, since one split's validation rows are "
+                "another's test rows; run its best.yaml with more"
+            )
+        measures = ["accuracy", *HODGE_NAMES[job.dimension]]
+    elif isinstance(job, CalibratingJob) and job.reuse:
+        raise InputError("search: a job with `reuse` trains nothing, so there is nothing to search")
+    else:
+        # A user's prior may leave part of the bounds without validation rows to calibrate on.
+        measures = ["rmse", "length"] if isinstance(job, OwnJob) else ["length", "rmse"]
+    if search.measure not in (None, *measures):
+        raise InputError(
+            f"search.measure: this job can be ranked by {', '.join(measures)}, not {search.measure}"
+        )
+    return search.measure or cast(MeasureName, measures[0])
+
+
+def subject_of(run: Run, job: SearchableJob, model: str, scratch: Location) -> Subject:
+    """Run the stages that prepare this job's data. What only the trials need goes in `scratch`."""
+    study = study_for(job)
+    if isinstance(job, HodgeJob):
+        return _cicy(run, study, model, scratch)
+    if isinstance(job, OwnJob):
+        return _own(run, study, model)
+    if isinstance(job, MuonJob):
+        return _muons(run, study, model)
+    return _segmentation(run, study)
+
+
+def _cicy(run: Run, study: HodgeStudy, model: str, scratch: Location) -> Subject:
     catalogue = study.catalogue(run)
     [lesson] = study.lessons(catalogue, model)
 
-    def adopt(job: Any, train_network: TrainNetwork) -> None:
-        winner = study_for(job)
+    def problem(job: HodgeJob) -> Problem:
+        return study.problem.model_copy(update={"models": job.models})
+
+    def adopt(job: HodgeJob, train_network: TrainNetwork) -> None:
+        winner: HodgeStudy = study_for(job)
         winner.train_alone(run, winner.lessons(catalogue, model)[0], train_network)
 
-    return Subject(
-        lesson.write_rows(scratch),
-        lesson.seed,
-        lambda job: study.problem.model_copy(update={"models": job.models}),
-        adopt,
-    )
+    return Subject(lesson.write_rows(scratch), lesson.seed, problem, adopt)
 
 
-def _calibrating(run: Run, study: Any, model: str, problem: Callable[[Any], Problem]) -> Subject:
-    seed = study.sources.job.seed
-    inputs = _only_t(study.sources.prepare(run, problem(study.sources.job)))
+def _own(run: Run, study: OwnStudy, model: str) -> Subject:
+    own = study.problem_in(run)
 
-    def adopt(job: Any, train_network: TrainNetwork) -> None:
-        train(run, model, problem(job).model(model), inputs, seed, train_network)
+    def problem(job: OwnJob) -> Problem:
+        return replace(own, settings=own.settings.model_copy(update={"training": job.training}))
 
-    return Subject(inputs, seed, problem, adopt)
+    return _calibrating(run, study.sources, model, problem)
 
 
-def _segmentation(run: Run, study: Any) -> Subject:
+def _muons(run: Run, study: MuonStudy, model: str) -> Subject:
+    def problem(job: MuonJob) -> Problem:
+        return study.problem.model_copy(update={"models": job.models})
+
+    return _calibrating(run, study.sources, model, problem)
+
+
+def _calibrating(run: Run, sources: Sources, model: str, problem: Callable[[Any], Problem]) -> Subject:
+    inputs = _only_t(sources.prepare(run, problem(sources.job)))
+
+    def adopt(job: CalibratingJob, train_network: TrainNetwork) -> None:
+        train(run, model, problem(job).model(model), inputs, job.seed, train_network)
+
+    return Subject(inputs, sources.job.seed, problem, adopt)
+
+
+def _segmentation(run: Run, study: SegmentationStudy) -> Subject:
     """Trials learn on the design with the most channels. Every design is then trained anew."""
     name = max(study.job.designs, key=lambda design: design.channels).name
     finest = study.problems[name]

@@ -1,0 +1,146 @@
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+import calibray
+from calibray.cicy.lists import write_list
+from calibray.errors import CalibrayError
+from calibray.runs.jobs import JobFile
+from calibray.storage.tables import read_table
+from calibray.studies.search.trials import Trial
+
+RATE = "models.equivariant.training.learning_rate"
+MUONS = [
+    "simulation.events=3000",
+    "simulation.detector.cells=[10, 8, 8]",
+    "split={train: 8, calibration: 1, test: 1}",
+]
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("search")
+    pq.write_table(pq.read_table(write_list(3, folder / "list").path)[::10], folder / "rows.parquet")
+    return [
+        f"data.path={folder / 'rows.parquet'}",
+        "models.equivariant={width: 8, blocks: 1, training: {epochs: 6, epoch_rows: 320}}",
+        f"search.space={{{RATE}: [1e-6, 0.03, 1e30], models.equivariant.loss_weights.h21: [0.1, 0.3]}}",
+    ]
+
+
+@pytest.fixture(scope="module")
+def run(in_this_process, tiny, tmp_path_factory):
+    """The one search that runs on Ray Tune."""
+    folder = tmp_path_factory.mktemp("search") / "run"
+    with in_this_process(actors=True):
+        calibray.run_job("cicy-search-quick", [*tiny, "search.concurrency=1"], folder)
+    return folder
+
+
+@pytest.fixture
+def legs(no_actors, monkeypatch):
+    """Trials run in this process, and the list of their legs grows as they do."""
+    started = []
+
+    def run_plan(plan, work, room):
+        while leg := plan.next(()):
+            try:
+                work(leg)
+                plan.ended(leg, None)
+            except CalibrayError as error:
+                plan.ended(leg, str(error))
+            started.append(leg)
+
+    monkeypatch.setattr("calibray.studies.search.campaign.run_plan", run_plan)
+    return started
+
+
+def metrics_of(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def test_the_good_rate_wins_and_the_diverging_trials_are_recorded(run):
+    trials = read_table(run / "trials.csv").to_pylist()
+    assert [(row["status"], row[RATE], row["epochs"]) for row in trials] == [
+        ("complete", 0.03, 6),
+        ("stopped", 0.03, 3),
+        *[("stopped", 1e-6, 1)] * 2,
+        *[("failed", 1e30, 0)] * 2,
+    ]
+    assert "diverged" in trials[-1]["failure"]
+    search = metrics_of(run)["search"]
+    assert (search["winner"]["trial"], search["steps"], search["steps_without_stopping"]) == (
+        trials[0]["trial"],
+        55,
+        120,
+    )
+    assert sorted(path.stem for path in (run / "figures").glob("search-*")) == [
+        "search-curves",
+        "search-grid",
+    ]
+    assert not list(run.rglob("*.pkl"))
+
+
+def test_best_yaml_gives_the_winning_model_again(run, no_actors, tmp_path):
+    calibray.run_job(run / "best.yaml", out=tmp_path)
+    weights = "models/equivariant/predictor/weights.safetensors"
+    assert (tmp_path / weights).read_bytes() == (run / weights).read_bytes()
+    assert "search" not in metrics_of(tmp_path)
+
+
+def test_a_search_that_is_cut_short_repeats_no_leg_and_ends_the_same(run, tiny, legs, monkeypatch, tmp_path):
+    def climb_a_few(trial, rung):
+        if len(legs) == 7:
+            raise KeyboardInterrupt
+        climb(trial, rung)
+
+    climb = Trial.climb
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Trial, "climb", climb_a_few)
+        calibray.run_job("cicy-search-quick", tiny, tmp_path)
+    calibray.run_job("cicy-search-quick", [*tiny, "search.concurrency=1"], tmp_path)
+    assert len(legs) == len(set(legs)) == 9
+    assert metrics_of(tmp_path)["search"] == metrics_of(run)["search"]
+
+
+def test_a_search_fails_if_all_its_trials_do(tiny, legs, cli, tmp_path):
+    settings = [f"--set={each}" for each in (*tiny, f"search.space={{{RATE}: [1e30, 1e31]}}")]
+    outcome = cli("run", "cicy-search-quick", *settings, "--out", tmp_path)
+    assert (outcome.status, "all 2 trials failed" in outcome.stderr) == (1, True)
+    assert read_table(tmp_path / "trials.csv")["status"].to_pylist() == ["failed"] * 2
+    assert not (tmp_path / "best.yaml").exists()
+
+
+def test_muon_trials_are_ranked_by_set_length_and_see_only_t(legs, monkeypatch, tmp_path):
+    seen, climb = set(), Trial.climb
+
+    def watched(trial, rung):
+        seen.update(file.parent.name for data in trial.inputs.datasets.values() for file in data.files)
+        climb(trial, rung)
+
+    monkeypatch.setattr(Trial, "climb", watched)
+    space = "search={samples: 2, space: {models.sum.mean.trees: [1, 60]}}"
+    calibray.run_job("muon-search-quick", [*MUONS, "models={sum: {}}", space], tmp_path)
+    best, other = read_table(tmp_path / "trials.csv").to_pylist()
+    assert seen == {"train", "validation"}
+    assert best["validation_length"] < other["validation_length"]
+    assert best["validation_length"] == pytest.approx(
+        metrics_of(tmp_path)["models"]["sum"]["mean_length"], rel=0.2
+    )
+    trees = JobFile.read(str(tmp_path / "best.yaml")).content["models"]["sum"]["mean"]["trees"]
+    assert trees == best["models.sum.mean.trees"]
+
+
+def test_a_search_over_the_data_prepares_each_kind_and_says_so(tiny, legs, cli, tmp_path):
+    settings = [f"--set={each}" for each in (*tiny, "search.space={seed: [1, 2]}")]
+    outcome = cli("run", "cicy-search-quick", *settings, "--out", tmp_path / "run")
+    assert (outcome.status, outcome.stderr.count("inputs: done")) == (0, 2)
+    assert "ranked on different rows" in (tmp_path / "run/report.html").read_text()
+    (tmp_path / "new.json").write_text("[[[5]]]")
+    assert (
+        calibray.predict(
+            tmp_path / "run/models/equivariant", tmp_path / "new.json", tmp_path / "out.csv"
+        ).rows
+        == 1
+    )

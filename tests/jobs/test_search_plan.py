@@ -1,0 +1,136 @@
+"""Which trials a search makes, and which of them it trains on. Nothing here learns."""
+
+import math
+import os
+import signal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from calibray.cluster.tune import Leg, Room, run_plan
+from calibray.errors import InputError
+from calibray.runs.jobs import JobFile
+from calibray.studies.kinds import job_of, study_of
+from calibray.studies.search.candidates import candidates_of
+from calibray.studies.search.halving import next_leg
+
+RATE = "models.track.training.learning_rate"
+
+
+def candidates(*settings, job="muon-quick"):
+    return candidates_of(job_of(JobFile.read(job, settings)))
+
+
+def halved(curves, reduction, seats, rng, failing=()):
+    """The scores that successive halving takes from these curves, when legs end in a random order."""
+    scores, running = {trial: [] for trial in range(len(curves))}, []
+    while True:
+        while len(running) < seats and (leg := next_leg(scores, running, curves.shape[1], reduction, seats)):
+            running.append(leg)
+        if not running:
+            return scores
+        leg = running.pop(rng.integers(len(running)))
+        assert len(scores[leg.trial]) == leg.rung
+        if leg in failing:
+            del scores[leg.trial]
+        else:
+            scores[leg.trial].append(curves[leg])
+
+
+@given(st.integers(2, 40), st.integers(1, 4), st.integers(2, 4), st.integers(1, 50), st.integers(0, 999))
+def test_the_best_trial_is_always_trained_to_its_end(trials, rungs, reduction, seats, seed):
+    rng = np.random.default_rng(seed)
+    curves = rng.random((trials, 1)) + np.arange(rungs)
+    scores = halved(curves, reduction, seats, rng)
+    assert len(scores[curves[:, 0].argmax()]) == rungs
+    reached = [sum(len(each) > rung for each in scores.values()) for rung in range(rungs)]
+    ideal = [math.ceil(trials / reduction**rung) for rung in range(rungs)]
+    assert reached == ideal if seats == 1 else reached >= ideal
+
+
+def test_a_leader_that_fails_gives_its_place_to_the_next():
+    curves = np.arange(9.0)[:, None] + np.zeros(3)
+    scores = halved(curves, 3, 2, np.random.default_rng(0), failing=[Leg(8, 2), Leg(7, 1)])
+    assert [trial for trial, each in scores.items() if len(each) == 3] == [6]
+
+
+def test_a_dead_process_is_replaced_and_an_error_fails_only_its_own_leg(cluster, tmp_path):
+    def work(leg):
+        if leg.trial == 0:
+            np.empty(1 << 60, np.uint8)
+        if leg.trial == 1:
+            raise OSError("the disk has gone")
+        if not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    class InTurn:
+        def __init__(self):
+            self.failures = {}
+
+        def next(self, running):
+            return Leg(len(self.failures), 0) if len(self.failures) < 3 and not running else None
+
+        def ended(self, leg, failure):
+            self.failures[leg.trial] = failure
+
+    plan = InTurn()
+    run_plan(plan, work, Room(legs=1, cpus=1, gpus=0))
+    assert plan.failures[0].startswith("out of memory")
+    assert (plan.failures[1], plan.failures[2]) == ("OSError: the disk has gone", None)
+    assert (tmp_path / "killed").exists()
+
+
+def test_a_grid_has_every_combination_once_and_shares_its_data():
+    found = candidates(
+        f"search.space={{{RATE}: [0.01, 1e-2, 0.1]}}", "search.space.models.track.width=[8, 16]"
+    )
+    pairs = [(each.job.models.track.training.learning_rate, each.job.models.track.width) for each in found]
+    assert pairs == [(0.01, 8), (0.01, 16), (0.1, 8), (0.1, 16)]
+    assert {each.job.models.track.training.weight_decay for each in found} == {0.05}
+    assert len({each.data_key for each in found}) == 1
+
+
+@pytest.mark.parametrize(
+    "axis", ["models.track.learn_from_truth: [true, false]", "simulation.events: [900, 1000]"]
+)
+def test_trials_that_see_other_rows_do_not_share_them(axis):
+    assert len({each.data_key for each in candidates(f"search.space={{{axis}, {RATE}: [0.1, 0.2]}}")}) == 2
+
+
+def test_random_trials_follow_the_seed_and_their_ranges():
+    first, again, other = (
+        candidates("search.samples=150", f"seed={seed}", job="muon-search-quick") for seed in (0, 0, 1)
+    )
+    assert (
+        [each.values for each in first] == [each.values for each in again] != [each.values for each in other]
+    )
+    rates = np.array([each.values[RATE] for each in first])
+    assert 0.001 <= rates.min() < rates.max() <= 0.02
+    assert np.median(rates) == pytest.approx(math.sqrt(0.001 * 0.02), rel=0.3)
+    assert {each.job.models.track.blocks for each in first} == {1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("job", "settings", "message"),
+    [
+        ("muon-quick", ["search.space.models.track.widht=[8, 16]"], "did you mean models.track.width?"),
+        ("muon-quick", [f"search.space.{RATE}=[0.1, -1]"], f"search.space: {RATE}: "),
+        ("muon-quick", [f"search.space.{RATE}=0.1"], "give a list of values"),
+        ("muon-quick", [f"search.space.{RATE}=[0.1]"], "only one trial"),
+        ("muon-quick", [f"search.space.{RATE}={{low: 0.1, high: 1}}"], "how many samples"),
+        ("muon-search-quick", [f"search.space.{RATE}.low=0"], "above 0"),
+        ("muon-quick", ["search.space.level=[0.1, 0.9]"], "level cannot be searched"),
+        ("muon-quick", ["search.space.seed=[1, 2]"], "say which of sum, features, track"),
+        ("muon-search-quick", ["search.space.models.sum.folds=[2, 3]"], "one model at a time"),
+        ("muon-search-quick", ["search.measure=h21"], "ranked by length, rmse"),
+        ("cicy-search-quick", ["splits=2"], "takes one split"),
+        ("cicy-search-quick", [f"search.space.seed={list(range(200))}"], "the limit is 2,000"),
+    ],
+)
+def test_a_faulty_search_is_refused_before_anything_runs(job, settings, message):
+    with pytest.raises(InputError) as refusal:
+        study_of(JobFile.read(job, settings))
+    assert message in str(refusal.value)
