@@ -156,6 +156,11 @@ class Dataset:
         return hashlib.sha256(" ".join(self.digests).encode()).hexdigest()
 
 
+def is_data_set(location: Location) -> bool:
+    """Whether a place is for `Dataset.open`, by its name, and not a text that is read whole."""
+    return location.is_folder() or location.suffix in PARQUET_SUFFIXES
+
+
 def _digest(file: Location) -> str:
     with file.open() as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
