@@ -62,6 +62,7 @@ def test_tables_as_people_save_them(text):
         (b'theta,note\n1,a\n2,"b\n3,c\n4,d\n', "row 2: a quotation mark is never closed"),
         (b"id,theta\n" + b"1,2\n" * 5000 + b"\xe9,3,4\n", "save it as 'CSV UTF-8'"),
         (b"id,theta\na,1\nb,2\nTotal,3\n", "row 3 is labelled 'Total'"),
+        (b"id,theta\n\n1,2\nid,theta\n3,4\n", "row 2, column 'theta': 'theta' is not"),
         (b"# id theta\n1 2\n# 3 4\n", "has 3 cells"),
         (b"a" * 600_000, "a line has over 500,000 characters"),
         (b"a," * 20_000, "the limit is 16,384"),
