@@ -8,13 +8,14 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from calibray.errors import InputError
+from calibray.storage.cells import from_cells
 
 # A comma comes last because it is also a decimal mark.
 SEPARATORS = "\t;|,"
@@ -23,18 +24,7 @@ SAMPLE_LINES = 60
 MAX_COLUMNS = 16_384
 MAX_LINE = 500_000
 PADDING = b"\n" * 8
-
-NUMBER = r"(?i)^[-+]?((\d+|\d*\.\d+|\d+\.)(e[-+]?\d+)?|nan|inf|infinity)$"
-# Whole numbers with a leading zero, or with more digits than the type holds, are identifiers and stay text.
-INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-FLOAT = r"(?i)^[-+]?((0|[1-9]\d{0,14}|\d*\.\d+|\d+\.)(e[-+]?\d+)?|nan|inf|infinity)$"
-DECIMAL_COMMA = r"(?i)^[-+]?\d+,\d+(e[-+]?\d+)?$"
-# 1,234 and 1.234 each mean two things, depending on who saved the file.
-GROUPED = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 TOTAL = r"(?i)((grand )?totals?|average):?"
-
-# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
-FORMULA = r"('*[=+\-@\t\r])"
 
 
 @dataclass(frozen=True)
@@ -54,7 +44,7 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
     [{'id': '007', 'theta': 1.5}]
     """
     try:
-        content.decode()
+        content.decode()  # One check for the whole file, before anything quotes from it.
         layout = _find_layout(lines := _first_lines(content), source)
         if len(layout.names) == 1 and _is_in_columns(lines):
             content = _with_tabs(content)
@@ -73,13 +63,11 @@ def parse_delimited(content: bytes, source: str) -> pa.Table:
     _refuse_totals(cells, source)
     columns = {}
     for position, (name, column) in enumerate(zip(layout.names, cells.columns, strict=True), start=1):
-        name = re.sub(f"^'{FORMULA}", r"\1", name)
         if name in columns:
             raise InputError(f"{source}: line {layout.header_line}: two columns are named {name!r}")
         if name or column.null_count < len(column):
             columns[name or f"column_{position}"] = column
-    commas = _has_decimal_commas(list(columns.values()), layout.separator)
-    return pa.Table.from_arrays([_typed(column, commas) for column in columns.values()], list(columns))
+    return from_cells(pa.table(columns), layout.separator)
 
 
 def _first_lines(content: bytes) -> list[str]:
@@ -136,8 +124,9 @@ def _find_header(lines: list[str], separator: str) -> Layout:
     wordy = [line for line, row in rows.items() if not any(map(_is_number, row))]
     candidates = [line for line in wordy if len(rows[line]) == width] or wordy or list(rows)[:1]
     if any(line + 1 in rows and line + 1 not in wordy for line in candidates):
-        # One stands right above numbers, so any with a blank line below it is a title.
-        candidates = [line for line in candidates if line + 1 in rows]
+        # One stands right above numbers, so any that a blank line parts from more words is a title.
+        titles = [line for line, below in pairwise(rows) if below > line + 1 and below in wordy]
+        candidates = [line for line in candidates if line not in titles]
     # pandas leaves the first cell of a header empty, above its index.
     line = max(candidates, key=lambda line: sum(map(bool, rows[line][1:])))
     return Layout(separator, line, rows[line], is_ragged=len(rows[line]) != width)
@@ -196,40 +185,3 @@ def _refuse_totals(cells: pa.Table, source: str) -> None:
         label = column[-1].as_py()
         if label and re.fullmatch(TOTAL, label) and pc.index(column, label).as_py() == len(cells) - 1:
             raise InputError(f"{source}: row {len(cells)} is labelled {label!r}, so is no data; delete it")
-
-
-def _has_decimal_commas(columns: list[pa.ChunkedArray], separator: str) -> bool:
-    """Whether some cell can only be a number with a decimal comma, or semicolons suggest that it is one."""
-    for column in columns:
-        if not pc.any(pc.match_substring(column, ",")).as_py():
-            continue
-        commas = column.filter(pc.match_substring_regex(column, DECIMAL_COMMA))
-        if len(commas) and (separator == ";" or not _all_match(commas, GROUPED)):
-            return True
-    return False
-
-
-def _typed(column: pa.ChunkedArray, decimal_commas: bool) -> pa.ChunkedArray:
-    if column.null_count == len(column):
-        return column
-    if _all_match(column, INTEGER):
-        return column.cast(pa.int64())
-    if not decimal_commas and _all_match(column, FLOAT):
-        return column.cast(pa.float64())
-    if _all_match(column, "(?i)^(true|false)$"):
-        return column.cast(pa.bool_())
-    numbers = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
-    if decimal_commas:
-        dotted = column.filter(pc.match_substring(column, "."))
-        if len(dotted) and _all_match(dotted, GROUPED):
-            return column
-        numbers = pc.replace_substring(numbers, ",", ".")
-    if _all_match(numbers, FLOAT):
-        return numbers.cast(pa.float64())
-    return pc.replace_substring_regex(column, f"^'{FORMULA}", r"\1")
-
-
-def _all_match(column: pa.ChunkedArray, pattern: str) -> bool:
-    # Most columns of another kind give themselves away at once.
-    parts = (column[:100], column)
-    return all(pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py() for part in parts)

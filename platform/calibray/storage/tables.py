@@ -1,20 +1,18 @@
 """The one reader and the one writer of users' tables, as CSV or Parquet."""
 
-import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 from calibray.errors import InputError
+from calibray.storage.cells import refuse_text, to_cells
 from calibray.storage.datasets import PARQUET_SUFFIXES, Dataset, open_parquet
-from calibray.storage.dialects import DECIMAL_COMMA, FORMULA, GROUPED, NUMBER, parse_delimited
+from calibray.storage.dialects import parse_delimited
 from calibray.storage.locations import Location, Place
 
 
@@ -61,22 +59,11 @@ def numeric_column(table: pa.Table, name: str) -> np.ndarray:
     if pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
         raise InputError(f"column {found!r} holds {column.type}, not numbers")
     if column.type in (pa.string(), pa.large_string()):
-        _refuse_text(column, found)
+        refuse_text(column, found)
     try:
         return column.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowException:
         raise InputError(f"column {found!r} holds {column.type}, not numbers") from None
-
-
-def _refuse_text(column: pa.ChunkedArray, name: str) -> None:
-    is_number = pc.match_substring_regex(column, NUMBER)
-    is_grouped = pc.match_substring_regex(column, GROUPED)
-    is_word = pc.invert(pc.or_(is_number, pc.match_substring_regex(column, DECIMAL_COMMA)))
-    ambiguous = "is ambiguous in this file: write numbers with one decimal mark and no thousands separator"
-    faults = [(is_word, "is not a plain number"), (is_grouped, ambiguous), (pc.invert(is_number), ambiguous)]
-    for wrong, cause in faults:
-        if (row := pc.index(wrong, True).as_py()) >= 0:
-            raise InputError(f"row {row + 1}, column {name!r}: {column[row].as_py()!r} {cause}")
 
 
 def beside(table: pa.Table, results: pa.Table, without: Sequence[str] = ()) -> pa.Table:
@@ -114,11 +101,7 @@ def write_table(table: pa.Table, place: Place) -> None:
 
 @contextmanager
 def table_writer(place: Place) -> Iterator[Callable[[pa.Table], None]]:
-    """Yield a function that appends a table's rows to the file, which appears when the block ends.
-
-    In a CSV file, lists are JSON text, and text that a spreadsheet would run as a formula gets a
-    leading apostrophe, which `read_table` takes off again.
-    """
+    """Yield a function that appends a table's rows to the file, which appears when the block ends."""
     location = Location.of(place)
     if location.suffix not in (".csv", *PARQUET_SUFFIXES):
         raise InputError(f"{location}: the name must end in .csv or .parquet")
@@ -128,7 +111,7 @@ def table_writer(place: Place) -> Iterator[Callable[[pa.Table], None]]:
 
         def write(table: pa.Table) -> None:
             nonlocal writer, schema
-            table = _for_spreadsheets(table) if as_text else table
+            table = to_cells(table) if as_text else table
             if writer is None:
                 schema = table.schema
                 writer = stack.enter_context(
@@ -145,39 +128,3 @@ def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """Floats seldom repeat, and trying a dictionary for them takes as long as writing them."""
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     return pq.ParquetWriter(path, schema, use_dictionary=repeating)
-
-
-def _for_spreadsheets(table: pa.Table) -> pa.Table:
-    names = [re.sub(f"^{FORMULA}", r"'\1", name) for name in table.column_names]
-    return pa.Table.from_arrays([_as_cells(column.combine_chunks()) for column in table.columns], names)
-
-
-def _as_cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if isinstance(column.type, pa.UuidType):
-        return pa.array([cell and str(cell) for cell in column.to_pylist()], pa.string())
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = column.storage
-    if pa.types.is_nested(column.type):
-        return _as_json(column)
-    if column.type in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(
-        column.type
-    ):
-        return pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.string())
-    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
-        return pc.replace_substring_regex(column.cast(pa.large_string()), f"^{FORMULA}", r"'\1")
-    return column
-
-
-def _as_json(column: pa.Array) -> pa.Array:
-    """Arrow joins lists of numbers, which is fast; anything else goes through `json`."""
-    if pa.types.is_fixed_size_list(column.type):
-        column = column.cast(pa.list_(column.type.value_type))
-    if pa.types.is_list(column.type) and not column.values.null_count:
-        joined = pc.binary_join(pa.ListArray.from_arrays(column.offsets, _as_json(column.values)), ", ")
-        return pc.if_else(pc.is_valid(column), pc.binary_join_element_wise("[", joined, "]", ""), None)
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.cast(pa.string())
-    cells = [None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()]
-    return pa.array(cells, pa.string())
