@@ -64,7 +64,7 @@ class Room:
 def run_plan(plan: Plan, work: Callable[[Leg], object], room: Room) -> None:
     """Call `work` on each leg that the plan asks for. If it raises, or keeps dying, that leg has failed."""
     # Ray Tune refuses a trial that holds nothing at all.
-    held = {"CPU": room.cpus, "GPU": room.gpus} if room.cpus else {"memory": 1 << 20}
+    held: dict[str, float] = {"CPU": room.cpus, "GPU": room.gpus} if room.cpus else {"memory": 1 << 20}
     runner, searcher = tune.with_parameters(_Runner, shared=[ray.put(work)]), _Planned(plan, room.legs)
     settings = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(room.legs)}
     with TemporaryDirectory() as scratch, mock.patch.dict(os.environ, settings):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -54,7 +55,7 @@ def learning(results: Sequence[Result], main: Result) -> Picture:
     figure, (loss, right) = panels(2, height=3.6)
     for split, learnt in enumerate(main.splits):
         numbers, epochs = range(1, len(learnt.epochs) + 1), learnt.epochs
-        style = {"marker": "." * (len(epochs) < 30), "linewidth": 1.5 if split == 0 else 0.5}
+        style: dict[str, Any] = {"marker": "." * (len(epochs) < 30), "linewidth": 1.5 if split == 0 else 0.5}
         hidden = "_" * (split > 0)
         losses = {
             "training": [epoch.training_loss for epoch in epochs],
@@ -102,7 +103,7 @@ def _edges(rows: Counter[int]) -> NDArray[np.float64]:
     """A bin for each value where they are few, and else bins that widen along the tail."""
     low, high = min(rows), max(rows) + 1
     if high - low <= 1.5 * MOST_BINS:
-        return np.arange(low, high + 1) - 0.5
+        return np.linspace(low, high, high - low + 1) - 0.5
     return np.unique(np.geomspace(low + 1, high + 1, MOST_BINS).round()) - 1.5
 
 
@@ -120,7 +121,7 @@ def _draw_by_value(
     # Wilson's interval is not centred on the share.
     shift = (wrong[filled] + 0.5) / (rows[filled] + 1) - shares
     bars = 100 * np.maximum([errors - shift, errors + shift], 0)
-    style = {"fmt": "o-", "markersize": 3, "linewidth": 1, "elinewidth": 0.6}
+    style: dict[str, Any] = {"fmt": "o-", "markersize": 3, "linewidth": 1, "elinewidth": 0.6}
     axes.errorbar(
         sums[filled] / rows[filled], 100 * shares, bars, color=colour, label=label, clip_on=False, **style
     )

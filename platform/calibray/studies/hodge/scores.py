@@ -52,9 +52,9 @@ class Score(BaseModel):
                 wrong=_counted(values[errors != 0]),
                 errors=_counted(errors.clip(-LARGEST_ERROR, LARGEST_ERROR).astype(np.int64)),
                 absolute_error=np.abs(errors).sum(),
-                baseline=np.count_nonzero(values == mode),
+                baseline=int(np.sum(values == mode)),
             )
-        all_right = np.count_nonzero(~error.any(axis=1))
+        all_right = int(np.sum(~error.any(axis=1)))
         return Score(rows=len(true), distinct=len(true), all_right=all_right, numbers=numbers)
 
     @staticmethod

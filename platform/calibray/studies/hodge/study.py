@@ -21,6 +21,9 @@ from calibray.studies.seats import seats
 from calibray.studies.study import Findings
 from calibray.training.settings import TrainingSettings
 
+# These are predicted sooner than an actor could start.
+FEW_TEST_ROWS = 1000
+
 
 class HodgeStudy:
     def __init__(self, job: HodgeJob) -> None:
@@ -67,11 +70,13 @@ class HodgeStudy:
         """One training with the cluster to itself, by default on Ray Train."""
 
         def work(folder: Location, advance: Advance) -> Learnt:
+            train_network = train or partial(on_ray_train, advance)
+            if len(lesson.division.test) <= FEW_TEST_ROWS:
+                return lesson.run(train_network, "cpu", map, folder)
             # One process for each GPU is enough to predict.
             room = seats(self._training(lesson.model), most_per_gpu=1)
             with ActorPool(room.count, gpus=room.gpu_share) as pool:
-                mapper = partial(pool.map, progress=advance)
-                return lesson.run(train or partial(on_ray_train, advance), room.device, mapper, folder)
+                return lesson.run(train_network, room.device, partial(pool.map, progress=advance), folder)
 
         return run.stage(lesson.stage, Learnt, work)
 

@@ -93,7 +93,11 @@ def curves(standings: Standings) -> list[Picture]:
     figure, (by_epoch, by_rung) = panels(2, height=3.6)
     for kind, candidates in _by_kind(standings).items():
         for index, record in enumerate(each for each in map(standings.record, candidates) if each.marks):
-            style = {"color": COLOURS[kind], "label": "_" * (index > 0) + kind, "markersize": 3}
+            style: dict[str, Any] = {
+                "color": COLOURS[kind],
+                "label": "_" * (index > 0) + kind,
+                "markersize": 3,
+            }
             style["linewidth"] = 2 if kind == "winner" else 0.8
             by_rung.plot(
                 [mark.epoch for mark in record.marks],
@@ -133,7 +137,13 @@ def _draw_grid(
                 "clip_on": False,
             }
             axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, zorder=3, **frame))
-    image = axes.imshow(values, cmap="viridis" if measure.is_accuracy else "viridis_r", aspect="auto")
+    # The colours span at least ten standard errors, so that they never make much of noise.
+    span = 10 * measure.shown(standings.record(standings.winner).marks[rung].error)
+    low, high = np.nanmin(values), np.nanmax(values)
+    if measure.is_accuracy:
+        image = axes.imshow(values, "viridis", vmin=min(low, high - span), aspect="auto")
+    else:
+        image = axes.imshow(values, "viridis_r", vmax=max(high, low + span), aspect="auto")
     axes.set_facecolor("#F2F2F2")
     if values.size > MOST_WRITTEN_CELLS:
         axes.figure.colorbar(image, label=as_text(measure.label))
