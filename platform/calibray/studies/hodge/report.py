@@ -46,12 +46,13 @@ def hodge_report(job: HodgeJob, results: Sequence[Result], counts: Counts) -> Re
 
 
 def summary_table(job: HodgeJob, results: Sequence[Result]) -> Table:
+    """For the terminal, within 80 columns."""
     rows = []
     for result in results:
-        rows.append([result.model, result.point.label, *_ours(result.test)])
+        rows.append([result.model, result.point.label, *_ours(result.test, "±")])
         if result.excluded:
-            rows.append(["", "beyond it", *_ours(result.excluded)])
-    return Table(["per cent right", "trained on", *HODGE_NAMES[job.dimension]], rows)
+            rows.append(["", "beyond it", *_ours(result.excluded, "±")])
+    return Table(["% right", "trained on", *HODGE_NAMES[job.dimension]], rows)
 
 
 def _answer(job: HodgeJob, results: Sequence[Result]) -> list[str]:
@@ -76,7 +77,24 @@ def _answer(job: HodgeJob, results: Sequence[Result]) -> list[str]:
         )
         if job.data.path:
             answer[-1] += " They are for the whole published list, which this job's data need not be."
-    return answer
+    return answer + [each for name in job.models.names if (each := _against_table(job, results, name))]
+
+
+def _against_table(job: HodgeJob, results: Sequence[Result], model: str) -> str | None:
+    """How a model fares beside the paper's Table 1, which has whole per cents."""
+    gaps = [
+        round(100 * result.test.accuracy(name)) - value
+        for result in results
+        if result.model == model and result.point.bound
+        for published in published_near(job.dimension, result.point)
+        for name, value in zip(result.test.numbers, published.per_cent, strict=True)
+    ]
+    if not gaps:
+        return None
+    return (
+        f"Of the {len(gaps)} published figures for extrapolation from these bounds, {model} is above "
+        f"{sum(gap > 0 for gap in gaps)}, level with {gaps.count(0)} and below {sum(gap < 0 for gap in gaps)}."
+    )
 
 
 def _in_words(score: Score) -> str:
@@ -84,8 +102,10 @@ def _in_words(score: Score) -> str:
     return f"{', '.join(most)} and {last}"
 
 
-def _ours(score: Score) -> list[str]:
-    return [f"{100 * score.accuracy(name):.2f} ± {100 * score.error(name):.2f}" for name in score.numbers]
+def _ours(score: Score, between: str = " ± ") -> list[str]:
+    return [
+        f"{100 * score.accuracy(name):.2f}{between}{100 * score.error(name):.2f}" for name in score.numbers
+    ]
 
 
 def _baseline(score: Score) -> list[str]:
