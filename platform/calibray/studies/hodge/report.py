@@ -91,9 +91,10 @@ def _against_table(job: HodgeJob, results: Sequence[Result], model: str) -> str 
     ]
     if not gaps:
         return None
+    above, below = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
     return (
         f"Of the {len(gaps)} published figures for extrapolation from these bounds, {model} is above "
-        f"{sum(gap > 0 for gap in gaps)}, level with {gaps.count(0)} and below {sum(gap < 0 for gap in gaps)}."
+        f"{above}, level with {gaps.count(0)} and below {below}."
     )
 
 
