@@ -50,6 +50,12 @@ def test_damage_is_named(folder, tmp_path):
             Dataset.open(tmp_path / f"{name}.parquet").read()
 
 
+def test_a_repeated_column_is_refused(tmp_path):
+    pq.write_table(pa.table([[1], [2]], ["energy", "energy"]), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="two columns are named 'energy'"):
+        Dataset.open(tmp_path)
+
+
 @given(arrays(np.float32, array_shapes(max_dims=4), elements=st.floats(-9, 9, width=32)), st.integers(0, 3))
 def test_arrays_survive_a_column_and_its_slices(array, start):
     np.testing.assert_array_equal(to_array(to_column(array)[start:]), array[start:])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -188,8 +189,12 @@ def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
     """Damage that shows while the block reads the file is refused, with the file's name."""
     with file.open() as stream:
         try:
-            yield pq.ParquetFile(
+            parquet = pq.ParquetFile(
                 stream, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20
             )
+            for name, count in Counter(parquet.schema_arrow.names).most_common(1):
+                if count > 1:
+                    raise InputError(f"{file}: two columns are named {name!r}")
+            yield parquet
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(f"{file}: is not a readable Parquet file: {str(error).strip()}") from None

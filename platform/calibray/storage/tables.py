@@ -32,8 +32,6 @@ def read_table(place: Place) -> pa.Table:
     with open_parquet(location) as parquet:
         table = parquet.read()
         table.validate(full=True)
-    if len(set(table.column_names)) < table.num_columns:
-        raise InputError(f"{location}: two columns have the same name")
     return table
 
 
