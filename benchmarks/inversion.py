@@ -1,24 +1,18 @@
-"""The cost of confidence sets: beside lf2i 0.3.1, for a million rows, and as a whole command.
+"""The cost of confidence sets, beside lf2i 0.3.1.
 
     OMP_NUM_THREADS=1 python benchmarks/inversion.py
 
 The comparison needs lf2i in the same environment, and 7 GB of memory. Both get the same critical values.
 """
 
-import os
-import subprocess
 import sys
-import tempfile
 import time
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from calibration_problems import GAUSSIAN, PAPER_ROWS, averaged
 
 from calibray import Waldo
-from calibray.storage.tables import write_table
 
 OBSERVATIONS, GRID_POINTS, ROUNDS = 24_631, 10_000, 3
 
@@ -62,44 +56,7 @@ def beside_lf2i(waldo: Waldo) -> None:
     )
 
 
-def command(folder: Path, rows: int, suffix: str) -> None:
-    """`calibray intervals` as a process of its own."""
-    _, mean, variance = GAUSSIAN.simulate(rows, 2)
-    write_table(pa.table({"id": np.arange(rows), "mean": mean, "variance": variance}), folder / f"in{suffix}")
-    arguments = [
-        sys.executable,
-        "-m",
-        "calibray",
-        "intervals",
-        "model",
-        f"in{suffix}",
-        "--out",
-        f"out{suffix}",
-    ]
-    walls, cpus = [], []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        usage = os.wait4(subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL).pid, 0)[2]
-        walls.append(time.perf_counter() - start)
-        cpus.append(usage.ru_utime + usage.ru_stime)
-    assert (folder / f"out{suffix}").exists()
-    print(
-        f"intervals, {rows:,} rows of {suffix}: {averaged(walls, 2)} s, CPU {np.mean(cpus):.2f} s, ", end=""
-    )
-    print(f"at most {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
-
-
-def main() -> None:
-    waldo = Waldo.calibrate(*GAUSSIAN.simulate(PAPER_ROWS, 0), GAUSSIAN.bounds)
-    with tempfile.TemporaryDirectory() as folder:
-        waldo.save(Path(folder) / "model")
-        for rows, suffix in ((100, ".csv"), (1_000_000, ".parquet"), (1_000_000, ".csv")):
-            command(Path(folder), rows, suffix)
-    if find_spec("lf2i"):
-        beside_lf2i(waldo)
-    else:
-        print("lf2i is not installed, so the comparison is left out")
-
-
 if __name__ == "__main__":
-    main()
+    if not find_spec("lf2i"):
+        sys.exit("lf2i is not installed: pip install lf2i==0.3.1")
+    beside_lf2i(Waldo.calibrate(*GAUSSIAN.simulate(PAPER_ROWS, 0), GAUSSIAN.bounds))
