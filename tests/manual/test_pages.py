@@ -35,7 +35,7 @@ def commands(page):
     """The arguments of each `calibray` line, but for synopses."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     found = [shlex.split(line, comments=True) for line in lines if line.startswith("calibray ")]
-    return [words[1:] for words in found if not any(word.startswith("[--") for word in words)]
+    return [words[1:] for words in found if not any(word == "JOB" or word.startswith("[") for word in words)]
 
 
 def run_python(page):
