@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test install
+.PHONY: demo test test-cluster bench install
 
 demo: $(READY)
 	$(BIN)/calibray run muon-quick
@@ -12,7 +12,13 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
+
+test-cluster: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/multinode/cluster.sh pytest -q tests/multinode
+
+bench: $(READY)
+	$(BIN)/python benchmarks/run_all.py
 
 install: $(READY)
 

@@ -1,125 +1,89 @@
-"""Training speed, side by side: track against the CNN, Ray against a bare loop, and the CNN's tuning.
+"""Training speed, side by side: track against the CNN, Ray against a bare loop, and two workers against one.
 
-    python benchmarks/training_speed.py [--compile]
+    python benchmarks/training_speed.py
 
 Rates are in steady state: a training's first epoch is left out, and ± is the spread of the others.
 """
 
-import argparse
 import tempfile
-import time
 from dataclasses import replace
-from unittest import mock
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from torch.nn import functional as F
 
+from calibray.cicy.lists import cached_list
+from calibray.cicy.validation import valid_batch
+from calibray.cluster.resources import Placement
 from calibray.cluster.session import connect
 from calibray.cluster.train import train
-from calibray.muon.networks import cnn
 from calibray.muon.problem import MuonProblem
 from calibray.muon.simulation import Simulation
 from calibray.runs.jobs import JobFile
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.studies.job_settings import MuonJob
+from calibray.studies.kinds import job_of
 from calibray.training.checkpoints import read_outcome
+from calibray.training.neural import NetworkLearner
 
 EPOCHS = 4
-ROWS = {"track": 16_384, "cnn": 192}
+ROWS = {"track": 16_384, "cnn": 192, "equivariant": 12_288}
+
+
+def subjects():
+    """The CNN, and the networks of `muon-best` and `cicy4-best`, each with some inputs and their θ."""
+    models = job_of(JobFile.read("muon-best", ["models.cnn.training.batch_size=32"])).models
+    [events] = Simulation(events=512).batches(rows=512)
+    problem = MuonProblem(detector=events.detector, bounds=(50, 8000), models=models)
+    for name in ("track", "cnn"):
+        yield name, problem.model(name).learner, problem.model(name).encode(events), events.energy[:, None]
+    model = job_of(JobFile.read("cicy4-best")).models.equivariant
+    listed = Dataset.open(cached_list(4)).read(["matrix", "h11", "h21", "h31", "h22"]).drop_null()
+    sample = listed.take(np.random.default_rng(0).integers(len(listed), size=ROWS["equivariant"]))
+    inputs, theta = model.encode(valid_batch(sample["matrix"]), 4), np.array(sample.columns[1:], float).T
+    yield "equivariant", NetworkLearner(partial(model.build, 4), model.training), inputs, theta
 
 
 def trainings(folder):
-    """`muon-best`'s track network and the CNN, with stored inputs. Rows repeat, which costs the same."""
-    models = JobFile.read("muon-best", ["models.cnn.training.batch_size=32"]).as_job(MuonJob).models
-    [events] = Simulation(events=512).batches(rows=512)
-    problem = MuonProblem(detector=events.detector, bounds=(50, 8000), models=models)
-    for name, rows in ROWS.items():
-        model = problem.model(name)
-        table = pa.table({"x": model.encode(events), "theta": to_column(events.energy[:, None])})
-        for part, count in (("train", rows), ("validation", 8)):
+    """With stored inputs. Rows repeat, which costs the same."""
+    for name, learner, inputs, theta in subjects():
+        table, data = pa.table({"x": inputs, "theta": to_column(theta)}), []
+        for part, count in (("train", ROWS[name]), ("validation", 8)):
             with (folder / f"{name}-{part}.parquet").staged() as path:
-                pq.write_table(
-                    table.take(np.arange(count) % len(table)),
-                    path,
-                    250,
-                    compression="lz4",
-                    use_dictionary=False,
-                )
-        data = [Dataset.open(folder / f"{name}-{part}.parquet") for part in ("train", "validation")]
-        yield name, model.learner.training(*data, "x", 0, folder)
+                rows = table.take(np.arange(count) % len(table))
+                pq.write_table(rows, path, 250, compression="lz4", use_dictionary=False)
+            data.append(Dataset.open(folder / f"{name}-{part}.parquet"))
+        yield name, learner.training(*data, "x", 0, folder / name)
 
 
-def rate(training, label, workers):
+def rate(training, label, workers=None, cores=1):
     """Through Ray Train with this many workers, or with none in this process."""
-    settings = training.settings.model_copy(update={"epochs": EPOCHS, "workers": workers, "device": "cpu"})
-    training = replace(
-        training, settings=settings, checkpoint=training.checkpoint.parent / label / "checkpoint"
-    )
-    train(training) if workers else training.run()
-    rates = [
-        training.feed.train.rows / epoch.seconds for epoch in read_outcome(training.checkpoint)[1].epochs[1:]
-    ]
-    print(f"{label}: {np.mean(rates):,.0f} ± {np.std(rates, ddof=1):,.0f} events/s", flush=True)
+    settings = training.settings.model_copy(update={"epochs": EPOCHS, "epoch_rows": None})
+    checkpoint = training.checkpoint.parent / label / "checkpoint"
+    training = replace(training, settings=settings, checkpoint=checkpoint)
+    if workers:
+        train(training, placement=Placement(workers, cores, gpu=False))
+    else:
+        torch.set_num_threads(cores)
+        training.run()
+    rates = [training.feed.train.rows / epoch.seconds for epoch in read_outcome(checkpoint)[1].epochs[1:]]
+    print(f"{label}: {np.mean(rates):,.0f} ± {np.std(rates, ddof=1):,.0f} rows/s", flush=True)
     return np.mean(rates)
 
 
-def plain_block(block, state, energy):
-    weight = torch.cat([block.first.weight, block.from_energy.weight], 1)
-    hidden = F.conv3d(torch.cat([F.silu(state), energy], 1), weight, block.first.bias, padding=1)
-    change = block.second(F.silu(hidden))
-    gate = block.excite(F.silu(block.squeeze(change.mean((2, 3, 4))))).sigmoid()
-    return state + gate[..., None, None, None] * change
-
-
-def step_seconds(step):
-    step()
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return np.median(times)
-
-
-def cnn_variants(training, compiled):
-    [batch] = training.feed.batches(range(1))
-    tuned, plain = training.build(), training.build().to(memory_format=torch.contiguous_format)
-    seconds = {"tuned": step_seconds(lambda: tuned(batch).sum().backward())}
-    with (
-        mock.patch.object(cnn.Block, "forward", plain_block),
-        mock.patch.object(cnn, "_channels_last", lambda x: x),
-    ):
-        seconds["plain"] = step_seconds(lambda: plain(batch).sum().backward())
-    dense = cnn._channels_last(torch.zeros(len(batch), 1, *tuned.cells))
-    first = step_seconds(lambda: tuned.stages[0].halve(dense).sum().backward())
-    print(f"the first layer is {first / seconds['tuned']:.1%} of a step: all that a sparse one could save")
-    if compiled:
-        for stage in tuned.stages:
-            stage.compile(dynamic=False)
-        seconds["tuned and compiled"] = step_seconds(lambda: tuned(batch).sum().backward())
-    for name, value in seconds.items():
-        print(f"CNN, {name}, one core: {len(batch) / value:.1f} events/s", flush=True)
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--compile", action="store_true", help="also try torch.compile, which takes minutes")
-    compiled = parser.parse_args().compile
     with tempfile.TemporaryDirectory() as scratch:
-        subjects = dict(trainings(Location.of(scratch)))
-        torch.set_num_threads(1)
-        cnn_variants(subjects["cnn"], compiled)
-        one_core = rate(subjects["track"], "track, bare loop, one core", None)
-        torch.set_num_threads(2)
-        two_threads = rate(subjects["track"], "track, bare loop, two threads", None)
+        each, one, two = dict(trainings(Location.of(scratch))), {}, {}
+        bare = rate(each["track"], "track, bare loop, one core")
         with connect():
-            one_worker = rate(subjects["track"], "track, Ray Train, one worker", 1)
-            track, dense = (rate(subjects[name], f"{name}, Ray Train, two workers", 2) for name in ROWS)
-    print(f"track against the CNN: {track / dense:.0f}×")
-    print(f"one worker against the bare loop on the same cores: {one_worker / two_threads - 1:+.0%}")
-    print(f"two workers against the bare loop on one core: {track / one_core:.2f}×")
+            for name in ("track", "equivariant"):
+                one[name] = rate(each[name], f"{name}, Ray Train, one worker on one core", 1)
+                two[name] = rate(each[name], f"{name}, Ray Train, two workers", 2)
+            dense = rate(each["cnn"], "cnn, Ray Train, two workers", 2)
+    print(f"track against the CNN: {two['track'] / dense:.0f}×")
+    print(f"one worker against the bare loop: {one['track'] / bare - 1:+.0%}")
+    for name in one:
+        print(f"{name}, two workers against one: {two[name] / one[name]:.2f}×")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -89,3 +91,17 @@ def test_a_killed_training_ends_where_an_unbroken_one_does(data, tmp_path, monke
 def test_divergence_is_an_error(data, tmp_path):
     with pytest.raises(DivergenceError, match="learning_rate"):
         learner(learning_rate=1e30).training(*data, "x", 0, Location.of(tmp_path)).run()
+
+
+def test_a_paused_training_ends_where_an_unbroken_one_does(data, tmp_path):
+    # Epochs of 7,000 rows end in the middle of a sweep of the 10,000.
+    subject = learner(epochs=3, epoch_rows=7000, batch_size=500)
+    whole, paused = (subject.training(*data, "x", 3, Location.of(tmp_path / name)) for name in "ab")
+    assert replace(paused, last_epoch=2).run().step == 28
+    seen = []
+    paused.run(epoch_done=lambda history: seen.append(len(history.epochs)))
+    whole.run()
+    assert seen == [3]
+    torch.testing.assert_close(
+        *(read_outcome(each.checkpoint)[0] for each in (whole, paused)), rtol=0, atol=0
+    )

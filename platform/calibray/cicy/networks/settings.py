@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -31,14 +31,22 @@ class LossWeights(Settings):
     h31: float | None = Field(default=None, ge=0)
     h22: float | None = Field(default=None, ge=0)
 
-    def over(self, defaults: tuple[float, ...]) -> list[float]:
-        pairs = zip(self, defaults, strict=False)
-        return [default if given is None else given for (_, given), default in pairs]
-
 
 class _NetworkSettings(Settings):
+    own_weights: ClassVar[dict[int, tuple[float, ...]]]
+
     loss_weights: LossWeights = LossWeights()
     training: TrainingSettings
+
+    def weights(self, dimension: int) -> list[float]:
+        """Of each Hodge number of this dimension, in the loss."""
+        given = self.loss_weights.model_dump(exclude_none=True)
+        own = dict(zip(HODGE_NAMES[dimension], self.own_weights[dimension], strict=True))
+        if extra := sorted(given.keys() - own.keys()):
+            raise ValueError(f"loss_weights: three-folds have only h11 and h21, not {extra[0]}")
+        if not any((own | given).values()):
+            raise ValueError("loss_weights: with all of them 0, nothing would be learnt")
+        return list((own | given).values())
 
     @model_validator(mode="before")
     @classmethod
@@ -55,6 +63,8 @@ class MinerSettings(_NetworkSettings):
     Attributes:
         filter_share: of the published number of filters, for a cheaper network of the same shape.
     """
+
+    own_weights: ClassVar = {3: (0.17, 0.83), 4: (0.05, 0.3, 0.25, 0.35)}
 
     filter_share: float = Field(default=1.0, gt=0, le=4)
     training: TrainingSettings = TrainingSettings(
@@ -74,11 +84,9 @@ class MinerSettings(_NetworkSettings):
         from calibray.cicy.networks.heads import MinerHead
         from calibray.cicy.networks.miner import Miner
 
-        weights = self.loss_weights.over((0.17, 0.83) if dimension == 3 else (0.05, 0.3, 0.25, 0.35))
+        head = MinerHead(HODGE_NAMES[dimension], self.weights(dimension))
         # The largest entry of a list is that of its hypersurface in one projective space.
-        return Miner(
-            MinerHead(HODGE_NAMES[dimension], weights), PADDED[dimension], dimension + 2, self.filter_share
-        )
+        return Miner(head, PADDED[dimension], dimension + 2, self.filter_share)
 
 
 class EquivariantSettings(_NetworkSettings):
@@ -89,7 +97,10 @@ class EquivariantSettings(_NetworkSettings):
         blocks: rounds in which entries hear from one another.
     """
 
-    width: int = Field(default=64, ge=4, le=1024)
+    # h22 follows from the other three, so by default it has no term of its own.
+    own_weights: ClassVar = {3: (1, 1), 4: (1, 1, 1, 0)}
+
+    width: int = Field(default=64, ge=4, le=1024, multiple_of=4)
     blocks: int = Field(default=6, ge=0, le=64)
     training: TrainingSettings = TrainingSettings(
         optimiser="muon",
@@ -99,12 +110,6 @@ class EquivariantSettings(_NetworkSettings):
         weight_decay=0.05,
     )
 
-    @model_validator(mode="after")
-    def _width_divides(self) -> Self:
-        if self.width % 4:
-            raise ValueError("width: must be a multiple of 4")
-        return self
-
     def encode(self, batch: Batch, dimension: int) -> pa.Array:
         return entry_column(batch)
 
@@ -112,6 +117,5 @@ class EquivariantSettings(_NetworkSettings):
         from calibray.cicy.networks.equivariant import Equivariant
         from calibray.cicy.networks.heads import EquivariantHead
 
-        # h22 follows from the other three, so by default it has no term of its own.
-        weights = self.loss_weights.over((1, 1) if dimension == 3 else (1, 1, 1, 0))
-        return Equivariant(EquivariantHead(HODGE_NAMES[dimension], weights), self.width, self.blocks)
+        head = EquivariantHead(HODGE_NAMES[dimension], self.weights(dimension))
+        return Equivariant(head, self.width, self.blocks)

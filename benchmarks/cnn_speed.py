@@ -1,0 +1,70 @@
+"""The paper's CNN, written plainly and tuned, side by side.
+
+    python benchmarks/cnn_speed.py [--compile] [--device cuda]
+
+A step is the gradient of one batch. Time is the processor's on one core, and the clock's on a GPU.
+± is the spread of the steps.
+"""
+
+import argparse
+import time
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch.nn import functional as F
+
+from calibray.muon.networks import cnn
+from calibray.muon.problem import MuonProblem
+from calibray.muon.simulation import Simulation
+from calibray.storage.columns import to_column
+
+
+def plain_block(block, state, energy):
+    weight = torch.cat([block.first.weight, block.from_energy.weight], 1)
+    hidden = F.conv3d(torch.cat([F.silu(state), energy], 1), weight, block.first.bias, padding=1)
+    change = block.second(F.silu(hidden))
+    gate = block.excite(F.silu(block.squeeze(change.mean((2, 3, 4))))).sigmoid()
+    return state + gate[..., None, None, None] * change
+
+
+def rate(label, forward, events, device):
+    clock, rates = time.process_time if device == "cpu" else time.perf_counter, []
+    for _ in range(7):
+        start = clock()
+        forward().sum().backward()
+        torch.zeros((), device=device).item()
+        rates.append(events / (clock() - start))
+    print(f"{label}: {np.median(rates[2:]):,.1f} ± {np.std(rates[2:], ddof=1):,.1f} events/s", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--compile", action="store_true", help="also try torch.compile, which takes minutes")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    options = parser.parse_args()
+    device, rows = options.device, 32 if options.device == "cpu" else 256
+    torch.set_num_threads(1)
+    [events] = Simulation(events=rows).batches(rows=rows)
+    model = MuonProblem(detector=events.detector, bounds=(50, 8000), models={"cnn": {}}).model("cnn")
+    batch = pa.table({"inputs": model.encode(events), "theta": to_column(events.energy[:, None])})
+    tuned = model.learner.build().to(device)
+    plain = model.learner.build().to(device, memory_format=torch.contiguous_format)
+    with (
+        mock.patch.object(cnn.Block, "forward", plain_block),
+        mock.patch.object(cnn, "_channels_last", lambda tensor: tensor),
+    ):
+        rate("written plainly", lambda: plain(batch), rows, device)
+    rate("tuned", lambda: tuned(batch), rows, device)
+    dense = cnn._channels_last(torch.rand(rows, 1, *tuned.cells, device=device))
+    rate(
+        "the first layer alone, which a sparse one could save",
+        lambda: tuned.stages[0].halve(dense),
+        rows,
+        device,
+    )
+    if options.compile:
+        for stage in tuned.stages:
+            stage.compile(dynamic=False)
+        rate("tuned and compiled", lambda: tuned(batch), rows, device)
