@@ -171,6 +171,8 @@ def test_predict_names_the_matrix_that_it_refuses(run, cli, tmp_path, model, mat
         (list, "bounds=[h11 < 50]", "h11 < 50 excludes no test matrix"),
         (list, "bounds=[h22 > 300]", "three-folds have only h11 and h21"),
         (list, "bounds=[h11 = 3]", "is not a bound such as"),
+        (list, "models.equivariant.loss_weights.h31=1", "models.equivariant.loss_weights"),
+        (list, "models.equivariant.loss_weights={h11: 0, h21: 0}", "models.equivariant.loss_weights"),
         (list, "shares=0.9", "less than or equal to 0.8"),
     ],
 )

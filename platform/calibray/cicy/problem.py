@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from calibray.cicy import kernels
 from calibray.cicy.canonical import canonical_forms
@@ -21,7 +21,7 @@ from calibray.cicy.validation import valid_batch
 from calibray.errors import InputError, naming
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
-from calibray.training.problems import Model, Parameter
+from calibray.training.problems import Model, ModelChoice, Parameter
 from calibray.training.settings import Settings
 
 Dimension = Annotated[int, Field(ge=3, le=4)]
@@ -54,21 +54,9 @@ class Manifolds:
     source: Batch
 
 
-class CicyModels(Settings):
-    """The models to run. One that is null is left out."""
-
+class CicyModels(ModelChoice):
     miner: MinerSettings | None = None
     equivariant: EquivariantSettings | None = None
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name, settings in self if settings is not None]
-
-    @model_validator(mode="after")
-    def _has_one(self) -> Self:
-        if not self.names:
-            raise ValueError("name at least one of miner and equivariant")
-        return self
 
 
 class CicyProblem(Settings):

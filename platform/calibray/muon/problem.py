@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
@@ -19,7 +19,7 @@ from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
-from calibray.training.problems import Model, Parameter
+from calibray.training.problems import Model, ModelChoice, Parameter
 from calibray.training.regression import BoostedTrees
 from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
 
@@ -62,23 +62,11 @@ class TrackSettings(Settings):
     training: TrainingSettings = TrainingSettings()
 
 
-class MuonModels(Settings):
-    """The models to run. One that is null is left out."""
-
+class MuonModels(ModelChoice):
     sum: BoostingSettings | None = None
     features: FeatureSettings | None = None
     cnn: CnnSettings | None = None
     track: TrackSettings | None = None
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name, settings in self if settings is not None]
-
-    @model_validator(mode="after")
-    def _has_one(self) -> Self:
-        if not self.names:
-            raise ValueError("name at least one of sum, features, cnn and track")
-        return self
 
 
 class MuonProblem(Settings):

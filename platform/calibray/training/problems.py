@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from calibray.errors import InputError
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
+from calibray.training.settings import Settings
 
 if TYPE_CHECKING:
     from calibray.training.neural import NetworkLearner
@@ -59,6 +61,21 @@ class Model:
 
     encode: Callable[[Any], pa.Array]
     learner: RegressionLearner | NetworkLearner
+
+
+class ModelChoice(Settings):
+    """The models to run, with a field for each that a problem has. One that is null is left out."""
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, settings in self if settings is not None]
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if not self.names:
+            *most, last = type(self).model_fields
+            raise ValueError(f"name at least one of {', '.join(most)} and {last}")
+        return self
 
 
 class Problem(Protocol):

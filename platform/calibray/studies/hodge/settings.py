@@ -111,6 +111,15 @@ class HodgeJob(SearchableJob):
         return super().continues(earlier | free)
 
     @model_validator(mode="after")
+    def _weights_fit(self) -> Self:
+        for name in self.models.names:
+            try:
+                getattr(self.models, name).weights(self.dimension)
+            except ValueError as error:
+                raise ValueError(f"models.{name}.{error}") from None
+        return self
+
+    @model_validator(mode="after")
     def _points_are_sound(self) -> Self:
         names = [point.name for point in self.points]
         for point in self.points:
