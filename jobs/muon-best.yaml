@@ -16,4 +16,5 @@ models:
     width: 64
     blocks: 3
     learn_from_truth: true
+    variance: residuals
     training: {epochs: 6, batch_size: 256, learning_rate: 0.005, weight_decay: 0.02, warm_up: 0.03}

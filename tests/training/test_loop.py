@@ -105,3 +105,18 @@ def test_a_paused_training_ends_where_an_unbroken_one_does(data, tmp_path):
     torch.testing.assert_close(
         *(read_outcome(each.checkpoint)[0] for each in (whole, paused)), rtol=0, atol=0
     )
+
+
+def test_a_variance_from_residuals_is_right_where_the_networks_own_is_not(data, tmp_path):
+    folder, subject = Location.of(tmp_path), learner("density", epochs=1, learning_rate=1e-9)
+    subject = replace(subject, fits_variance=True)
+    training = subject.training(*data, "x", 0, folder)
+    training.run()
+    subject.finish(training)[0].write(folder / "saved")
+    predictor, x = subject.read(folder / "saved"), to_column(np.zeros((1, 1)))
+    # An untrained density is nearly flat, and its mean misses θ by the prior's width.
+    assert np.sqrt(predictor.network.predict(x).covariance.item()) == pytest.approx(
+        1000 / np.sqrt(12), rel=0.1
+    )
+    assert np.sqrt(predictor.predict(x).covariance.item()) < 110
+    assert predictor.posterior is not None

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -54,11 +54,14 @@ class TrackSettings(Settings):
         blocks: residual convolutions along z, over three layers each.
         learn_from_truth: where T has the columns `x` and `charge`, use them as a second training target,
             which teaches the network to place the track. Predictions never depend on them.
+        variance: that of the learnt `density`, or a function of the mean that is fitted to held-out
+            `residuals`, as for the paper's CNN.
     """
 
     width: int = Field(default=48, ge=4, le=1024)
     blocks: int = Field(default=2, ge=0, le=16)
     learn_from_truth: bool = False
+    variance: Literal["density", "residuals"] = "density"
     training: TrainingSettings = TrainingSettings()
 
 
@@ -119,8 +122,10 @@ class MuonProblem(Settings):
         # PyTorch loads only for the models that need it.
         from calibray.training.neural import NetworkLearner
 
-        encode, build = (_hits, self._cnn) if name == "cnn" else (_track_frame, self._track)
-        return Model(encode, NetworkLearner(build, settings.training))
+        if name == "cnn":
+            return Model(_hits, NetworkLearner(self._cnn, settings.training))
+        learner = NetworkLearner(self._track, settings.training, settings.variance == "residuals")
+        return Model(_track_frame, learner)
 
     def description(self, name: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"detector": True, "bounds": True, "models": {name}})

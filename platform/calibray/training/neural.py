@@ -34,8 +34,15 @@ _SPREAD_TREES = BoostedTrees(BoostingSettings(variance=TreeSettings(trees=150, l
 
 @dataclass(frozen=True)
 class NetworkLearner:
+    """A network to train.
+
+    Attributes:
+        fits_variance: take the variance from residuals, even if the network learns one.
+    """
+
     build: Callable[[], Network]
     settings: TrainingSettings
+    fits_variance: bool = False
 
     def training(
         self, train: Dataset, validation: Dataset, column: str, seed: int, folder: Location
@@ -51,7 +58,7 @@ class NetworkLearner:
         """
         weights, history = read_outcome(training.checkpoint)
         network = self._network(weights)
-        if not isinstance(network.head, MeanHead):
+        if not self._has_spread(network):
             return NetworkPredictor(network), history
         means, thetas = [], []
         for batch in training.feed.validation_batches():
@@ -66,8 +73,11 @@ class NetworkLearner:
             network = self._network(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
         except (RuntimeError, safetensors.SafetensorError) as error:
             raise InputError(f"{folder / WEIGHTS}: does not fit this network: {error}") from None
-        learnt_mean = isinstance(network.head, MeanHead)
-        return NetworkPredictor(network, _SPREAD_TREES.read_spread(folder) if learnt_mean else None)
+        spread = _SPREAD_TREES.read_spread(folder) if self._has_spread(network) else None
+        return NetworkPredictor(network, spread)
+
+    def _has_spread(self, network: Network) -> bool:
+        return self.fits_variance or isinstance(network.head, MeanHead)
 
     def _network(self, weights: dict[str, Tensor]) -> Network:
         network = self.build()
