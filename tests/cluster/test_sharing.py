@@ -7,7 +7,7 @@ import pytest
 from calibray.cluster.pool import ActorPool
 from calibray.cluster.resources import Node, Placement, place
 from calibray.cluster.streams import feed, stream
-from calibray.errors import InputError
+from calibray.errors import CalibrayError, InputError
 from calibray.training.settings import TrainingSettings
 
 
@@ -24,6 +24,12 @@ def test_the_pool_keeps_order_and_outlives_an_actor_quietly(cluster, tmp_path, c
     assert (tmp_path / "died").exists()
     assert os.getpid() not in processes
     assert capsys.readouterr() == ("", "")
+
+
+def test_an_item_that_kills_every_actor_ends_the_work(cluster, monkeypatch):
+    monkeypatch.setattr("calibray.cluster.pool.RETRIES", 1)
+    with ActorPool() as pool, pytest.raises(CalibrayError, match="2 workers died on the same"):
+        pool.map(os._exit, [1])
 
 
 @pytest.mark.parametrize("through", [stream, partial(feed, ahead=3), partial(feed, ahead=4)])

@@ -20,6 +20,7 @@ from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
 from calibray.training import loop
 from calibray.training.checkpoints import read_outcome
+from calibray.training.gradients import backpropagation
 
 DETECTOR = Detector(cells=(10, 8, 8))
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
@@ -56,7 +57,7 @@ def test_workers_together_get_the_gradient_of_one(cluster, tmp_path, settings, t
         for parameter in network.parameters():
             parameter.data += 0.05 * torch.randn(parameter.shape)
         [batch] = training.feed.batches(range(1), rank, workers)
-        loop.backpropagate(loop.replicate(network.to(device)), batch, training.feed.batch_rows)
+        backpropagation(network.to(device), training.feed.batch_rows)(batch)
         return {name: each.grad.cpu().contiguous().clone() for name, each in network.named_parameters()}
 
     def work():

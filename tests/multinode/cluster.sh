@@ -21,7 +21,8 @@ boot() {
     local number=$1 && shift
     local name=machine$number
     ip netns add "$name"
-    ip link add "$name" type veth peer name eth0 netns "$name"
+    # With fixed hardware addresses, the others find a machine again as soon as it is back.
+    ip link add "$name" type veth peer name eth0 address "02:00:00:00:00:0$number" netns "$name"
     ip link set "$name" master bridge up
     nsenter --net="/run/netns/$name" unshare --mount --uts --pid --fork --kill-child --mount-proc \
         "$SCRIPT" --booted "$number" "$@" >>"$TEST_CLUSTER/$name.log" 2>&1 </dev/null &
@@ -88,13 +89,14 @@ isolated() {
     {
         echo "127.0.0.1 localhost"
         echo "$NETWORK.100 laptop"
-        for number in $(seq "$STORE"); do echo "$NETWORK.$number machine$number"; done
+        # Machines 7 and 8 cannot look up their own names, as many real ones cannot.
+        for number in $(seq 6) "$STORE"; do echo "$NETWORK.$number machine$number"; done
     } >"$TEST_CLUSTER/hosts"
     echo "hosts: files" >"$TEST_CLUSTER/nsswitch.conf"
     mount --bind "$TEST_CLUSTER/hosts" /etc/hosts
     mount --bind "$TEST_CLUSTER/nsswitch.conf" /etc/nsswitch.conf
     ip link set lo up
-    ip link add bridge type bridge
+    ip link add bridge address 02:00:00:00:01:00 type bridge
     ip address add "$NETWORK.100/24" dev bridge
     ip link set bridge up
 

@@ -15,7 +15,9 @@ import requests
 from calibray.storage.locations import Location
 
 HERE = Path(__file__).parent
-collect_ignore = ["own"] if "TEST_CLUSTER" in os.environ else [path.name for path in HERE.iterdir()]
+collect_ignore = (
+    ["own", "orders.py"] if "TEST_CLUSTER" in os.environ else [path.name for path in HERE.iterdir()]
+)
 PATIENCE_SECONDS = 900
 
 
@@ -44,12 +46,12 @@ class Lab:
         assert "Traceback" not in done.output, done.output
         return done
 
-    def submit(self, job, out, *options, url=url):
-        return self.calibray("submit", job, "--address", url, "--out", out, *options).stdout.split()[0]
+    def submit(self, job, out, *options):
+        return self.calibray("submit", job, "--address", self.url, "--out", out, *options).stdout.split()[0]
 
-    def finish(self, id, status=0, url=url):
+    def finish(self, id, status=0):
         """The log of a job, once it has ended with this status."""
-        return self.calibray("logs", id, "--address", url, "--wait", status=status).stdout
+        return self.calibray("logs", id, "--address", self.url, "--wait", status=status).stdout
 
     def machines(self, *arguments):
         subprocess.run([HERE / "cluster.sh", *map(str, arguments)], check=True)
@@ -117,7 +119,7 @@ class Lab:
                 "ray::RayTrainWorker",
                 "ray::TrainController",
                 "ray::Map",
-                "ray::_Climbing",
+                "ray::ResourceTrainable",
             )
             workers = [each for node in (1, 2, 3) for title in titles for each in self.processes(node, title)]
             return alive or workers or any(group["state"] != "REMOVED" for group in groups)
@@ -140,5 +142,5 @@ def lab(tmp_path):
     lab = Lab(shutil.copytree(HERE / "own", tmp_path / "project"))
     yield lab
     for job in lab.ask("jobs/"):
-        if job["submission_id"] and job["status"] in ("PENDING", "RUNNING"):
+        if str(lab.bucket) in job["entrypoint"] and job["status"] in ("PENDING", "RUNNING"):
             lab.calibray("stop", job["submission_id"], "--address", lab.url)

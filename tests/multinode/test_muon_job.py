@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from calibray.storage.columns import to_array
 from calibray.storage.commits import is_committed
 from calibray.storage.datasets import Dataset
 
@@ -18,7 +20,8 @@ def assert_same_as_alone(lab, folder):
         # The rest says which file a row is from.
         columns = ["theta", "identity", "inputs:sum", "inputs:track"]
         here, there = (Dataset.open(run / f"stages/inputs/{role}").read(columns) for run in (folder, alone))
-        assert here.equals(there)
+        for name in columns:
+            np.testing.assert_array_equal(to_array(here[name]), to_array(there[name]))
     found, expected, other = (
         json.loads((run / "metrics.json").read_bytes())["models"] for run in (folder, alone, other_seed)
     )

@@ -33,24 +33,26 @@ def test_it_uses_every_node_and_repeats_no_trial_after_its_driver_is_killed(lab)
     def ended():
         names = [name for name in search.files() if name.count("/") == 1 and name.endswith("record.json")]
         records = {name: (search / name).read_bytes() for name in names}
-        return {name: record for name, record in records.items() if json.loads(record)["status"] != "running"}
+        return {
+            name: record for name, record in records.items() if json.loads(record)["status"] == "complete"
+        }
 
     first = lab.submit("search.yaml", lab.bucket)
     lab.until(lambda: len(ended()) >= 3, first, every=0.2)
     lab.kill_driver(first)
     before = ended()
     assert not is_committed(search)
-    assert len(lab.nodes_used(first, "_Climbing")) == 3
+    assert len(lab.nodes_used(first, "ResourceTrainable")) == 3
     log = lab.finish(lab.submit("search.yaml", lab.bucket))
-    assert f"search: {len(before)} of 9 trials already done" in log
-    assert log.count(": complete;") == 9 - len(before)
+    assert f"with {len(before)} of 9 trials already measured" in log
+    assert log.count(": complete,") == 9 - len(before)
     assert before.items() <= ended().items()
     assert_same_as_alone(lab, lab.bucket)
 
 
 def test_it_outlives_a_node(lab):
     id = lab.submit("search.yaml", lab.bucket)
-    lab.until(lambda: lab.freeze_at_work("ray::_Climbing.train", 3), id)
+    lab.until(lambda: lab.freeze_at_work("ray::ResourceTrainable.train", 3), id)
     lab.machines("--cut", 3)
     try:
         lab.finish(id)

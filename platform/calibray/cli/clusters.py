@@ -67,7 +67,8 @@ def logs(
     cluster = Cluster(address)
     if wait:
         _follow(cluster, id)
-    typer.echo(cluster.log(id), nl=False)
+    else:
+        typer.echo(cluster.log(id), nl=False)
 
 
 @app.command()

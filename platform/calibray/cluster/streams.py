@@ -8,6 +8,7 @@ import pyarrow as pa
 import ray
 import ray.data
 
+from calibray.cluster import resources
 from calibray.cluster.failures import unwrapped
 
 Item = TypeVar("Item")
@@ -53,7 +54,7 @@ def _mapped(function: Callable[[Item], pa.Table], items: Sequence[Item], cpus: i
         for index in indices["item"].to_pylist():
             yield function(items[index])
 
-    tasks = min(len(items), TASKS_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0))))
+    tasks = min(len(items), TASKS_PER_CPU * resources.cpus())
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = False
     context.print_on_execution_start = False

@@ -6,20 +6,17 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import wait
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import ray.train
 import torch
 import torch.distributed as distributed
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
 from calibray.cluster.failures import in_background
+from calibray.cluster.rendezvous import rendezvous
 from calibray.cluster.resources import Placement, after_losses, provide
 from calibray.cluster.streams import feed
 from calibray.errors import CalibrayError, InputError
@@ -89,10 +86,9 @@ def run_on_workers(
         work()
 
     with TemporaryDirectory() as scratch:
-        is_one_machine = [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
         trainer = TorchTrainer(
             start,
-            torch_config=_OneMachineConfig(folder=scratch) if is_one_machine else TorchConfig(),
+            torch_config=rendezvous(scratch),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.gpu,
@@ -138,29 +134,3 @@ def _step(status: Location) -> int:
 
 def _digest(file: Location) -> bytes:
     return hashlib.sha256(file.read_bytes()).digest() if file.is_file() else b""
-
-
-@dataclass
-class _OneMachineConfig(TorchConfig):
-    """Workers meet through a file in `folder`: PyTorch's TCP rendezvous would listen on every interface."""
-
-    folder: str = ""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _OneMachineBackend
-
-
-class _OneMachineBackend(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        meeting = (Path(backend_config.folder) / uuid.uuid4().hex).as_uri()
-        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
-
-        def join() -> None:
-            context = ray.train.get_context()
-            rank, workers = context.get_world_rank(), context.get_world_size()
-            distributed.init_process_group(backend, meeting, world_size=workers, rank=rank)
-
-        worker_group.execute(join)

@@ -7,17 +7,18 @@ from functools import cache, partial
 import numpy as np
 
 from calibray.cluster.pool import ActorPool
+from calibray.cluster.resources import provide
 from calibray.cluster.session import send_with_tasks
 from calibray.errors import InputError
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
-from calibray.storage.datasets import Dataset
+from calibray.storage.datasets import Dataset, is_data_set
 from calibray.storage.locations import Location
-from calibray.storage.tables import PARQUET_SUFFIXES, read_table, write_table
+from calibray.storage.tables import read_table, write_table
 from calibray.studies.algorithm import run_algorithm
 from calibray.studies.job_report import job_report, sets_section
 from calibray.studies.job_settings import OwnJob
-from calibray.studies.own_problem import OwnProblem, OwnSettings, Problem, import_problem
+from calibray.studies.own_problem import Module, OwnProblem, OwnSettings, Problem, import_problem
 from calibray.studies.sources import Source, Sources
 from calibray.studies.splits import Role
 from calibray.studies.study import Findings
@@ -48,6 +49,10 @@ class OwnStudy:
 
     def problem_in(self, run: Run) -> OwnProblem:
         """The user's problem, with the shape of its observations fixed by this run's data."""
+        networks = [name for name in self.names if isinstance(self.problem.models[name], Module)]
+        if not self.job.reuse and not all(run.is_done(f"train-{name}") for name in networks):
+            # The shape needs a simulation, which is wasted on a cluster that can never train.
+            provide(self.job.training)
         first = next((self.sources.calibration or self.sources.usual).open(run).batches(1))
         settings = OwnSettings(shape=self.problem.observations(first).shape[1:], training=self.job.training)
         return OwnProblem(self.problem, settings, self.names)
@@ -90,7 +95,7 @@ def _write_shard(
 def _given(name: str, paths: Sequence[str]) -> Source:
     """A user's tables. Text files are copied into the run as Parquet, for workers to share."""
     locations = [Location.of(path) for path in paths]
-    if all(location.is_folder() or location.suffix in PARQUET_SUFFIXES for location in locations):
+    if all(map(is_data_set, locations)):
         return Source.at(paths)
     tables = [read_table(location) for location in locations]
 

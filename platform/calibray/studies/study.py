@@ -9,7 +9,7 @@ from calibray.runs.jobs import Job, JobFile
 from calibray.runs.progress import progress_bars
 from calibray.runs.report import Report, Table
 from calibray.runs.stages import Run, running, versions
-from calibray.storage.datasets import PARQUET_SUFFIXES
+from calibray.storage.datasets import is_data_set
 from calibray.storage.locations import Location, Place
 from calibray.studies.kinds import study_of
 
@@ -56,12 +56,7 @@ def run_job(
     with progress_bars() as bars, running(settings, folder, bars) as run:
         with connect(folder / "ray.log", address, own_module(settings)):
             # Text tables are read here, and reach the workers through the run folder.
-            read_by_workers = (
-                place
-                for place in given_data(settings)
-                if place.is_folder() or place.suffix in PARQUET_SUFFIXES
-            )
-            check_shared(run.folder, list(read_by_workers))
+            check_shared(run.folder, list(filter(is_data_set, given_data(settings))))
             findings = study.run(run)
         record = {"seed": settings.seed, "stage_seconds": run.seconds, "versions": versions()}
         (folder / "metrics.json").write_text(json.dumps(findings.metrics | record, indent=2) + "\n")
