@@ -67,7 +67,7 @@ def write_model(
 def reused_predictor(reference: str, problem: Problem, name: str, folder: Location) -> Predictor:
     """The predictor in a model folder, if it is the one that this problem would have trained."""
     record = PredictorRecord.read(folder)
-    if (record.problem, record.description) != (reference, problem.description(name)):
+    if record.problem != reference or _with_defaults(record, folder) != problem.description(name):
         raise InputError(f"{folder}: has other settings, bounds or detector than this job's model {name}")
     return read_predictor(problem, name, folder)
 
@@ -138,6 +138,13 @@ def described(kind: type[Described], record: PredictorRecord, folder: Location) 
         raise InputError(f"{folder / RECORD}: is damaged: {error.errors()[0]['msg']}") from None
 
 
+def _with_defaults(record: PredictorRecord, folder: Location) -> dict[str, Any]:
+    """The description, with the default of every setting that is newer than the model."""
+    if record.problem == "muons":
+        return _muon_problem(record, folder).description(record.model)
+    return record.description | described(OwnSettings, record, folder).model_dump(mode="json")
+
+
 def _muon_problem(record: PredictorRecord, folder: Location) -> Problem:
     from calibray.muon.problem import MuonProblem
 
@@ -154,7 +161,7 @@ def _own_problem(record: PredictorRecord, folder: Location, reference: str | Non
         raise InputError(f"{folder}: needs your own code; if you trust it, add --problem {record.problem}")
     problem = import_problem(reference)
     found = OwnProblem(problem, described(OwnSettings, record, folder), list(problem.models))
-    if found.description(record.model) != record.description:
+    if found.description(record.model) != _with_defaults(record, folder):
         raise InputError(
             f"{folder}: was trained with other parameters, bounds or columns than {reference} has"
         )
