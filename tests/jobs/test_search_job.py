@@ -1,4 +1,5 @@
 import json
+import textwrap
 
 import pyarrow.parquet as pq
 import pytest
@@ -11,6 +12,14 @@ from calibray.storage.tables import read_table
 from calibray.studies.search.trials import Trial
 
 RATE = "models.equivariant.training.learning_rate"
+MODULE = """
+    from torch import nn
+    import calibray
+
+    net = calibray.Module(lambda: nn.Linear(1, 4), features=4, components=1)
+    slope = [calibray.Parameter("slope", (-10, 10))]
+    problem = calibray.Problem(slope, {"net": net}, simulate=lambda theta, rng: rng.normal(theta))
+"""
 MUONS = [
     "simulation.events=3000",
     "simulation.detector.cells=[10, 8, 8]",
@@ -24,7 +33,7 @@ def tiny(tmp_path_factory):
     pq.write_table(pq.read_table(write_list(3, folder / "list").path)[::10], folder / "rows.parquet")
     return [
         f"data.path={folder / 'rows.parquet'}",
-        "models.equivariant={width: 8, blocks: 1, training: {epochs: 6, epoch_rows: 320}}",
+        "models.equivariant={width: 8, blocks: 1, training: {epochs: 6, epoch_rows: 320, batch_size: 64}}",
         f"search.space={{{RATE}: [1e-6, 0.03, 1e30], models.equivariant.loss_weights.h21: [0.1, 0.3]}}",
     ]
 
@@ -144,3 +153,20 @@ def test_a_search_over_the_data_prepares_each_kind_and_says_so(tiny, legs, cli, 
         ).rows
         == 1
     )
+
+
+def test_trials_that_can_never_fit_are_refused_before_any_data_is_made(cluster, cli, tmp_path):
+    workers = "--set=search.space.models.track.training.workers=[1, 9999]"
+    outcome = cli("run", "muon-search-quick", workers, "--out", tmp_path / "run")
+    assert (outcome.status, "(9999)" in outcome.stderr, (tmp_path / "run").exists()) == (2, True, False)
+
+
+def test_a_users_network_is_searched_and_its_winner_calibrated(legs, monkeypatch, tmp_path):
+    (tmp_path / "searched.py").write_text(textwrap.dedent(MODULE))
+    (tmp_path / "job.yaml").write_text("problem: searched:problem\nsimulation: {rows: 3000}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = ["training.epochs=6", "search.space.training.learning_rate=[1e-5, 0.05]"]
+    found = calibray.run_job(tmp_path / "job.yaml", settings, tmp_path / "run").findings.metrics
+    assert found["search"]["winner"]["settings"] == {"training.learning_rate": 0.05}
+    assert found["search"]["winner"]["validation"] == pytest.approx(1, rel=0.2)
+    assert found["models"]["net"]["median_length"] == pytest.approx(2, rel=0.2)

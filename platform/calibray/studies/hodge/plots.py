@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import NDArray
 
 from calibray.cicy.hodge import HODGE_NAMES
 from calibray.runs.report import PALETTE, Picture, panels
 from calibray.studies.hodge.results import MINER, PUBLISHED, Result
 from calibray.studies.hodge.scores import LARGEST_ERROR, NumberScore, binomial_error
+from calibray.studies.ticks import plain_log_ticks
 
 GREY = "#777777"
 MOST_BINS = 25
@@ -69,7 +68,7 @@ def learning(results: Sequence[Result], main: Result) -> Picture:
             right.plot(numbers, wrong, color=colour, label=hidden + name, **style)
     for panel, label in ((loss, "loss"), (right, "validation rows wrong (%)")):
         panel.set(xlabel="epoch", ylabel=label, yscale="log")
-        _plain(panel.yaxis)
+        plain_log_ticks(panel.yaxis)
         panel.locator_params(axis="x", integer=True)
         panel.legend(frameon=False)
     caption = f"{main.model}, trained on {main.point.label}."
@@ -127,7 +126,7 @@ def _draw_by_value(
     )
     if edges[0] > 0 and len(edges) < edges[-1] - edges[0]:
         axes.set_xscale("log")
-        _plain(axes.xaxis)
+        plain_log_ticks(axes.xaxis)
     else:
         axes.locator_params(axis="x", integer=True)
 
@@ -139,15 +138,6 @@ def _draw_by_size(axes: Axes, score: NumberScore) -> None:
     reach = max(3, *map(abs, sizes)) + 1
     axes.set(xlim=(-reach, reach), ylim=(0.5, None))
     axes.locator_params(axis="x", integer=True)
-
-
-def _plain(axis: Axis) -> None:
-    """Ordinary numbers on a logarithmic axis."""
-    low, high = axis.get_view_interval()
-    subs = np.arange(1, 10) if high < 5 * low else (1, 2, 5) if high < 1000 * low else (1,)
-    axis.set_major_locator(LogLocator(subs=tuple(subs)))
-    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axis.set_minor_formatter(NullFormatter())
 
 
 def _legend(figure: Figure, axes: Axes) -> None:

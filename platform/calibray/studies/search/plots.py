@@ -14,6 +14,7 @@ from calibray.studies.outcomes import figure as rounded
 from calibray.studies.search.candidates import Candidate
 from calibray.studies.search.settings import Range
 from calibray.studies.search.standings import Standings, spelt
+from calibray.studies.ticks import plain_log_ticks
 
 COLOURS = {"winner": PALETTE[2], "complete": PALETTE[0], "stopped": "#999999", "failed": PALETTE[4]}
 MOST_WRITTEN_CELLS = 150
@@ -66,6 +67,9 @@ def scatter(standings: Standings) -> Picture:
     figure, axes = panels(2, -(-len(names) // 2), height=3)
     for panel, (key, name) in zip(axes, names.items(), strict=False):
         axis = standings.search.space[key]
+        if not isinstance(axis, Range):
+            ordered = sorted(standings.candidates, key=lambda each: _order(each.values[key]))
+            panel.xaxis.update_units([_text(each, key) for each in ordered])
         for kind, candidates in _by_kind(standings).items():
             if kind != "failed":
                 x = [each.values[key] if isinstance(axis, Range) else _text(each, key) for each in candidates]
@@ -76,6 +80,9 @@ def scatter(standings: Standings) -> Picture:
         panel.set(xlabel=name, ylabel=as_text(measure.label))
         if isinstance(axis, Range) and axis.log:
             panel.set_xscale("log")
+            plain_log_ticks(panel.xaxis)
+        elif isinstance(axis, Range) and isinstance(standings.winner.values[key], int):
+            panel.locator_params(axis="x", integer=True)
     for panel in axes[len(names) :]:
         panel.remove()
     axes[0].legend(frameon=False)
@@ -161,6 +168,11 @@ def _by_kind(standings: Standings) -> dict[str, list[Candidate]]:
         kind = "winner" if candidate is standings.winner else standings.record(candidate).status
         kinds.setdefault(kind, []).append(candidate)
     return kinds
+
+
+def _order(value: Any) -> tuple[float, str]:
+    """Numbers by size, then the rest by spelling."""
+    return value if isinstance(value, int | float) else math.inf, spelt(value)
 
 
 def _text(candidate: Candidate, key: str) -> str:

@@ -20,15 +20,15 @@ from calibray.studies.search.measures import Measure
 from calibray.studies.search.report import search_report
 from calibray.studies.search.settings import EarlyStopping, Search
 from calibray.studies.search.standings import Standings
-from calibray.studies.search.subjects import Subject, measure_name, searched_model, subject_of
+from calibray.studies.search.subjects import Subject, measure_name, searched_model, subject_of, training_of
 from calibray.studies.search.trials import CHECKPOINT, Trial
 from calibray.studies.seats import crews, seats
 from calibray.studies.splits import Role
 from calibray.studies.study import Findings
-from calibray.training.regression import RegressionLearner
 from calibray.training.settings import TrainingSettings
 
 STAGE, ROWS = "search", "search-rows"
+IN_ONE_GO = TrainingSettings(epochs=1, device="cpu")
 
 
 class SearchStudy:
@@ -43,6 +43,9 @@ class SearchStudy:
         [self.model, *_] = [searched_model(each.job, self.search) for each in self.preparers.values()]
 
     def run(self, run: Run) -> Findings:
+        if not run.is_done(STAGE):
+            # What the cluster can never provide is refused before any data is made.
+            _schedule(self._trainings(), self.search)
         runs = self._runs(run)
         subjects = {
             key: subject_of(runs[key], each.job, self.model, runs[key].stage_folder(ROWS))
@@ -70,6 +73,10 @@ class SearchStudy:
         folders = {key: run.folder / "variants" / each.name for key, each in self.preparers.items()}
         return {key: replace(run, folder=folder) for key, folder in folders.items()}
 
+    def _trainings(self) -> list[TrainingSettings]:
+        """Each trial's. A model that is fitted in one go counts as one epoch on one CPU."""
+        return [training_of(each.job, self.model) or IN_ONE_GO for each in self.candidates]
+
     def _standings(self, campaign: Campaign, measure: Measure) -> Standings:
         return Standings(self.search, self.model, measure, self.candidates, campaign, len(self.preparers))
 
@@ -78,13 +85,11 @@ class SearchStudy:
     ) -> Campaign:
         stopping, candidates = self.search.early_stopping, self.candidates
         models = [subjects[each.data_key].problem(each.job).model(self.model) for each in candidates]
-        trainings = [
-            each.learner.settings for each in models if not isinstance(each.learner, RegressionLearner)
-        ]
+        trainings = self._trainings()
         # Where trials differ in length, each is measured after the same shares of its own schedule.
-        longest = max((each.epochs for each in trainings), default=0)
+        longest = max(each.epochs for each in trainings)
         rungs = [epoch / longest for epoch in stopping.rungs(longest)] if stopping else []
-        schedule, places = _schedule(trainings or [TrainingSettings(device="cpu")] * len(models), self.search)
+        schedule, places = _schedule(trainings, self.search)
         trials = [
             Trial(
                 name=each.name,

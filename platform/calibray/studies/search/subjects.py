@@ -14,11 +14,13 @@ from calibray.studies.hodge.settings import HodgeJob
 from calibray.studies.inputs import Inputs
 from calibray.studies.job_settings import CalibratingJob, MuonJob, OwnJob, SearchableJob
 from calibray.studies.kinds import study_for
+from calibray.studies.own_problem import Module, import_problem
 from calibray.studies.predictors import TrainNetwork, train
 from calibray.studies.search.settings import MeasureName, Search
 from calibray.studies.sources import Sources
 from calibray.studies.splits import Role
 from calibray.training.problems import Problem
+from calibray.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from calibray.studies.hodge.study import HodgeStudy
@@ -79,6 +81,13 @@ def measure_name(job: SearchableJob, search: Search) -> MeasureName:
             f"search.measure: this job can be ranked by {', '.join(measures)}, not {search.measure}"
         )
     return search.measure or cast(MeasureName, measures[0])
+
+
+def training_of(job: SearchableJob, model: str) -> TrainingSettings | None:
+    """How the job trains this model, if it is a network."""
+    if isinstance(job, OwnJob):
+        return job.training if isinstance(import_problem(job.problem).models[model], Module) else None
+    return getattr(getattr(dict(job)["models"], model), "training", None)
 
 
 def subject_of(run: Run, job: SearchableJob, model: str, scratch: Location) -> Subject:
