@@ -19,7 +19,8 @@ def optimisers_for(network: nn.Module, settings: TrainingSettings) -> list[Optim
     """Between them, they hold each of the network's parameters once."""
     if settings.optimiser == "adamw":
         return [AdamW(network.parameters(), weight_decay=settings.weight_decay, fused=True)]
-    by_shape, others = defaultdict(list), []
+    by_shape: dict[torch.Size, list[nn.Parameter]] = defaultdict(list)
+    others: list[nn.Parameter] = []
     for parameter in network.parameters():
         is_matrix = parameter.ndim == 2 and min(parameter.shape) >= MUON_LEAST_SIDE
         (by_shape[parameter.shape] if is_matrix else others).append(parameter)
