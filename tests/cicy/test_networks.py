@@ -137,7 +137,7 @@ def test_h22_follows_from_the_rounded_outputs():
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_equivariant_network_soon_passes_the_published_h21(listed, tmp_path, device):
-    model = EquivariantSettings(blocks=2, training={"epochs": 2, "learning_rate": 0.008})
+    model = EquivariantSettings(blocks=2, training={"epochs": 2, "batch_size": 64, "learning_rate": 0.008})
     scores = training_of(model, listed, tmp_path, 7000).run(device).epochs[-1].scores
     assert scores["h11"] > 0.9
     assert scores["h21"] > 0.6
