@@ -19,7 +19,7 @@ def test_code_travels_but_data_and_credentials_do_not(lab):
     (lab.project / "events.csv").write_text("data")
     folder = lab.bucket / "it's $(touch ran); `touch ran` ü"
     log = lab.finish(id := lab.submit("trees.yaml", folder))
-    assert json.loads((folder / "metrics.json").read_bytes())["models"]["trees"]["verdict"] != "fail"
+    assert json.loads((folder / "metrics.json").read_bytes())["models"]["trees"]["rmse"] < 0.7
     package = lab.ask(f"jobs/{id}")["runtime_env"]["working_dir"].removeprefix("gcs://").removesuffix(".zip")
     disks = Location.of(os.environ["TEST_CLUSTER"]).files()
     sent = {name.partition(f"/{package}/")[2] for name in disks if "__pycache__" not in name} - {""}

@@ -83,3 +83,15 @@ def test_a_search_whose_trials_all_fail_fails(lab):
     )
     assert "error: all 2 trials failed" in done.stdout
     assert {row["status"] for row in trials_of(lab.bucket).values()} == {"failed"}
+
+
+def test_the_list_of_manifolds_in_the_drivers_cache_reaches_the_workers(lab):
+    settings = [
+        "models.equivariant={width: 16, blocks: 1, training: {epochs: 1, epoch_rows: 1000}}",
+        "search.space={models.equivariant.training.learning_rate: [0.003, 0.01, 0.03]}",
+    ]
+    id = lab.submit("cicy-search-quick", lab.bucket, *(f"--set={each}" for each in settings))
+    lab.finish(id)
+    assert {row["status"] for row in trials_of(lab.bucket).values()} == {"complete"}
+    assert len(lab.nodes_used(id, "ResourceTrainable")) > 1
+    lab.machines("--on", 2, "test", "!", "-e", "/tmp/home/.cache/calibray")

@@ -45,7 +45,7 @@ def sbatch(lab, monkeypatch):
 def test_a_job_runs_on_its_allocation_and_passes_on_its_status(sbatch):
     status, log, shared = sbatch(1, "trees.yaml", "--out", "the run")
     assert status == 0, log
-    assert json.loads((shared / "the run/metrics.json").read_text())["models"]["trees"]["verdict"] != "fail"
+    assert json.loads((shared / "the run/metrics.json").read_text())["models"]["trees"]["rmse"] < 0.7
     network = "trees.yaml", "--set=models=[neural]", "--set=training.epochs=1"
     status, log, _ = sbatch(2, *network, "--set=training.workers=3")
     assert status == 2, log

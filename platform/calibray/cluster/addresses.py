@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ray._private import services
-from ray._raylet import GcsClient
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RayError
 
 from calibray.cluster.failures import in_background

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from calibray.cluster.session import NODE_SETTINGS, hide_from_metadata_requests
 from calibray.cluster.watchdog import end, family, watching
@@ -46,7 +46,7 @@ def run_node(options: Sequence[str]) -> int:
         node = psutil.Popen([*command, *options], env=environment, stdin=subprocess.DEVNULL)
         with watching([node], Path(home)):
             try:
-                return node.wait()
+                return node.wait() or 0
             finally:
                 members = family([node])
                 with suppress(psutil.Error):

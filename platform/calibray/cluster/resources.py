@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
 from ray.autoscaler.v2.utils import is_autoscaler_v2
-from ray.core.generated.autoscaler_pb2 import AutoscalingState, GetClusterStatusReply
+from ray.core.generated import autoscaler_pb2
 from ray.exceptions import TaskUnschedulableError, WorkerCrashedError
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -161,6 +162,7 @@ def _grows_to(workers: int, gpu: bool) -> bool:
         remove_placement_group(demand)
 
 
-def _autoscaling_state() -> AutoscalingState:
-    reply = ray._private.worker.global_worker.gcs_client.get_cluster_status(timeout_s=PATIENCE_SECONDS)
-    return GetClusterStatusReply.FromString(reply).autoscaling_state
+def _autoscaling_state() -> Any:
+    """Ray's parsed form of this does not say which placement group is the infeasible one."""
+    reply = internal_kv_get_gcs_client().get_cluster_status(timeout_s=PATIENCE_SECONDS)
+    return autoscaler_pb2.GetClusterStatusReply.FromString(reply).autoscaling_state  # type: ignore[attr-defined]

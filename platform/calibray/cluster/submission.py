@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from unittest import mock
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import requests
 from ray.exceptions import AuthenticationError
@@ -63,12 +63,12 @@ class Submitted:
 class _Client(JobSubmissionClient):
     """Ray's client would wait for ever for a server that never answers."""
 
-    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:  # type: ignore[override]
+    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
         is_greeting = endpoint == "/api/version"
         timeout = ANSWER_SECONDS, ANSWER_SECONDS if is_greeting else OUTAGE_SECONDS
         response = super()._do_request(method, endpoint, timeout=timeout, **options)
         if response.status_code == 404 and endpoint.startswith("/api/jobs/"):
-            raise InputError(f"{self._address}: has no job {endpoint.split('/')[3]}")
+            raise InputError(f"{self._address}: has no job {unquote(endpoint.split('/')[3])}")
         return response
 
 

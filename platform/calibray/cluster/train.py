@@ -14,6 +14,7 @@ import torch
 import torch.distributed as distributed
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+from ray.train.v2.api.config import FailureConfig
 
 from calibray.cluster.failures import in_background
 from calibray.cluster.rendezvous import rendezvous
@@ -58,6 +59,9 @@ def train(
             )
             break
         except ray.train.TrainingFailedError as error:
+            for cause in getattr(error, "worker_failures", {}).values():
+                if isinstance(cause, CalibrayError):
+                    raise cause from None
             if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
                 _log.info("waiting for the cluster to have room for the training workers")
             else:
@@ -100,7 +104,7 @@ def run_on_workers(
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
                 # Ray Train's own restarts would wait for ever for the workers of a node that has gone.
-                failure_config=ray.train.FailureConfig(
+                failure_config=FailureConfig(
                     max_failures=0, controller_failure_limit=0, max_preemption_failures=0
                 ),
             ),
