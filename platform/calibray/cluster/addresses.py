@@ -14,7 +14,8 @@ from ray.exceptions import AuthenticationError, RayError
 from calibray.cluster.failures import in_background
 from calibray.errors import InputError
 
-ANSWER_SECONDS = 10.0
+# Ray warns of a silent server after 5 s and after 10 s, and both must fall within the wait.
+ANSWER_SECONDS = 12.0
 
 
 def bad_token(address: str) -> InputError:
