@@ -38,6 +38,7 @@ BENCHMARKS = (
     Benchmark("training_speed", "the paper's CNN, and a bare loop", is_on_one_thread=False),
     Benchmark("cnn_speed", "the same network, written plainly"),
     Benchmark("miner_speed", "plain conv2d"),
+    Benchmark("early_stopping", "the full grid", is_on_one_thread=False),
     Benchmark("cicy_lists", "the published counts", is_on_one_thread=False),
 )
 

@@ -9,6 +9,7 @@ from calibray.errors import InputError
 from calibray.runs.jobs import BUILT_IN, JobFile
 from calibray.studies.job_settings import MuonJob
 from calibray.studies.kinds import job_of
+from calibray.studies.search.candidates import candidates_of
 
 PLAIN = "problem: muons\nmodels:\n  cnn:\n    training:\n      learning_rate: 0.001\n"
 
@@ -43,6 +44,13 @@ def test_a_job_as_people_type_it(tmp_path, typed):
 def test_a_count_may_have_an_exponent(tmp_path):
     assert read(tmp_path, PLAIN + "simulation: {events: 1e5}").simulation.events == 100_000
     assert read(tmp_path, PLAIN, "simulation.events=2.5e4").simulation.events == 25_000
+
+
+def test_a_range_over_a_setting_that_is_null_stays_within_its_ends():
+    space = "{models.equivariant.loss_weights.h21: {low: 0.1, high: 0.9}}"
+    job = job_of(JobFile.read("cicy3-quick", [f"search={{samples: 6, space: {space}}}"]))
+    weights = {each.job.models.equivariant.loss_weights.h21 for each in candidates_of(job)}
+    assert (len(weights), min(weights) >= 0.1, max(weights) <= 0.9) == (6, True, True)
 
 
 def aliases(form):

@@ -50,7 +50,7 @@ def study_for(job: SearchableJob) -> Any:
 def _kind_of(content: Mapping[str, Any]) -> Kind:
     if "study" in content or "designs" in content:
         return SEGMENTATION
-    return {"muons": MUONS, "cicy": CICY}.get(str(content.get("problem")), OWN)
+    return {"muons": MUONS, "cicy": CICY}.get(str(content.get("problem")).lower(), OWN)
 
 
 def _load(reference: str) -> Any:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
-from calibray.storage.datasets import Batch, Chunk, Dataset
+from calibray.storage.datasets import Batch, Chunk, Dataset, is_data_set
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import beside, read_table, table_writer
 from calibray.studies.saved_models import PredictorRecord, SavedModel
@@ -66,7 +66,7 @@ def _predict_hodge_numbers(model: Location, source: Location, write: Callable[[p
 
 
 def _tables(saved: SavedModel, source: Location, level: float, stack: ExitStack) -> Iterator[pa.Table]:
-    if source.suffix in (".csv", ".tsv", ".txt"):
+    if not is_data_set(source):
         table = read_table(source)
         return (
             _predict(saved, level, Batch(table[start : start + BATCH_ROWS], source, start))

@@ -21,8 +21,8 @@ MeasureName = Literal["length", "rmse", "accuracy", "h11", "h21", "h31", "h22"]
 class Range(Settings):
     """Numbers from `low` to `high`, drawn uniformly, or with `log` uniformly in their logarithm."""
 
-    low: float
-    high: float
+    low: float = Field(ge=-1e15)
+    high: float = Field(le=1e15)
     log: bool = False
 
     @model_validator(mode="after")
@@ -139,7 +139,7 @@ class Search(Settings):
         return {key: axis for key, axis in self.space.items() if isinstance(axis, list)}
 
     def choices(self, seed: int, current: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """Each trial's values. A range gives whole numbers unless the `current` setting is a float."""
+        """Each trial's values. Whole ends give whole numbers unless the `current` setting is a float."""
         if self.samples is None:
             return [
                 dict(zip(self.space, each, strict=True)) for each in itertools.product(*self.lists.values())
@@ -149,7 +149,8 @@ class Search(Settings):
         def draw(key: str, axis: Range | list[JsonValue]) -> Any:
             if isinstance(axis, list):
                 return axis[rng.integers(len(axis))]
-            return axis.draw(rng, whole=not isinstance(current.get(key), float))
+            has_whole_ends = axis.low.is_integer() and axis.high.is_integer()
+            return axis.draw(rng, whole=has_whole_ends and not isinstance(current.get(key), float))
 
         # A small space repeats itself, and may hold fewer points than were asked for.
         drawn = ({key: draw(key, axis) for key, axis in self.space.items()} for _ in range(20 * self.samples))
