@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
-from calibray.errors import InputError
+from calibray.errors import InputError, first_fault
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.neyman import Neyman
 from calibray.inference.statistics import WaldoRoot
@@ -87,8 +87,9 @@ def read_predictor(problem: Problem, name: str, folder: Location) -> Predictor:
     except InputError:
         raise
     except Exception as error:
-        # Each booster has errors of its own for a file that it cannot parse.
-        raise InputError(f"{folder}: its predictor is damaged: {str(error).splitlines()[0]}") from None
+        # A user's own `load` may raise anything.
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{folder}: its predictor is damaged: {cause}") from None
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def described(kind: type[Described], record: PredictorRecord, folder: Location) 
     try:
         return kind.model_validate({name: record.description.get(name) for name in kind.model_fields})
     except ValidationError as error:
-        raise InputError(f"{folder / RECORD}: is damaged: {error.errors()[0]['msg']}") from None
+        raise InputError(f"{folder / RECORD}: is damaged: {first_fault(error)}") from None
 
 
 def _with_defaults(record: PredictorRecord, folder: Location) -> dict[str, Any]:
