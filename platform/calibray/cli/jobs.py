@@ -32,7 +32,7 @@ def run(
 
     finished = run_job(job, overrides or (), out, address)
     findings, console = finished.findings, Console(markup=False, highlight=False, emoji=False)
-    table = Table(*findings.table.header, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*findings.table.header, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
     # A narrow terminal may wrap the figures, but must not cut a name or a verdict short.
     for column in table.columns[:2]:
         column.no_wrap = True
