@@ -1,10 +1,11 @@
 """Training speed, side by side: track against the CNN, Ray against a bare loop, and two workers against one.
 
-    python benchmarks/training_speed.py
+    python benchmarks/training_speed.py [--batch-size N]
 
 Rates are in steady state: a training's first epoch is left out, and ± is the spread of the others.
 """
 
+import argparse
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -47,7 +48,7 @@ def subjects():
     yield "equivariant", NetworkLearner(partial(model.build, 4), model.training), inputs, theta
 
 
-def trainings(folder):
+def trainings(folder, batch_size):
     """With stored inputs. Rows repeat, which costs the same."""
     for name, learner, inputs, theta in subjects():
         table, data = pa.table({"x": inputs, "theta": to_column(theta)}), []
@@ -56,6 +57,10 @@ def trainings(folder):
                 rows = table.take(np.arange(count) % len(table))
                 pq.write_table(rows, path, 250, compression="lz4", use_dictionary=False)
             data.append(Dataset.open(folder / f"{name}-{part}.parquet"))
+        if batch_size and name != "cnn":
+            learner = replace(
+                learner, settings=learner.settings.model_copy(update={"batch_size": batch_size})
+            )
         yield name, learner.training(*data, "x", 0, folder / name)
 
 
@@ -75,8 +80,11 @@ def rate(training, label, workers=None, cores=1):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--batch-size", type=int, help="in place of the jobs' own, but for the CNN")
+    batch_size = parser.parse_args().batch_size
     with tempfile.TemporaryDirectory() as scratch:
-        each, one, two = dict(trainings(Location.of(scratch))), {}, {}
+        each, one, two = dict(trainings(Location.of(scratch), batch_size)), {}, {}
         bare = rate(each["track"], "track, bare loop, one core")
         with connect():
             for name in ("track", "equivariant"):

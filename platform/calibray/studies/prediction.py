@@ -11,7 +11,7 @@ from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
 from calibray.storage.datasets import Batch, Chunk, Dataset, is_data_set
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import beside, read_table, table_writer
+from calibray.storage.tables import beside, read_table, refuse_overwriting, table_writer
 from calibray.studies.saved_models import PredictorRecord, SavedModel
 
 BATCH_ROWS = 1000
@@ -40,8 +40,7 @@ def predict(
     """
     check_level(level)
     source, target, rows = Location.of(data), Location.of(out), 0
-    if target == source or target.path.startswith(f"{source.path}/"):
-        raise InputError(f"{target}: would overwrite the data, or become part of it; choose another place")
+    refuse_overwriting(source, target)
     with table_writer(target) as write, ExitStack() as stack:
         if PredictorRecord.read(Location.of(model)).problem == "cicy":
             return _predict_hodge_numbers(Location.of(model), source, write)

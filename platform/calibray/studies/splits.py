@@ -31,9 +31,9 @@ MOST_VALIDATION_ROWS = 20_000
 class Split(Settings):
     """The relative sizes of T, T′ and T″. Numbers that add up to the rows of the data are the exact sizes."""
 
-    train: float = Field(default=0.5, gt=0)
-    calibration: float = Field(default=0.3, gt=0)
-    test: float = Field(default=0.2, gt=0)
+    train: float = Field(default=0.5, gt=0, le=1e15)
+    calibration: float = Field(default=0.3, gt=0, le=1e15)
+    test: float = Field(default=0.2, gt=0, le=1e15)
 
     def sizes(self, rows: int, source: str, trains: bool = True, calibrates: bool = True) -> dict[Role, int]:
         """How many of a source's rows go to each role, if it supplies T, or T′ and T″, or all three.

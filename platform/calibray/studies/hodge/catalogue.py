@@ -14,7 +14,7 @@ from calibray.errors import InputError
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
 from calibray.storage.columns import to_array
-from calibray.storage.datasets import PARQUET_SUFFIXES, Batch, Dataset
+from calibray.storage.datasets import Batch, Dataset, is_data_set
 from calibray.storage.locations import Location
 from calibray.studies.inputs import prepare
 from calibray.studies.splits import Role
@@ -49,7 +49,7 @@ class Catalogue:
 
 def check_paths(paths: Sequence[str]) -> None:
     for location in map(Location.of, paths):
-        if _is_data_set(location):
+        if is_data_set(location):
             Dataset.open(location)
         else:
             location.open().close()
@@ -98,7 +98,7 @@ def _given(run: Run, problem: CicyProblem, paths: Sequence[str]) -> Dataset:
     """A list in another format is imported anew each time, so that the fingerprint notices a change."""
     places = []
     for index, location in enumerate(map(Location.of, paths)):
-        if _is_data_set(location):
+        if is_data_set(location):
             places.append(location)
             continue
         copy = run.folder / "data" / f"{index}-{location.name}"
@@ -110,7 +110,3 @@ def _given(run: Run, problem: CicyProblem, paths: Sequence[str]) -> Dataset:
         for parameter in problem.parameters:
             parameter.read(first)
     return Dataset.open(*places)
-
-
-def _is_data_set(location: Location) -> bool:
-    return location.is_folder() or location.suffix in PARQUET_SUFFIXES

@@ -1,5 +1,6 @@
 """The report of a CICY job: accuracy beside the published figures, and where the mistakes lie."""
 
+import math
 from collections.abc import Sequence
 
 from calibray.cicy.hodge import HODGE_NAMES
@@ -99,14 +100,18 @@ def _against_table(job: HodgeJob, results: Sequence[Result], model: str) -> str 
 
 
 def _in_words(score: Score) -> str:
-    *most, last = (f"{name} in {100 * score.accuracy(name):.2f}%" for name in score.numbers)
+    *most, last = (f"{name} in {figure}%" for name, figure in zip(score.numbers, _ours(score), strict=True))
     return f"{', '.join(most)} and {last}"
 
 
 def _ours(score: Score, between: str = " ± ") -> list[str]:
-    return [
-        f"{100 * score.accuracy(name):.2f}{between}{100 * score.error(name):.2f}" for name in score.numbers
-    ]
+    """With enough digits to show the error, so that a few mistakes do not round to 100."""
+    figures = []
+    for name in score.numbers:
+        value, error = 100 * score.accuracy(name), 100 * score.error(name)
+        digits = max(2, -math.floor(math.log10(error)))
+        figures.append(f"{value:.{digits}f}{between}{error:.{digits}f}")
+    return figures
 
 
 def _baseline(score: Score) -> list[str]:
