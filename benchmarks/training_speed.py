@@ -85,13 +85,14 @@ if __name__ == "__main__":
     batch_size = parser.parse_args().batch_size
     with tempfile.TemporaryDirectory() as scratch:
         each, one, two = dict(trainings(Location.of(scratch), batch_size)), {}, {}
-        bare = rate(each["track"], "track, bare loop, one core")
+        bare = rate(each["track"], "track, bare loop, two threads", cores=2)
         with connect():
+            on_ray = rate(each["track"], "track, Ray Train, one worker with two threads", 1, cores=2)
             for name in ("track", "equivariant"):
                 one[name] = rate(each[name], f"{name}, Ray Train, one worker on one core", 1)
                 two[name] = rate(each[name], f"{name}, Ray Train, two workers", 2)
             dense = rate(each["cnn"], "cnn, Ray Train, two workers", 2)
     print(f"track against the CNN: {two['track'] / dense:.0f}×")
-    print(f"one worker against the bare loop: {one['track'] / bare - 1:+.0%}")
+    print(f"Ray against the bare loop, on the same two cores: {on_ray / bare - 1:+.0%}")
     for name in one:
         print(f"{name}, two workers against one: {two[name] / one[name]:.2f}×")
