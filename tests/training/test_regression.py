@@ -3,6 +3,7 @@ import json
 import lightgbm
 import numpy as np
 import pytest
+import safetensors.numpy
 import xgboost
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
@@ -37,6 +38,21 @@ def test_stored_trees_predict_what_scikit_learn_does(loss):
     estimator = HistGradientBoostingRegressor(loss=loss, max_iter=20).fit(x, np.exp(x[:, 0] * x[:, 1]))
     forest = BOOSTERS["scikit-learn"].read(scikit_learn_file(estimator))
     np.testing.assert_allclose(forest.predict(x), estimator.predict(x), rtol=1e-12)
+
+
+def test_scikit_learns_trees_are_read_in_the_layout_of_format_1():
+    stump = {
+        "feature": [0, 0, 0],
+        "threshold": [0.5, 0, 0],
+        "value": [0.0, 1, 2],
+        "left": [1, 1, 2],
+        "right": [2, 1, 2],
+        "roots": [0],
+        "baseline": [10.0],
+        "logarithmic": [False],
+    }
+    file = safetensors.numpy.save({name: np.array(values) for name, values in stump.items()})
+    assert BOOSTERS["scikit-learn"].read(file).predict(np.array([[0.5], [0.6]])).tolist() == [11, 12]
 
 
 @pytest.mark.parametrize("leaf_rows", [5, 1000], ids=["deep", "no split"])

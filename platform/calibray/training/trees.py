@@ -139,14 +139,18 @@ def scikit_learn_file(estimator: Any) -> bytes:
         nodes = predictor.nodes
         left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
         trees.append(Tree(nodes["feature_idx"], nodes["num_threshold"], left, nodes["right"], nodes["value"]))
-    link = np.array([estimator._baseline_prediction.item(), estimator.loss == "gamma"])
-    return safetensors.numpy.save(_joined(trees) | {"link": link})
+    arrays = _joined(trees)
+    arrays["left"], arrays["right"] = arrays.pop("children").T.copy()
+    arrays["baseline"] = np.ravel(estimator._baseline_prediction)
+    arrays["logarithmic"] = np.array([estimator.loss == "gamma"])
+    return safetensors.numpy.save(arrays)
 
 
 def _read_scikit_learn(content: bytes) -> Forest:
     arrays: dict[str, Any] = safetensors.numpy.load(content)
-    baseline, is_logarithmic = arrays.pop("link")
-    return Forest(**arrays, baseline=float(baseline), is_logarithmic=bool(is_logarithmic))
+    children = np.column_stack([arrays.pop("left"), arrays.pop("right")])
+    baseline, is_logarithmic = arrays.pop("baseline").item(), arrays.pop("logarithmic").item()
+    return Forest(**arrays, children=children, baseline=float(baseline), is_logarithmic=bool(is_logarithmic))
 
 
 BOOSTERS: dict[Booster, Library] = {
