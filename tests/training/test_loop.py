@@ -98,8 +98,9 @@ def test_a_paused_training_ends_where_an_unbroken_one_does(data, tmp_path):
     subject = learner(epochs=3, epoch_rows=7000, batch_size=500)
     whole, paused = (subject.training(*data, "x", 3, Location.of(tmp_path / name)) for name in "ab")
     assert replace(paused, last_epoch=2).run().step == 28
-    seen = []
-    paused.run(epoch_done=lambda history: seen.append(len(history.epochs)))
+    steps = []
+    paused.run(progress=lambda step, _: steps.append(step))
+    seen = [step // paused.steps_per_epoch for step in steps if step % paused.steps_per_epoch == 0]
     whole.run()
     assert seen == [3]
     torch.testing.assert_close(

@@ -22,7 +22,7 @@ from calibray.cluster.resources import Placement, after_losses, provide
 from calibray.cluster.streams import feed
 from calibray.errors import CalibrayError, InputError
 from calibray.storage.locations import Location
-from calibray.training.loop import DivergenceError, Training
+from calibray.training.loop import Training
 
 RESTARTS = 3
 PROGRESS_SECONDS = 1.0
@@ -59,6 +59,7 @@ def train(
             )
             break
         except ray.train.TrainingFailedError as error:
+            # A refusal or a divergence would only come again after a restart.
             for cause in getattr(error, "worker_failures", {}).values():
                 if isinstance(cause, CalibrayError):
                     raise cause from None
@@ -71,10 +72,7 @@ def train(
                     raise CalibrayError(f"training failed {failures} times in a row: {error}") from None
             placement = after_losses(wanted)
             _log.info("training starts again from its latest checkpoint, on %d worker(s)", placement.workers)
-    diverged = (status / "diverged").read_bytes().decode() if (status / "diverged").is_file() else ""
     status.delete()
-    if diverged:
-        raise DivergenceError(diverged)
 
 
 def run_on_workers(
@@ -125,11 +123,7 @@ def _work(training: Training, status: Location) -> None:
             (status / "step").write_text(str(step))
             reported = time.monotonic()
 
-    try:
-        training.run(get_device(), partial(feed, ahead=max(2, torch.get_num_threads())), report)
-    except DivergenceError as error:
-        # Raised, it would start the workers again, only to diverge at the same step.
-        (status / "diverged").write_text(str(error))
+    training.run(get_device(), partial(feed, ahead=max(2, torch.get_num_threads())), report)
 
 
 def _step(status: Location) -> int:

@@ -24,11 +24,14 @@ _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parents[1] / "jobs"
 
 
+def listed(value: Any) -> Any:
+    """For a setting that takes none, one or several."""
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
 def _absolute(paths: Any) -> Any:
     """One path or several, made absolute, so that a job names the same data from any folder."""
-    if paths is None:
-        return []
-    paths = paths if isinstance(paths, list | tuple) else [paths]
+    paths = listed(paths)
     if not all(isinstance(path, str) and path for path in paths):
         raise ValueError("must be a path, or a list of paths; put one that looks like a number in quotes")
     return [path if Location.of(path).scheme else str(Location.of(path)) for path in paths]

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
+GREY = "#777777"
 # Shapes keep curves apart in a print without colour.
 MARKERS = "os^DvPX"
 

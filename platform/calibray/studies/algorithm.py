@@ -37,7 +37,7 @@ def run_algorithm(run: Run, problem: Problem, sources: Sources) -> Outcome:
     fitted = {}
     for name in problem.model_names:
         predictor, trained = reused.get(name) or train(run, name, problem.model(name), inputs, job.seed)
-        predicted = Predicted(predict(run, name, predictor, inputs), bounds_of(problem), job)
+        predicted = Predicted(predict(run, name, predictor, inputs), bounds_of(problem.parameters), job)
         fitted[name] = Fitted(name, problem, inputs, predictor, trained, predicted)
     with ActorPool() as pool:
         models = {name: each.judge(run, pool) for name, each in fitted.items()}

@@ -102,12 +102,11 @@ def prepare(
         for table in stream(partial(_encode, problem, encoders, folder), tasks):
             done += sum(table["rows"].to_pylist())
             advance(done, data.rows)
-        named = {(part.schema.metadata or {}).get(b"simulator", b"an unnamed source") for part in data.parts}
         return Origin(
             paths=[str(part.file) for part in data.parts if part.rows],
             fingerprint=data.fingerprint(),
             file_digests=[digest for digest, part in zip(data.digests, data.parts, strict=True) if part.rows],
-            simulators=sorted(name.decode(errors="replace") for name in named),
+            simulators=data.simulators,
             rows={str(role): size for role, size in sizes.items()},
         )
 

@@ -6,14 +6,13 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
-from calibray.runs.report import MARKERS, PALETTE, Picture, Report, Section, Table, as_text, panels
+from calibray.runs.report import GREY, MARKERS, PALETTE, Picture, Report, Section, Table, as_text, panels
 from calibray.studies.assessment import Assessment
 from calibray.studies.coverage_plots import draw_coverage, draw_coverage_map, draw_precision
 from calibray.studies.outcomes import Outcome, figure, with_error
 from calibray.studies.splits import Role
 
 BANDS = "Bands hold for all bins of a model at once, at 95% confidence; the dashed line is the level."
-GREY = "#777777"
 
 
 def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Report:

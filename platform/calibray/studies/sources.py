@@ -16,7 +16,7 @@ from calibray.storage.locations import Location
 from calibray.studies.inputs import Inputs, Origin, prepare
 from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.splits import Role
-from calibray.training.problems import Problem
+from calibray.training.problems import Parameter, Problem
 
 TRAINING_STAGE, CALIBRATION_STAGE = "inputs", "calibration-inputs"
 
@@ -59,7 +59,7 @@ class Sources:
             inputs |= prepare(run, stage + suffix, problem, source.open(run), sizes, self.job.seed)
             if Role.CALIBRATION in sizes:
                 try:
-                    check_covered(inputs.theta(Role.CALIBRATION), bounds_of(problem))
+                    check_covered(inputs.theta(Role.CALIBRATION), bounds_of(problem.parameters))
                 except InputError as error:
                     raise InputError(f"{source.label}: in the calibration rows, {error}") from None
         inputs.check_disjoint()
@@ -74,8 +74,8 @@ class Sources:
         return plan
 
 
-def bounds_of(problem: Problem) -> NDArray[np.float64]:
-    return np.array([parameter.bounds for parameter in problem.parameters], float)
+def bounds_of(parameters: Sequence[Parameter]) -> NDArray[np.float64]:
+    return np.array([parameter.bounds for parameter in parameters], float)
 
 
 def _reused(earlier: Location, name: str) -> Inputs:

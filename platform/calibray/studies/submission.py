@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 from calibray.cluster.shipping import packed
 from calibray.cluster.submission import Cluster
 from calibray.errors import InputError
-from calibray.runs.jobs import Job, JobFile
+from calibray.runs.jobs import JobFile
 from calibray.storage.locations import Location, Place
-from calibray.studies.kinds import job_of, study_of
+from calibray.studies.job_settings import SearchableJob
+from calibray.studies.kinds import job_of, study_for
 from calibray.studies.own_problem import import_problem
 from calibray.studies.study import given_data, own_module, run_folder
 
@@ -40,7 +41,7 @@ def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place
     inputs = [*given_data(settings), *map(Location.of, getattr(settings, "reuse", []))]
     # Scripts read the ID from standard output, where a user's simulator may print too.
     with redirect_stdout(sys.stderr):
-        _check(file, settings, inputs)
+        _check(settings, inputs)
     name = re.sub(r"[^\w-]+", "-", file.name, flags=re.ASCII).strip("-")[:40] or "job"
     id = f"{name}-{secrets.token_hex(4)}"
     with TemporaryDirectory() as scratch:
@@ -51,11 +52,11 @@ def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place
     return Sent(cluster, id, folder, [place for place in (*inputs, folder) if place.is_local])
 
 
-def _check(file: JobFile, settings: Job, inputs: Sequence[Location]) -> None:
+def _check(settings: SearchableJob, inputs: Sequence[Location]) -> None:
     """The checks of `calibray run`, less those that need data or a Geant4 that only the cluster may have."""
     engine = getattr(getattr(settings, "simulation", None), "engine", None)
     if engine != "geant4" and all(map(_is_in_reach, inputs)):
-        study_of(file)
+        study_for(settings)
     elif own_module(settings):
         import_problem(settings.problem)
 

@@ -20,14 +20,11 @@ Returns the mean loss of this part.
 def backpropagation(network: Network, global_rows: int) -> Backpropagate:
     if network.is_static and network.device.type == "cuda" and place()[1] == 1:
         return _Replayed(network)
-    return partial(_backpropagate, replicate(network), list(network.parameters()), global_rows)
+    return partial(_backpropagate, replicate(network), global_rows)
 
 
-def _backpropagate(
-    replica: nn.Module, parameters: list[nn.Parameter], global_rows: int, batch: pa.Table
-) -> Tensor:
-    for parameter in parameters:
-        parameter.grad = None
+def _backpropagate(replica: nn.Module, global_rows: int, batch: pa.Table) -> Tensor:
+    replica.zero_grad()
     losses = replica(batch)
     # Gradients are averaged over workers, whose parts need not be equal.
     (losses.sum() * (place()[1] / global_rows)).backward()

@@ -59,7 +59,6 @@ class Training:
         device: torch.device | str = "cpu",
         stream: Stream = map,
         progress: Callable[[int, int], None] = lambda step, steps: None,
-        epoch_done: Callable[[History], None] = lambda history: None,
     ) -> History:
         rank, workers = place()
         torch.manual_seed(self.feed.seed)
@@ -86,8 +85,6 @@ class Training:
                 state.save(self.checkpoint)
                 saved = clock
             progress(history.step, self.steps)
-            if ends_epoch:
-                epoch_done(history)
             clock = time.perf_counter()
         return history
 

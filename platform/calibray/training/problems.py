@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
 from calibray.training.settings import Settings
@@ -40,10 +40,8 @@ class Parameter:
 
     def read(self, batch: Batch) -> NDArray[np.float64]:
         """The true values in a batch of rows, all within the bounds."""
-        try:
+        with naming(batch.file):
             values = numeric_column(batch.table, self.name)
-        except InputError as error:
-            raise InputError(f"{batch.file}: {error}") from None
         low, high = self.bounds
         for row in np.flatnonzero(~((low <= values) & (values <= high)))[:1]:
             cause = "is missing" if np.isnan(values[row]) else f"{values[row]:g} is outside the bounds"

@@ -98,26 +98,28 @@ def _wire(
     weights: NDArray,
 ) -> None:
     """Fill in the circuit's features and the channels. A wire runs from its `tail` to its `head`."""
-    filled, heard = 0, np.zeros(CHANNELS)
+    filled = 0
     for matrix in range(len(offsets) - 1):
         first, last = offsets[matrix], offsets[matrix + 1]
         tail, head = tails[first:last], heads[first:last]
         green = _green(tail, head, degrees[first:last])
         cycles, coupling = _cycles(green, tail, head)
+        heard = np.zeros((CHANNELS, last - first))
         for i in range(last - first):
             described = features[first + i, LOCAL_FEATURES:]
             _describe(described, i, tail, head, coupling[i])
             described[9], described[10] = cycles[i, i] < ROUNDING, 6 * cycles[i, i] - 1.2
             described[11], described[12] = green[tail[i], tail[i]] - 1, green[head[i], head[i]] - 1
+            for j in range(last - first):
+                heard[0, j] = 0.7 * (i != j and tail[i] == tail[j])
+                heard[1, j] = 0.7 * (i != j and head[i] == head[j])
+                heard[2, j] = 0.5 * (i == j) - 2 * cycles[i, j]
+                heard[3, j] = 0.5 * coupling[i, j]
+                heard[4, j] = 0.6 * (coupling[i, j] ** 2 > 1 - ROUNDING)
             for channel in range(CHANNELS):
                 for j in range(last - first):
-                    heard[0] = 0.7 * (i != j and tail[i] == tail[j])
-                    heard[1] = 0.7 * (i != j and head[i] == head[j])
-                    heard[2] = 0.5 * (i == j) - 2 * cycles[i, j]
-                    heard[3] = 0.5 * coupling[i, j]
-                    heard[4] = 0.6 * (coupling[i, j] ** 2 > 1 - ROUNDING)
-                    if abs(heard[channel]) > ROUNDING:
-                        senders[filled], weights[filled] = CHANNELS * (first + j) + channel, heard[channel]
+                    if abs(heard[channel, j]) > ROUNDING:
+                        senders[filled], weights[filled] = CHANNELS * (first + j) + channel, heard[channel, j]
                         filled += 1
                 starts[CHANNELS * (first + i) + channel + 1] = filled
 

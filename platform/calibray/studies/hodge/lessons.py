@@ -28,7 +28,7 @@ from calibray.training.predictions import Predictor
 GROUP_ROWS = 1000
 # A row group is read through its file's footer, which must therefore stay short.
 FILE_ROWS = 32 * GROUP_ROWS
-PREDICTION_ROWS = 8192
+PREDICTION_ROWS = 32_768
 
 
 class Learnt(BaseModel):
@@ -96,7 +96,7 @@ class Lesson:
     def _test_chunks(self) -> list[tuple[Chunk, NDArray[np.bool_]]]:
         is_test = np.full(self.encoded.rows, False)
         is_test[self.division.test] = True
-        chunks = self.encoded.chunks(4 * PREDICTION_ROWS)
+        chunks = self.encoded.chunks(PREDICTION_ROWS)
         masks = np.split(is_test, np.cumsum([chunk.rows for chunk in chunks[:-1]], dtype=np.int64))
         return [(chunk, mask) for chunk, mask in zip(chunks, masks, strict=True) if mask.any()]
 
@@ -108,7 +108,4 @@ def _predict(
     chunk, mask = rows
     [batch] = chunk.batches(chunk.rows, [column, "theta"])
     table, predictor = batch.table.filter(mask), on_device(predictor, device)
-    inputs = table[column].combine_chunks()
-    starts = range(0, len(inputs), PREDICTION_ROWS)
-    means = [predictor.predict(inputs[start : start + PREDICTION_ROWS]).mean for start in starts]
-    return to_array(table["theta"]), np.concatenate(means)
+    return to_array(table["theta"]), predictor.predict(table[column].combine_chunks()).mean

@@ -11,12 +11,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from calibray.cicy.hodge import HODGE_NAMES
-from calibray.runs.report import PALETTE, Picture, panels
+from calibray.runs.report import GREY, PALETTE, Picture, panels
 from calibray.studies.hodge.results import MINER, PUBLISHED, Result
 from calibray.studies.hodge.scores import LARGEST_ERROR, NumberScore, binomial_error
 from calibray.studies.ticks import plain_log_ticks
 
-GREY = "#777777"
 MOST_BINS = 25
 
 

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from calibray.cicy.hodge import HODGE_NAMES
 from calibray.cicy.problem import CicyModels, Dimension
+from calibray.runs.jobs import listed
 from calibray.studies.job_settings import Data, SearchableJob
 
 FOLD_COUNT = 10
@@ -71,10 +72,6 @@ class Point:
         return f"{100 * self.share:g}%"
 
 
-def _listed(value: Any) -> Any:
-    return [] if value is None else value if isinstance(value, list | tuple) else [value]
-
-
 Share = Annotated[float, Field(gt=0, le=FULL_SHARE)]
 BoundText = Annotated[str, AfterValidator(lambda text: str(Bound.parse(text)))]
 
@@ -93,8 +90,8 @@ class HodgeJob(SearchableJob):
     problem: Literal["cicy"]
     dimension: Dimension
     data: Data = Data()
-    shares: Annotated[list[Share], BeforeValidator(_listed)] = Field(default_factory=list, max_length=100)
-    bounds: Annotated[list[BoundText], BeforeValidator(_listed)] = Field(default_factory=list, max_length=100)
+    shares: Annotated[list[Share], BeforeValidator(listed)] = Field(default_factory=list, max_length=100)
+    bounds: Annotated[list[BoundText], BeforeValidator(listed)] = Field(default_factory=list, max_length=100)
     splits: int = Field(default=1, ge=1, le=FOLD_COUNT)
     validation_rows: int = Field(default=10_000, ge=10)
     test_rows: int | None = Field(default=None, ge=10)

@@ -16,6 +16,7 @@ from calibray.studies.assessment import Predicted
 from calibray.studies.job_settings import CalibratingJob, SearchableJob
 from calibray.studies.outcomes import with_error
 from calibray.studies.search.settings import MeasureName
+from calibray.studies.sources import bounds_of
 from calibray.studies.splits import Role
 from calibray.training.problems import Parameter
 
@@ -49,10 +50,6 @@ class Measure:
         unit = f" ({self.parameters[0].unit})" if self.parameters[0].unit else ""
         return ("mean set length" if self.name == "length" else "RMSE") + unit
 
-    @property
-    def _bounds(self) -> NDArray[np.float64]:
-        return np.array([parameter.bounds for parameter in self.parameters], float)
-
     def score(self, value: float) -> float:
         """Higher is better."""
         return value if self.is_accuracy else -value
@@ -70,7 +67,7 @@ class Measure:
             assert isinstance(job, CalibratingJob)
             try:
                 check_rows_serve(job.level, len(theta))
-                check_covered(theta, self._bounds)
+                check_covered(theta, bounds_of(self.parameters))
             except InputError as error:
                 raise InputError(
                     f"search.measure: sets cannot be calibrated on the {len(theta):,} validation rows "
@@ -81,12 +78,15 @@ class Measure:
         """From a table of `theta` and the `Predictions`."""
         if self.name == "length":
             assert isinstance(job, CalibratingJob)
-            predicted, statistic = Predicted({Role.CALIBRATION: predictions}, self._bounds, job), WaldoRoot()
+            predicted, statistic = (
+                Predicted({Role.CALIBRATION: predictions}, bounds_of(self.parameters), job),
+                WaldoRoot(),
+            )
             data = predicted.data(Role.CALIBRATION, statistic)
             return Value.mean_of(predicted.calibrate(statistic).confidence_sets(data, job.level).length)
         errors = to_array(predictions["mean"]) - to_array(predictions["theta"])
         if self.name == "rmse":
-            scale = np.ptp(self._bounds, axis=1) if len(self.parameters) > 1 else 1.0
+            scale = np.ptp(bounds_of(self.parameters), axis=1) if len(self.parameters) > 1 else 1.0
             squared = Value.mean_of(np.square(errors / scale).mean(axis=1))
             root = np.sqrt(squared.value)
             return Value(value=root, error=squared.error / (2 * root) if root else 0.0)

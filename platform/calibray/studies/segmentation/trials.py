@@ -102,7 +102,7 @@ def run_trial(
         )
         for role in (Role.CALIBRATION, Role.TEST)
     }
-    predicted, statistic = Predicted(tables, bounds_of(problem), job), WaldoRoot()
+    predicted, statistic = Predicted(tables, bounds_of(problem.parameters), job), WaldoRoot()
     neyman = predicted.calibrate(statistic)
     simulators = simulators_of(inputs.origins, Role.CALIBRATION)
     write_model(model, neyman, PredictorRecord.of(job.problem, problem, name, simulators), predictor)
