@@ -1,11 +1,11 @@
 """The `calibray` command."""
 
-import signal
 import sys
 
 import typer
 
 from calibray.cli import calibration, cicy, clusters, data, jobs
+from calibray.cli.interrupts import interruptible
 from calibray.errors import CalibrayError, InputError
 
 app = typer.Typer(
@@ -22,10 +22,9 @@ app.add_typer(data.app, name="data")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit with its status: 2 for bad input, 1 for any other failure."""
-    # A scheduler's request to end is handled like Ctrl-C, so that Ray stops and nothing is left half-written.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(arguments, prog_name="calibray")
+        with interruptible():
+            app(arguments, prog_name="calibray")
     except (CalibrayError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
