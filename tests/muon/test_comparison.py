@@ -37,6 +37,15 @@ def test_the_trees_come_near_the_best_possible_auc():
     assert result.auc == pytest.approx(stats.norm.cdf(1 / 2**0.5), abs=0.035)
 
 
+@pytest.mark.parametrize("energies", [1, 10**9], ids=["one energy", "a spectrum"])
+def test_events_that_both_samples_hold_do_not_bias_the_auc(energies):
+    random = np.random.default_rng(0)
+    inputs, energy = random.normal(size=(900, 20)), random.integers(energies, size=900).astype(float)
+    rows = np.r_[:300, :900]
+    result = separate(inputs[rows], np.arange(1200) >= 300, np.ones(1200), energy[rows])
+    assert result.auc == pytest.approx(0.5, abs=2 * result.error)
+
+
 def test_a_different_spectrum_alone_is_no_difference(tmp_path):
     result = compare(
         write(tmp_path / "a", events=600), write(tmp_path / "b", events=600, spectrum="log"), 1000

@@ -48,14 +48,8 @@ def separate(
     weight: NDArray[np.float64],
     order: NDArray[np.floating],
 ) -> Separation:
-    """The AUC of scores from trees that never saw the event that they score.
-
-    Each sample is dealt to the folds in ascending `order`, so that all folds have one spectrum, and an event
-    that is in both samples is held out of both at once.
-    """
-    fold = np.empty(len(inputs), int)
-    for rows in (np.flatnonzero(~is_second), np.flatnonzero(is_second)):
-        fold[rows[np.argsort(order[rows], kind="stable")]] = np.arange(len(rows)) % FOLDS
+    """The AUC of scores from trees that never saw the event that they score."""
+    fold = _folds(is_second, order)
     weight = np.where(is_second, weight / weight[is_second].sum(), weight / weight[~is_second].sum())
     weight /= weight.max()
     score = np.empty(len(inputs))
@@ -71,3 +65,21 @@ def separate(
     result = area(is_second, score, weight)
     # Each event also trains the trees that score the others, which doubles the variance for like samples.
     return replace(result, error=result.error * 2**0.5)
+
+
+def _folds(is_second: NDArray[np.bool_], order: NDArray[np.floating]) -> NDArray[np.int64]:
+    """Each event's fold. Dealing in ascending `order` gives all folds one spectrum, in each sample.
+
+    Two samples from one seed hold the same muons. Trees that saw one twin would give the other its label,
+    and so hide a difference. The n-th events of a value in the two samples therefore go to one fold.
+    """
+    repeat = np.empty(len(order), np.int64)
+    for rows in (np.flatnonzero(~is_second), np.flatnonzero(is_second)):
+        rows = rows[np.argsort(order[rows], kind="stable")]
+        repeat[rows] = np.arange(len(rows)) - np.searchsorted(order[rows], order[rows])
+    _, muon = np.unique(np.column_stack([order, repeat]), axis=0, return_inverse=True)
+    samples = np.bincount(muon, 1 + is_second)
+    fold = np.empty(len(samples), np.int64)
+    for alike in (samples == each for each in np.unique(samples)):
+        fold[alike] = np.arange(alike.sum()) % FOLDS
+    return fold[muon]

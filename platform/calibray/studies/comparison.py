@@ -43,18 +43,13 @@ class Comparison:
 def compare(first: Place, second: Place, most: int) -> Comparison:
     """Compare at most so many events of each data set."""
     one, other = Dataset.open(first), Dataset.open(second)
-    if (detector_of(one).cells, detector_of(one).size_mm) != (
-        detector_of(other).cells,
-        detector_of(other).size_mm,
-    ):
-        raise InputError(
-            f"{second}: has other cells ({detector_of(other)}) than {first} ({detector_of(one)})"
-        )
+    ours, theirs = detector_of(one), detector_of(other)
+    if (ours.cells, ours.size_mm) != (theirs.cells, theirs.size_mm):
+        raise InputError(f"{second}: has other cells ({theirs}) than {first} ({ours})")
     a, b = Sample.read(str(first), one, most), Sample.read(str(second), other, most)
     if a.energy is None or b.energy is None:
-        return Comparison(
-            (a, b), weights := (np.ones(len(a)), np.ones(len(b))), None, _measure(a, b, weights, None)
-        )
+        ones = np.ones(len(a)), np.ones(len(b))
+        return Comparison((a, b), ones, None, _measure(a, b, ones, None))
     weights = matching_weights(a.energy, b.energy), matching_weights(b.energy, a.energy)
     if weights[0].sum() < FEWEST_EVENTS / 2:
         raise InputError(f"{first} and {second}: have too few events at the same energies to be compared")

@@ -143,6 +143,9 @@ def _features(comparison: Comparison) -> Picture:
             _histograms(panel, [sample.features[:, column] for sample in comparison.samples])
         else:
             _quartiles(panel, comparison, comparison.energy, column)
+            panel.tick_params(labelbottom=panel in axes[-4:])
+        # Tick labels are most of the time that this report takes.
+        panel.locator_params(nbins=3)
     axes[0].legend(frameon=False)
     if comparison.energy is None:
         return Picture(
