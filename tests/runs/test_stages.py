@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 from pydantic import BaseModel
 
@@ -7,6 +9,7 @@ from calibray.runs.progress import progress_bars
 from calibray.runs.report import Report, Section, Table
 from calibray.runs.stages import running
 from calibray.storage.locations import Location
+from calibray.storage.locks import locked
 
 JOB = Job(problem="any")
 
@@ -55,6 +58,23 @@ def test_bad_input_removes_a_new_run_only_while_it_has_cost_nothing(tmp_path):
         with pytest.raises(InputError, match="stop"):
             attempt(tmp_path / name, [], fail_in=name, error=InputError)
         assert (tmp_path / name).exists() == is_kept
+
+
+def test_a_run_that_starts_as_a_refused_one_lets_go_keeps_its_files(tmp_path, monkeypatch):
+    @contextmanager
+    def followed_at_once(folder):
+        try:
+            with locked(folder):
+                yield
+        finally:
+            monkeypatch.undo()
+            attempt(folder, [])
+
+    monkeypatch.setattr("calibray.runs.stages.locked", followed_at_once)
+    with pytest.raises(InputError, match="stop"):
+        attempt(tmp_path / "run", [], fail_in="check", error=InputError)
+    attempt(tmp_path / "run", calls := [])
+    assert calls == []
 
 
 def test_users_text_stays_text_in_a_report():

@@ -15,7 +15,7 @@ from calibray.runs.jobs import Job, read_yaml
 from calibray.runs.progress import Advance, Bars
 from calibray.storage.commits import committing, is_committed, read_manifest, read_record, write_record
 from calibray.storage.locations import Location
-from calibray.storage.locks import locked
+from calibray.storage.locks import discard, locked
 
 PACKAGES = "calibray ray torch xgboost lightgbm scikit-learn numpy numba scipy pyarrow pandas".split()  # noqa: SIM905
 
@@ -103,20 +103,20 @@ def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
     """Start a job in a folder, or go on with it there. Bad input that is found early leaves no trace."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file, not a folder")
-    is_new, run = not folder.exists(), None
-    try:
-        with locked(folder):
-            names = folder.files()
-            if names:
-                _refuse_another_job(job, folder, names)
-            (folder / "job.yaml").write_text(job.to_yaml())
-            with folder.witnessed() as witnessed:
-                yield (run := Run(witnessed, bars, is_disposable=not names))
-    except InputError:
-        if run is not None and run.is_disposable:
-            for place in [folder] if is_new else {folder / name.split("/")[0] for name in folder.files()}:
-                place.delete()
-        raise
+    is_new = not folder.exists()
+    with locked(folder):
+        names = folder.files()
+        if names:
+            _refuse_another_job(job, folder, names)
+        (folder / "job.yaml").write_text(job.to_yaml())
+        run = Run(folder, bars, is_disposable=not names)
+        try:
+            with folder.witnessed() as run.folder:
+                yield run
+        except InputError:
+            if run.is_disposable:
+                discard(folder, whole=is_new)
+            raise
 
 
 def versions() -> dict[str, str]:
