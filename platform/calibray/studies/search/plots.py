@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from numpy.typing import NDArray
 
 from calibray.runs.report import PALETTE, Picture, as_text, panels
 from calibray.studies.outcomes import figure as rounded
@@ -126,6 +127,19 @@ def curves(standings: Standings) -> list[Picture]:
     return [Picture("search-curves", figure, "Every trial's learning curve, on the validation rows.")]
 
 
+def colour_scale(values: NDArray[np.float64], span: float, is_higher_better: bool) -> dict[str, Any]:
+    """Colours over at least this `span`, of which the best value gets the brightest, even if it is alone.
+
+    >>> colour_scale(np.array([np.nan, 100.0]), 0.0, is_higher_better=True)
+    {'cmap': 'viridis', 'vmin': 99.0, 'vmax': 100.0}
+    """
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    span = max(span, high - low) or 1.0
+    if is_higher_better:
+        return {"cmap": "viridis", "vmin": high - span, "vmax": high}
+    return {"cmap": "viridis_r", "vmin": low, "vmax": low + span}
+
+
 def _draw_grid(
     axes: Axes, standings: Standings, rung: int, cells: Sequence[tuple[int, int]], shape: tuple[int, int]
 ) -> None:
@@ -146,11 +160,7 @@ def _draw_grid(
             axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, zorder=3, **frame))
     # The colours span at least ten standard errors, so that they never make much of noise.
     span = 10 * measure.shown(standings.record(standings.winner).marks[rung].error)
-    low, high = np.nanmin(values), np.nanmax(values)
-    if measure.is_accuracy:
-        image = axes.imshow(values, "viridis", vmin=min(low, high - span), aspect="auto")
-    else:
-        image = axes.imshow(values, "viridis_r", vmax=max(high, low + span), aspect="auto")
+    image = axes.imshow(values, aspect="auto", **colour_scale(values, span, measure.is_accuracy))
     axes.set_facecolor("#F2F2F2")
     if values.size > MOST_WRITTEN_CELLS:
         axes.figure.colorbar(image, label=as_text(measure.label))
