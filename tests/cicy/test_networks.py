@@ -23,8 +23,7 @@ from calibray.storage.locations import Location
 from calibray.training.checkpoints import read_outcome
 from calibray.training.neural import NetworkLearner
 
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 SMALL = {
     "miner": partial(MinerSettings, filter_share=0.03),
     "equivariant": partial(EquivariantSettings, blocks=2),

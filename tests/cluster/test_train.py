@@ -23,11 +23,10 @@ from calibray.training.checkpoints import read_outcome
 from calibray.training.gradients import backpropagation
 
 DETECTOR = Detector(cells=(10, 8, 8))
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 # A GPU's convolutions round to TensorFloat-32.
 DEVICES = pytest.mark.parametrize(
     ("settings", "tolerance"),
-    [({"device": "cpu", "workers": 2}, 1e-4), pytest.param({"device": "gpu"}, 2e-2, marks=needs_gpu)],
+    [({"device": "cpu", "workers": 2}, 1e-4), pytest.param({"device": "gpu"}, 2e-2, marks=pytest.mark.gpu)],
     ids=["two CPUs", "GPUs"],
 )
 

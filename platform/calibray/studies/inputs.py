@@ -27,6 +27,8 @@ GROUP_ROWS = 250
 # Small rows go in larger tasks, so that starting a task is never most of its cost.
 CHUNK_BYTES = 8 << 20
 MOST_CHUNK_ROWS = 50_000
+# Every epoch reads the models' inputs again, and never searches them.
+QUICK_TO_READ: dict[str, Any] = {"compression": "lz4", "use_dictionary": ["file"], "write_statistics": False}
 
 
 class Origin(BaseModel):
@@ -147,8 +149,7 @@ def _encode(
             for role, name in task.files.items():
                 if role not in writers:
                     path = stack.enter_context((folder / name).staged())
-                    options = {"compression": "lz4", "use_dictionary": ["file"], "write_statistics": False}
-                    writers[role] = stack.enter_context(pq.ParquetWriter(path, table.schema, **options))
+                    writers[role] = stack.enter_context(pq.ParquetWriter(path, table.schema, **QUICK_TO_READ))
                 writers[role].write_table(table.filter(roles == role))
     return pa.table({"rows": [task.chunk.rows]})
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +17,7 @@ from calibray.training.history import Epoch, History
 from calibray.training.network import Network
 from calibray.training.optimisers import optimisers_for
 from calibray.training.schedules import learning_rate
+from calibray.training.seeds import derived_seed
 from calibray.training.settings import TrainingSettings
 from calibray.training.workers import place, summed
 
@@ -135,5 +135,5 @@ def _loss_sum(steps: list[Tensor], last: int) -> float:
 
 def _seed_step(seed: int, step: int, rank: int, on_gpu: bool) -> None:
     """Give dropout a stream that differs between workers, and that a resumed run finds again."""
-    state = int(np.random.SeedSequence([seed, step, rank]).generate_state(1)[0])
+    state = derived_seed(seed, step, rank)
     (torch.cuda.manual_seed if on_gpu else torch.default_generator.manual_seed)(state)

@@ -19,11 +19,12 @@ from calibray.storage.locations import Location
 from calibray.studies.hodge.scores import Score
 from calibray.studies.hodge.settings import Point
 from calibray.studies.hodge.splits import Division
-from calibray.studies.inputs import Inputs, input_column
+from calibray.studies.inputs import QUICK_TO_READ, Inputs, input_column
 from calibray.studies.predictors import TrainNetwork, fit, on_device
 from calibray.studies.splits import Role
 from calibray.training.history import Epoch
 from calibray.training.predictions import Predictor
+from calibray.training.seeds import derived_seed
 
 GROUP_ROWS = 1000
 # A row group is read through its file's footer, which must therefore stay short.
@@ -59,7 +60,7 @@ class Lesson:
 
     @property
     def seed(self) -> int:
-        return int(np.random.SeedSequence([self.job_seed, self.split]).generate_state(1)[0])
+        return derived_seed(self.job_seed, self.split)
 
     def run(self, train: TrainNetwork, device: str, mapper: Mapper, folder: Location) -> Learnt:
         """Train in the stage's `folder`, and leave the predictor there."""
@@ -89,8 +90,8 @@ class Lesson:
         for role, rows in chosen.items():
             for start in range(0, len(rows), FILE_ROWS):
                 with (folder / f"{role}/part-{start:09d}.parquet").staged() as path:
-                    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
-                    pq.write_table(table.take(rows[start : start + FILE_ROWS]), path, GROUP_ROWS, **options)
+                    part = table.take(rows[start : start + FILE_ROWS])
+                    pq.write_table(part, path, GROUP_ROWS, **QUICK_TO_READ)
         return Inputs({role: Dataset.open(folder / str(role)) for role in chosen}, {})
 
     def _test_chunks(self) -> list[tuple[Chunk, NDArray[np.bool_]]]:

@@ -26,6 +26,7 @@ from calibray.studies.segmentation.settings import SegmentationJob
 from calibray.studies.sources import bounds_of
 from calibray.studies.splits import Role
 from calibray.training.problems import Model, Parameter
+from calibray.training.seeds import derived_seed
 
 FEWEST_IN_RANGE = 20
 
@@ -94,8 +95,7 @@ def run_trial(
             job.problem, problem, name, Location.of(job.reuse[0]) / "models" / model.name
         )
     else:
-        seed = int(np.random.SeedSequence([job.seed, repeat]).generate_state(1)[0])
-        predictor, _ = fit(name, problem.model(name), inputs, seed, folder)
+        predictor, _ = fit(name, problem.model(name), inputs, derived_seed(job.seed, repeat), folder)
     tables = {
         role: pa.concat_tables(
             predict_chunk(predictor, name, chunk) for chunk in chunks_of(inputs.datasets[role])
