@@ -49,7 +49,7 @@ def _headline(outcome: Outcome) -> str:
     level = f"{100 * outcome.job.level:g}%"
     text = {
         "pass": f"Every model's sets cover at the stated {level}.",
-        "inconclusive": f"No model is seen to cover less than {level}, but test rows are too few to be sure.",
+        "inconclusive": f"No coverage is significantly below {level}, but test rows are too few to be sure.",
         "fail": f"Do not publish the sets of {', '.join(failed)}: they cover less than the stated {level}.",
     }[outcome.verdict]
     if lengths := {name: each.mean_length for name, each in found.items() if name not in failed}:
