@@ -36,10 +36,10 @@ BENCHMARKS = (
     Benchmark("inversion", "lf2i", needs="lf2i"),
     Benchmark("muon_simulators", "Geant4", ("2",), needs="geant4_pybind"),
     Benchmark("training_speed", "the paper's CNN, and a bare loop", is_on_one_thread=False),
-    Benchmark("cnn_speed", "the same network, written plainly"),
+    Benchmark("cnn_speed", "the same network, written plainly", ("--compile",)),
     Benchmark("miner_speed", "plain conv2d"),
     Benchmark("early_stopping", "the full grid", is_on_one_thread=False),
-    Benchmark("cicy_lists", "the published counts", is_on_one_thread=False),
+    Benchmark("cicy_lists", "the published counts", ("--round-trip",), is_on_one_thread=False),
 )
 
 

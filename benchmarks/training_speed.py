@@ -1,11 +1,10 @@
 """Training speed, side by side: track against the CNN, Ray against a bare loop, and two workers against one.
 
-    python benchmarks/training_speed.py [--batch-size N]
+    python benchmarks/training_speed.py
 
 Rates are in steady state: a training's first epoch is left out, and ± is the spread of the others.
 """
 
-import argparse
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -31,6 +30,7 @@ from calibray.training.checkpoints import read_outcome
 from calibray.training.neural import NetworkLearner
 
 EPOCHS = 4
+LARGE_BATCH = 1024
 ROWS = {"track": 16_384, "cnn": 192, "equivariant": 12_288}
 
 
@@ -48,7 +48,7 @@ def subjects():
     yield "equivariant", NetworkLearner(partial(model.build, 4), model.training), inputs, theta
 
 
-def trainings(folder, batch_size):
+def trainings(folder):
     """With stored inputs. Rows repeat, which costs the same."""
     for name, learner, inputs, theta in subjects():
         table, data = pa.table({"x": inputs, "theta": to_column(theta)}), []
@@ -57,11 +57,10 @@ def trainings(folder, batch_size):
                 rows = table.take(np.arange(count) % len(table))
                 pq.write_table(rows, path, 250, compression="lz4", use_dictionary=False)
             data.append(Dataset.open(folder / f"{name}-{part}.parquet"))
-        if batch_size and name != "cnn":
-            learner = replace(
-                learner, settings=learner.settings.model_copy(update={"batch_size": batch_size})
-            )
         yield name, learner.training(*data, "x", 0, folder / name)
+        if name != "cnn":
+            large = replace(learner, settings=learner.settings.model_copy(update={"batch_size": LARGE_BATCH}))
+            yield f"{name}, batches of {LARGE_BATCH}", large.training(*data, "x", 0, folder / name)
 
 
 def rate(training, label, workers=None, cores=1):
@@ -80,15 +79,12 @@ def rate(training, label, workers=None, cores=1):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--batch-size", type=int, help="in place of the jobs' own, but for the CNN")
-    batch_size = parser.parse_args().batch_size
     with tempfile.TemporaryDirectory() as scratch:
-        each, one, two = dict(trainings(Location.of(scratch), batch_size)), {}, {}
+        each, one, two = dict(trainings(Location.of(scratch))), {}, {}
         bare = rate(each["track"], "track, bare loop, two threads", cores=2)
         with connect():
             on_ray = rate(each["track"], "track, Ray Train, one worker with two threads", 1, cores=2)
-            for name in ("track", "equivariant"):
+            for name in (name for name in each if name != "cnn"):
                 one[name] = rate(each[name], f"{name}, Ray Train, one worker on one core", 1)
                 two[name] = rate(each[name], f"{name}, Ray Train, two workers", 2)
             dense = rate(each["cnn"], "cnn, Ray Train, two workers", 2)

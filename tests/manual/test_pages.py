@@ -1,4 +1,4 @@
-"""The manual's commands, examples and links. Commands for a cluster are only parsed: tests/multinode has those."""
+"""The manual's commands, examples and links. Commands for a cluster run in tests/multinode."""
 
 import json
 import re
