@@ -1,17 +1,17 @@
 """Does early stopping pick as good a winner as the full grid, and for what share of the steps?
 
-    python benchmarks/early_stopping.py [--seeds 3] [--out runs/early-stopping] [--set KEY=VALUE]...
+    python benchmarks/early_stopping.py [--seeds 3] [--set KEY=VALUE]...
 
 For each seed, the grid of `cicy-search-quick` runs twice, with early stopping and without. The two winners
-meet the same test rows, and the figure is the mean accuracy of h11 and h21. The same command again resumes.
+meet the same test rows, and the figure is the mean accuracy of h11 and h21.
 """
 
 import argparse
+import tempfile
 
 import numpy as np
 
 import calibray
-from calibray.cluster.session import connect
 
 WAYS = {"early stopping": [], "full grid": ["search.early_stopping=null"]}
 
@@ -19,16 +19,15 @@ WAYS = {"early stopping": [], "full grid": ["search.early_stopping=null"]}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--out", default="runs/early-stopping")
     parser.add_argument("--set", action="append", default=[], dest="settings")
     arguments = parser.parse_args()
     accuracy: dict[str, list[float]] = {way: [] for way in WAYS}
     print("| seed | search | winner | steps | validation (%) | test (%) |\n|---|---|---|---|---|---|")
-    with connect():
+    with tempfile.TemporaryDirectory() as scratch:
         for seed in range(arguments.seeds):
             for way, settings in WAYS.items():
                 overrides = [*arguments.settings, *settings, f"seed={seed}"]
-                folder = f"{arguments.out}/{way.replace(' ', '-')}-{seed}"
+                folder = f"{scratch}/{way.replace(' ', '-')}-{seed}"
                 metrics = calibray.run_job("cicy-search-quick", overrides, folder).findings.metrics
                 search, tested = metrics["search"], metrics["models"]["equivariant"]["accuracy"]
                 accuracy[way].append(100 * np.mean(list(tested.values())))

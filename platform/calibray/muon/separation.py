@@ -1,5 +1,6 @@
 """The classifier two-sample test: how well boosted trees tell two samples apart."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,7 +54,9 @@ def separate(
     weight = np.where(is_second, weight / weight[is_second].sum(), weight / weight[~is_second].sum())
     weight /= weight.max()
     score = np.empty(len(inputs))
-    for held_out in (fold == index for index in range(FOLDS)):
+
+    def score_fold(index: int) -> None:
+        held_out = fold == index
         seen = xgboost.QuantileDMatrix(
             inputs[~held_out],
             is_second[~held_out],
@@ -62,6 +65,10 @@ def separate(
             nthread=1,
         )
         score[held_out] = xgboost.train(BOOSTING, seen, TREES).inplace_predict(inputs[held_out])
+
+    # One thread for each fold keeps the result the same on any number of cores.
+    with ThreadPoolExecutor(FOLDS) as threads:
+        list(threads.map(score_fold, range(FOLDS)))
     result = area(is_second, score, weight)
     # Each event also trains the trees that score the others, which doubles the variance for like samples.
     return replace(result, error=result.error * 2**0.5)
