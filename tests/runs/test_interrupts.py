@@ -36,9 +36,22 @@ def in_a_library_that_catches_everything(number):
         work(10)
 
 
+def in_the_making_of_a_class(number):
+    """Python 3.11 turns it into a RuntimeError."""
+
+    class Field:
+        def __set_name__(self, owner, name):
+            signal.raise_signal(number)
+
+    type("Imported", (), {"field": Field()})
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("land", [signal.raise_signal, in_a_finaliser, in_a_library_that_catches_everything])
+@pytest.mark.parametrize(
+    "land",
+    [signal.raise_signal, in_a_finaliser, in_a_library_that_catches_everything, in_the_making_of_a_class],
+)
 def test_an_interrupt_ends_the_work_but_not_the_cleaning_up(land, number):
     steps = []
 

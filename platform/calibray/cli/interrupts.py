@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
+from calibray.errors import CalibrayError
+
 REPEAT_SECONDS = 0.5
 
 
@@ -15,14 +17,16 @@ REPEAT_SECONDS = 0.5
 def interruptible() -> Iterator[None]:
     """Turn SIGINT and SIGTERM into a KeyboardInterrupt, and raise it again until the block ends.
 
-    Python drops an exception that lands in a finaliser or an import's callback, and some libraries catch
-    everything. A command that is cleaning up is left to finish, unless Ctrl-C comes a second time.
+    Python drops an exception that lands in a finaliser or an import's callback, and libraries catch it or
+    turn it into another. A command that is cleaning up is left to finish, unless Ctrl-C comes again.
     """
-    ended, report = threading.Event(), sys.unraisablehook
+    ended, report, has_come = threading.Event(), sys.unraisablehook, False
 
     def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal has_come
         if ended.is_set():
             return
+        has_come = True
         # `threading` takes locks that the interrupted code may hold.
         _thread.start_new_thread(repeat, ())
         if number == signal.SIGINT or not _is_cleaning_up():
@@ -44,7 +48,12 @@ def interruptible() -> Iterator[None]:
         stack.callback(setattr, sys, "unraisablehook", report)
         stack.callback(ended.set)
         sys.unraisablehook = report_others
-        yield
+        try:
+            yield
+        except Exception as error:
+            if has_come and not isinstance(error, CalibrayError):
+                raise KeyboardInterrupt from error
+            raise
 
 
 def _is_cleaning_up() -> bool:

@@ -21,10 +21,12 @@ app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command, and exit with its status: 2 for bad input, 1 for any other failure."""
+    """Run a command, and exit with its status: 2 for bad input, 130 if interrupted, else 1 on failure."""
     try:
         with interruptible():
             app(arguments, prog_name="calibray")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (CalibrayError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
