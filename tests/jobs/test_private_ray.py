@@ -64,7 +64,19 @@ class Job:
                         self.modes.add(
                             (environment.get("RAY_AUTH_MODE"), len(environment.get("RAY_AUTH_TOKEN", "")))
                         )
-            time.sleep(0.5)
+            time.sleep(0.2)
+
+    def end(self, stop, once):
+        """The job's output, if it gets this signal once the condition holds."""
+        try:
+            self.watch(once)
+            if stop:
+                self.process.send_signal(stop)
+            self.watch()
+            return self.process.communicate(timeout=60)[0]
+        finally:
+            if self.process.poll() is None:
+                self.process.kill()
 
     def survivors(self):
         _, alive = psutil.wait_procs(self.family, timeout=20)
@@ -77,14 +89,7 @@ def test_a_job_stays_private_and_resumes_after_a_crash_and_ctrl_c(tmp_path, prox
     stages, jobs = tmp_path / "run" / "stages", []
     for stop, stage in ((signal.SIGKILL, "inputs"), (signal.SIGINT, "train-track"), (None, None)):
         jobs.append(job := Job(tmp_path / "run", address))
-        try:
-            job.watch(lambda stage=stage: stage and (stages / stage).exists())
-            if stop:
-                job.process.send_signal(stop)
-            output, _ = job.process.communicate(timeout=60)
-        finally:
-            if job.process.poll() is None:
-                job.process.kill()
+        output = job.end(stop, once=lambda stage=stage: stage and (stages / stage).exists())
         assert job.process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130, None: 0}[stop], output
         assert "Traceback" not in output
         assert len(job.family) > 5
@@ -99,6 +104,14 @@ def test_a_job_stays_private_and_resumes_after_a_crash_and_ctrl_c(tmp_path, prox
     assert all(each.is_loopback for each in listening), listening
     assert job.modes == {("token", 64)}
     assert requests == []
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads other processes' sockets")
+def test_ctrl_c_while_ray_starts_leaves_no_process(tmp_path, proxy):
+    job = Job(tmp_path / "run", proxy[0])
+    output = job.end(signal.SIGINT, once=lambda: job.modes)
+    assert (job.process.returncode, "Traceback" in output) == (130, False), output
+    assert job.survivors() == []
 
 
 def test_help_loads_no_heavy_library():

@@ -4,9 +4,7 @@ import logging
 import os
 import secrets
 import shutil
-import signal
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -22,6 +20,7 @@ from ray._private.utils import get_num_cpus
 from calibray.cluster.addresses import joinable
 from calibray.cluster.resources import PRIVATE_LABELS
 from calibray.cluster.shipping import packed
+from calibray.cluster.signals import signals_deferred
 from calibray.cluster.watchdog import end, family, watching
 from calibray.errors import CalibrayError
 from calibray.storage.locations import Location, Place
@@ -75,16 +74,12 @@ def connect(
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         stack.enter_context(_logging_to(scratch, log))
         stack.enter_context(mock.patch.dict(os.environ, _ALWAYS))
-        on_termination = signal.getsignal(signal.SIGTERM)
         # To Ray, "local" means a new cluster with its own defaults.
         if not address or address == "local":
             stack.enter_context(_private_ray(scratch))
         else:
             stack.callback(ray.shutdown)
             _join(joinable(address), scratch, module)
-        if threading.current_thread() is threading.main_thread():
-            # Ray's own handler prints a stack dump, as for a crash.
-            signal.signal(signal.SIGTERM, on_termination)
         yield
 
 
@@ -97,7 +92,7 @@ def _join(address: str, scratch: Path, module: str | None) -> None:
     # A submitted job has brought its code already.
     is_submitted = "py_modules" in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
     code = {} if is_submitted else packed(scratch / "code", module)
-    with mock.patch.dict(os.environ, RAY_ADDRESS=address):
+    with signals_deferred(), mock.patch.dict(os.environ, RAY_ADDRESS=address):
         try:
             ray.init(address, configure_logging=False, runtime_env=code | {"env_vars": _ALWAYS})
         except RuntimeError as error:
@@ -124,7 +119,7 @@ def _private_ray(scratch: Path) -> Iterator[None]:
     # Ray fixed this constant from the environment when it was imported.
     with mock.patch.dict(os.environ, settings), mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         try:
-            with mock.patch.dict(os.environ, HOME=str(scratch)):
+            with signals_deferred(), mock.patch.dict(os.environ, HOME=str(scratch)):
                 ray.init(
                     "local",
                     num_cpus=cpus,
@@ -138,13 +133,14 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                     runtime_env=workers,
                     _temp_dir=str(scratch),
                 )
-            started = set(psutil.Process().children()) - others
+                started = set(psutil.Process().children()) - others
             with watching(started, scratch):
                 yield
         finally:
-            members = family(started)
-            ray.shutdown()
-            end(members)
+            with signals_deferred():
+                members = family(started)
+                ray.shutdown()
+                end(members)
 
 
 @contextmanager
