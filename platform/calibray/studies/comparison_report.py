@@ -144,7 +144,7 @@ def _features(comparison: Comparison) -> Picture:
         else:
             _quartiles(panel, comparison, comparison.energy, column)
             panel.tick_params(labelbottom=panel in axes[-4:])
-        # Tick labels are most of the time that this report takes.
+        # Tick labels are slow to lay out and draw, and there are 28 panels of them.
         panel.locator_params(nbins=3)
     axes[0].legend(frameon=False)
     if comparison.energy is None:
