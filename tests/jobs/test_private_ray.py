@@ -50,8 +50,8 @@ class Job:
         )
         self.family, self.addresses, self.modes = set(), set(), set()
 
-    def watch(self, until=lambda: False):
-        deadline = time.monotonic() + 400
+    def watch(self, until=lambda: False, seconds=400):
+        deadline = time.monotonic() + seconds
         while self.process.poll() is None and not until() and time.monotonic() < deadline:
             with suppress(psutil.Error):
                 self.family |= set(self.process.children(recursive=True))
@@ -72,8 +72,8 @@ class Job:
             self.watch(once)
             if stop:
                 self.process.send_signal(stop)
-            self.watch()
-            return self.process.communicate(timeout=60)[0]
+            self.watch(seconds=55)
+            return self.process.communicate(timeout=5)[0]
         finally:
             if self.process.poll() is None:
                 self.process.kill()

@@ -140,9 +140,9 @@ def test_the_readme(follow, no_actors):
     assert len(list(Path("runs").glob("*/report.html"))) == 2
 
 
-def test_the_page_on_tables(follow):
+def test_the_page_on_tables(cli):
     write_predictions("calibration", "test", "data", "intervals")
-    follow("docs/calibrating.md")
+    assert [cli(*words).status for words in commands("docs/calibrating.md")] == [0] * 4
     assert np.median(read_table("sets.csv")["length"]) == pytest.approx(2 * 1.645 * 300, rel=0.05)
 
 
@@ -195,13 +195,19 @@ def test_the_tables_that_read_the_same():
 
 
 def test_the_page_on_muon_data(follow, no_actors):
-    np.savez("showers.npz", edep=np.ones((2, 16, 16, 25)), e_true=[100, 200])
     with uproot.recreate("my_events.root") as file:
         file.mktree("B4", {"rechit_energy": np.full((3, 51_200), 1e-3)})
-    follow("docs/muon-data.md", without=["install-geant4"])
-    assert (len(read_table("datasets/showers")), len(read_table("datasets/mine"))) == (2, 3)
+    follow("docs/muon-data.md", without=["install-geant4", "showers.npz"])
+    assert len(read_table("datasets/mine")) == 3
     assert Path("runs/compare/report.html").is_file()
-    assert run_python("docs/muon-data.md")["rows"].shape[1] == 28
+
+
+def test_importing_and_reading_events(cli):
+    np.savez("showers.npz", edep=np.ones((2, 16, 16, 25)), e_true=[100, 200])
+    [words] = (words for words in commands("docs/muon-data.md") if "showers.npz" in words)
+    assert "Wrote 2 events" in cli(*words).stdout
+    Simulation(events=3).write_shard(0, Location.of("datasets/fast"))
+    assert run_python("docs/muon-data.md")["rows"].shape == (3, 28)
 
 
 def test_hodge_numbers_from_python():

@@ -29,12 +29,13 @@ def locked(folder: Location) -> AbstractContextManager[None]:
 
 def discard(folder: Location, whole: bool) -> None:
     """Empty a folder that this process holds, and with `whole` remove it, harming no later holder."""
-    for name in {name.split("/")[0] for name in folder.files()}:
-        (folder / name).delete()
     # The lock lies within the folder, so both must go in one step. An object store has no empty folders.
     if whole and folder.is_local:
         with folder.scratch() as scratch:
             Path(folder.path).rename(scratch / folder.name)
+    else:
+        for name in {name.split("/")[0] for name in folder.files()}:
+            (folder / name).delete()
 
 
 def _in_use(folder: Location) -> InputError:

@@ -78,10 +78,8 @@ class Measure:
         """From a table of `theta` and the `Predictions`."""
         if self.name == "length":
             assert isinstance(job, CalibratingJob)
-            predicted, statistic = (
-                Predicted({Role.CALIBRATION: predictions}, bounds_of(self.parameters), job),
-                WaldoRoot(),
-            )
+            predicted = Predicted({Role.CALIBRATION: predictions}, bounds_of(self.parameters), job)
+            statistic = WaldoRoot()
             data = predicted.data(Role.CALIBRATION, statistic)
             return Value.mean_of(predicted.calibrate(statistic).confidence_sets(data, job.level).length)
         errors = to_array(predictions["mean"]) - to_array(predictions["theta"])
