@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 from calibray import InputError, Neyman, Waldo
-from calibray.inference.windows import Groups, Windows
+from calibray.inference.critical_values.local.windows import Groups, Windows
 
 NORMAL = special.ndtri((np.arange(2000) + 0.5) / 2000)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from calibray import Diagnosis, InputError, Waldo, diagnose_intervals
-from calibray.inference.precision import Precision
+from calibray.inference.critical_values.precision import Precision
 
 
 def planted(rows, seed, coverage, parameters=()):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibray.inference.extents import measure_extents
-from calibray.inference.inversion import invert_margin, invert_waldo
+from calibray.inference.sets.extents import measure_extents
+from calibray.inference.sets.inversion import invert_margin, invert_waldo
 
 
 @given(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from calibray import Parameter, diagnose_intervals
-from calibray.inference.precision import Precision
+from calibray.inference.critical_values.precision import Precision
 from calibray.runs.report import Picture, as_text, panels
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.diagnosis_report import write_diagnosis

@@ -12,16 +12,17 @@ from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
 from calibray.inference import checks
-from calibray.inference.adaptive import fit_adaptive
-from calibray.inference.boosting import fit_boosted
 from calibray.inference.checks import DEFAULT_LEVEL
-from calibray.inference.critical_values import CriticalValues, check_rows_serve
-from calibray.inference.inversion import invert_margin, invert_waldo
+from calibray.inference.critical_values.boosting import fit_boosted
+from calibray.inference.critical_values.local.adaptive import fit_adaptive
+from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.table import CriticalValues, check_rows_serve
 from calibray.inference.overlap import check_independent, sketch_rows
-from calibray.inference.sample import Sample
-from calibray.inference.sets import ConfidenceSets, Regions
+from calibray.inference.sets.inversion import invert_margin, invert_waldo
+from calibray.inference.sets.results import ConfidenceSets, Regions
 from calibray.inference.sharing import Mapper
-from calibray.inference.statistics import Statistic, WaldoRoot, evaluate
+from calibray.inference.statistics.protocol import Statistic, evaluate
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import (
     BuiltIn,
     Calibration,
@@ -35,8 +36,8 @@ from calibray.storage.commits import committing
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
-    from calibray.inference.diagnostics import Diagnosis
-    from calibray.inference.precision import Precision
+    from calibray.inference.critical_values.precision import Precision
+    from calibray.inference.diagnostics.diagnosis import Diagnosis
 
 BOOSTED_LEVELS = (DEFAULT_LEVEL, 0.9, 0.95)
 
@@ -147,7 +148,7 @@ class Neyman:
         self, theta: ArrayLike, data: ArrayLike, level: float = DEFAULT_LEVEL, *, mapper: Mapper = map
     ) -> Diagnosis:
         """Test the sets that users receive on T″, which must share no rows with T′."""
-        from calibray.inference.diagnostics import diagnose_sets
+        from calibray.inference.diagnostics.diagnosis import diagnose_sets
 
         points, rows = checks.as_rows(theta, "theta", len(self.bounds)), self._rows(data)
         checks.check_paired(points, rows)
@@ -175,7 +176,7 @@ class Neyman:
         mapper: Mapper = map,
     ) -> Precision:
         """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
-        from calibray.inference.precision import bootstrap_precision
+        from calibray.inference.critical_values.precision import bootstrap_precision
 
         points, rows = self._points(theta), self._rows(data)
         checks.check_paired(points, rows)

@@ -11,9 +11,9 @@ from safetensors import SafetensorError
 
 from calibray.errors import InputError
 from calibray.inference.checks import MOST_PARAMETERS
-from calibray.inference.critical_values import CriticalValues
-from calibray.inference.posterior import MixtureDensity, TabulatedDensity
-from calibray.inference.statistics import WaldoRoot
+from calibray.inference.critical_values.table import CriticalValues
+from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.commits import read_manifest, read_record, write_record
 from calibray.storage.locations import Location, Place
 

@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, as_bounds, as_rows
 from calibray.inference.neyman import Neyman
-from calibray.inference.sets import ConfidenceSets
+from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
-from calibray.inference.statistics import Statistic, WaldoRoot
+from calibray.inference.statistics.protocol import Statistic
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import Method, Settings
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
-    from calibray.inference.diagnostics import Diagnosis
-    from calibray.inference.precision import Precision
+    from calibray.inference.critical_values.precision import Precision
+    from calibray.inference.diagnostics.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from calibray.storage.locations import Location
 
 if TYPE_CHECKING:
-    from calibray.inference.diagnostics import Verdict
+    from calibray.inference.diagnostics.diagnosis import Verdict
 
 # Okabe and Ito's colours stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000")

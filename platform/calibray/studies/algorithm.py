@@ -6,9 +6,10 @@ from functools import partial
 
 from calibray.cluster.pool import ActorPool
 from calibray.cluster.resources import provide
+from calibray.inference.critical_values.precision import Precision
 from calibray.inference.neyman import Neyman
-from calibray.inference.precision import Precision
-from calibray.inference.statistics import Statistic, WaldoRoot
+from calibray.inference.statistics.protocol import Statistic
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
 from calibray.storage.commits import read_record

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import stats
 
-from calibray.inference.diagnostics import Diagnosis, diagnose_intervals, diagnose_sets
+from calibray.inference.critical_values.precision import Precision
+from calibray.inference.diagnostics.diagnosis import Diagnosis, diagnose_intervals, diagnose_sets
 from calibray.inference.neyman import Neyman
-from calibray.inference.precision import Precision
-from calibray.inference.sets import Regions
+from calibray.inference.sets.results import Regions
 from calibray.inference.sharing import Mapper
-from calibray.inference.statistics import Statistic, WaldoRoot, evaluate
+from calibray.inference.statistics.protocol import Statistic, evaluate
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_array
 from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.lengths import BinnedLengths, binned_lengths

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from calibray.inference.diagnostics import Diagnosis
-from calibray.inference.precision import Precision
+from calibray.inference.critical_values.precision import Precision
+from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.runs.report import PALETTE
 
 

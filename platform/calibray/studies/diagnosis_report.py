@@ -1,6 +1,6 @@
 """The report of a diagnosis."""
 
-from calibray.inference.diagnostics import Diagnosis, Region
+from calibray.inference.diagnostics.diagnosis import Diagnosis, Region
 from calibray.inference.grids import describe_box
 from calibray.runs.report import Picture, Report, Section, Table, panels
 from calibray.storage.commits import committing, write_record

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, as_rows
-from calibray.inference.diagnostics import Diagnosis
+from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.overlap import check_independent, sketch_rows
-from calibray.inference.posterior import Moments
-from calibray.inference.sets import ConfidenceSets
+from calibray.inference.sets.results import ConfidenceSets
+from calibray.inference.statistics.posterior import Moments
 from calibray.inference.stored import Method
 from calibray.inference.waldo import Waldo
 from calibray.training.moments import fit_moments

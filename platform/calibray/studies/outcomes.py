@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from calibray.inference.diagnostics import Verdict
-from calibray.inference.precision import Precision
+from calibray.inference.critical_values.precision import Precision
+from calibray.inference.diagnostics.diagnosis import Verdict
 from calibray.runs.report import Table
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.inputs import Origin, simulators_of

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from calibray.errors import InputError, first_fault
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.neyman import Neyman
-from calibray.inference.statistics import WaldoRoot
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_column
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
 from calibray.storage.datasets import Batch

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from calibray.errors import InputError
 from calibray.inference.checks import check_covered
-from calibray.inference.critical_values import check_rows_serve
+from calibray.inference.critical_values.table import check_rows_serve
 from calibray.runs.stages import Run
 from calibray.storage.commits import read_manifest, read_record
 from calibray.storage.datasets import Dataset

@@ -26,8 +26,8 @@ from calibray.storage.tables import (
 )
 
 if TYPE_CHECKING:
-    from calibray.inference.diagnostics import Diagnosis
-    from calibray.inference.precision import Precision
+    from calibray.inference.critical_values.precision import Precision
+    from calibray.inference.diagnostics.diagnosis import Diagnosis
 
 ROWS_PER_WRITE = 200_000
 # Below this size of T′ its own error matters, and the bootstrap costs next to nothing.
@@ -155,7 +155,7 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
 def _diagnose_columns(
     table: pa.Table, columns: Columns, bounds: tuple[float, float] | np.ndarray | None, level: float
 ) -> Diagnosis:
-    from calibray.inference.diagnostics import diagnose_intervals
+    from calibray.inference.diagnostics.diagnosis import diagnose_intervals
 
     theta, lower, upper = _numbers(table, columns.theta, columns.lower, columns.upper)
     if all(find_column(table, name) for name in ("pieces", "length")) and columns.lower == Columns.lower:

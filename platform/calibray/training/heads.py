@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
-from calibray.inference.posterior import MixtureDensity, TabulatedDensity, moments_of_mixture
-from calibray.inference.statistics import Statistic
+from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity, moments_of_mixture
+from calibray.inference.statistics.protocol import Statistic
 from calibray.training.predictions import Predictions
 
 Bounds = Sequence[tuple[float, float]]

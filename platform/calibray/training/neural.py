@@ -11,7 +11,7 @@ import safetensors.torch
 from torch import Tensor
 
 from calibray.errors import InputError
-from calibray.inference.statistics import Statistic
+from calibray.inference.statistics.protocol import Statistic
 from calibray.storage.columns import to_array
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from calibray.inference.statistics import Statistic, WaldoRoot
+from calibray.inference.statistics.protocol import Statistic
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_array, to_column
 from calibray.storage.locations import Location
 

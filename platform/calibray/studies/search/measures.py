@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference.checks import check_covered
-from calibray.inference.critical_values import check_rows_serve
-from calibray.inference.statistics import WaldoRoot
+from calibray.inference.critical_values.table import check_rows_serve
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_array
 from calibray.studies.assessment import Predicted
 from calibray.studies.job_settings import CalibratingJob, SearchableJob

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference.neyman import Neyman
-from calibray.inference.statistics import WaldoRoot
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.muon.events import Events
 from calibray.muon.problem import MuonProblem
 from calibray.muon.readout import Readout, merged

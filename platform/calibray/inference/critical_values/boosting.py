@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from calibray.inference.critical_values import CriticalValues
+from calibray.inference.critical_values.table import CriticalValues
 from calibray.inference.grids import from_unit, grid_points, to_unit
 from calibray.inference.sharing import Mapper
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference import checks
+from calibray.inference.diagnostics.scan import Scan, cell_boxes, cell_of, count_in_cells, lower_limit
 from calibray.inference.grids import describe_box, from_unit, to_unit
-from calibray.inference.scan import Scan, cell_boxes, cell_of, count_in_cells, lower_limit
-from calibray.inference.sets import ConfidenceSets
+from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
 
 Verdict = Literal["pass", "inconclusive", "fail"]

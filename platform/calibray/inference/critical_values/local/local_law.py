@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from calibray.inference.sample import MOVED, OWN, VIEWS, Sample
-from calibray.inference.smoothing import Biases
-from calibray.inference.windows import RADII, Rows, Windows, highest_degree
+from calibray.inference.critical_values.local.sample import MOVED, OWN, VIEWS, Sample
+from calibray.inference.critical_values.local.smoothing import Biases
+from calibray.inference.critical_values.local.windows import RADII, Rows, Windows, highest_degree
 
 # Shares go as the squared error to minus these powers: among the fits of a view, and between views.
 FIT_STEEPNESS, VIEW_STEEPNESS = 3.3, 2.3

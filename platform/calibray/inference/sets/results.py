@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.inference.checks import as_rows, check_paired
-from calibray.inference.extents import Extents, measure_extents
+from calibray.inference.sets.extents import Extents, measure_extents
 
 if TYPE_CHECKING:
     import pyarrow as pa

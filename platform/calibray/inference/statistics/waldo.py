@@ -1,6 +1,6 @@
-"""What a test statistic is, and WALDO's."""
+"""WALDO's statistic."""
 
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,41 +9,13 @@ from pydantic import BaseModel
 from calibray.errors import InputError
 from calibray.inference.checks import as_numbers, as_rows, refuse_rows
 
-# Infinite values keep their order, and stay safe to interpolate.
-VAST = 1e150
-
-
-class Statistic(Protocol):
-    """Any function of rows of data and of θ that is larger the worse θ explains the data.
-
-    `data` has a row for each observation. `theta` has as many, and is shaped `(n,)` for one parameter
-    and `(n, p)` for several. The result has one number per row, which depends on that row alone.
-    """
-
-    def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray: ...
-
-
-def evaluate(statistic: Statistic, data: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    """The statistic of each row at one point `(p,)`, or at a point of its own `(n, p)`."""
-    theta = np.broadcast_to(theta, (len(data), theta.shape[-1]))
-    values = np.asarray(statistic(data, theta[:, 0] if theta.shape[1] == 1 else theta), dtype=np.float64)
-    if values.shape != (len(data),):
-        raise InputError(
-            f"the statistic must give one number for each of {len(data)} rows, not {values.shape}"
-        )
-    if len(values) and not -VAST <= values.min() <= values.max() <= VAST:
-        if np.isnan(values).any():
-            raise InputError(f"the statistic is NaN at θ = {theta[np.isnan(values).argmax()].tolist()}")
-        return values.clip(-VAST, VAST)
-    return values
-
 
 class WaldoRoot(BaseModel, frozen=True):
     """The square root of τ = (m − θ)ᵀ V⁻¹ (m − θ), equation 3 of Masserano et al. (2022).
 
     The root orders data as τ does, and is linear in θ on either side of m, so sets have exact ends.
 
-    >>> evaluate(WaldoRoot(), WaldoRoot.pack([7.0], [4.0], parameters=1), np.array([1.0]))
+    >>> WaldoRoot()(WaldoRoot.pack([7.0], [4.0], parameters=1), np.array([1.0]))
     array([3.])
     """
 

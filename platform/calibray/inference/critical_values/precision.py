@@ -10,13 +10,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from calibray.errors import InputError
-from calibray.inference.boosting import Booster, boosted_quantile
+from calibray.inference.critical_values.boosting import Booster, boosted_quantile
+from calibray.inference.critical_values.local.local_law import LocalLaw
+from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.grids import describe_box, from_unit, grid_points, to_unit
-from calibray.inference.local_law import LocalLaw
-from calibray.inference.sample import Sample
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.smoothing import Biases
-from calibray.inference.statistics import evaluate
+from calibray.inference.statistics.protocol import evaluate
 
 if TYPE_CHECKING:
     from calibray.inference.neyman import Neyman

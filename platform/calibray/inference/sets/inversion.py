@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from calibray.inference.sets import Intervals
+from calibray.inference.sets.results import Intervals
 
 ROWS_AT_ONCE = 4096
 SCAN_POINTS = 513

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from calibray.inference.critical_values import CriticalValues, rows_for
+from calibray.inference.critical_values.local.local_law import LocalLaw
+from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.smoothing import Biases
+from calibray.inference.critical_values.table import CriticalValues, rows_for
 from calibray.inference.grids import crowded_at_ends, from_unit, grid_points
-from calibray.inference.local_law import LocalLaw
-from calibray.inference.sample import Sample
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.smoothing import Biases
-from calibray.inference.statistics import evaluate
+from calibray.inference.statistics.protocol import evaluate
 
 # Every half per cent, and the customary levels up to 4σ.
 LEVELS = np.union1d(

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from calibray.inference.critical_values.local.sample import MOVED, Sample, View
+from calibray.inference.critical_values.local.windows import RADII, Groups, Windows, highest_degree
 from calibray.inference.grids import corners, crowded_at_ends, grid_points
-from calibray.inference.sample import MOVED, Sample, View
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.windows import RADII, Groups, Windows, highest_degree
 
 THRESHOLD_LEVELS = (0.25, 0.5, 0.683, 0.83, 0.93)
 THRESHOLD_ROWS = 100

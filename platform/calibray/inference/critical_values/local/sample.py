@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 
+from calibray.inference.critical_values.local.windows import Groups, Rows, Windows
 from calibray.inference.grids import from_unit, to_unit
-from calibray.inference.statistics import Statistic, evaluate
-from calibray.inference.windows import Groups, Rows, Windows
+from calibray.inference.statistics.protocol import Statistic, evaluate
 
 OWN, MOVED = VIEWS = (0, 1)
 View = Callable[[Rows], np.ndarray]

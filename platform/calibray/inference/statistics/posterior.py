@@ -13,7 +13,7 @@ from pydantic import BaseModel, field_validator
 
 from calibray.errors import InputError
 from calibray.inference.checks import as_numbers, refuse_rows
-from calibray.inference.statistics import squared_distance, whiteners
+from calibray.inference.statistics.waldo import squared_distance, whiteners
 
 
 class Moments(NamedTuple):

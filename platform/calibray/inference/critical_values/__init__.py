@@ -1,0 +1,1 @@
+"""Critical values: how they are estimated from T′, and how well."""

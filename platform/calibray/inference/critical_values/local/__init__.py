@@ -1,0 +1,1 @@
+"""Critical values for one parameter, by local polynomial regression."""

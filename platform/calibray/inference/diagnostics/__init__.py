@@ -1,0 +1,1 @@
+"""Whether sets cover, judged on T″."""

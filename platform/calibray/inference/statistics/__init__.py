@@ -1,0 +1,1 @@
+"""Test statistics: what one is, and those that are built in."""

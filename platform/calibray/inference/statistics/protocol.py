@@ -1,0 +1,35 @@
+"""What a test statistic is."""
+
+from typing import Protocol
+
+import numpy as np
+
+from calibray.errors import InputError
+
+# Infinite values keep their order, and stay safe to interpolate.
+VAST = 1e150
+
+
+class Statistic(Protocol):
+    """Any function of rows of data and of θ that is larger the worse θ explains the data.
+
+    `data` has a row for each observation. `theta` has as many, and is shaped `(n,)` for one parameter
+    and `(n, p)` for several. The result has one number per row, which depends on that row alone.
+    """
+
+    def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray: ...
+
+
+def evaluate(statistic: Statistic, data: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    """The statistic of each row at one point `(p,)`, or at a point of its own `(n, p)`."""
+    theta = np.broadcast_to(theta, (len(data), theta.shape[-1]))
+    values = np.asarray(statistic(data, theta[:, 0] if theta.shape[1] == 1 else theta), dtype=np.float64)
+    if values.shape != (len(data),):
+        raise InputError(
+            f"the statistic must give one number for each of {len(data)} rows, not {values.shape}"
+        )
+    if len(values) and not -VAST <= values.min() <= values.max() <= VAST:
+        if np.isnan(values).any():
+            raise InputError(f"the statistic is NaN at θ = {theta[np.isnan(values).argmax()].tolist()}")
+        return values.clip(-VAST, VAST)
+    return values
