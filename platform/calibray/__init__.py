@@ -19,7 +19,7 @@ _MODULES = {
     "Diagnosis": "inference.diagnostics.diagnosis",
     "diagnose_intervals": "inference.diagnostics.diagnosis",
     "WaldoRegressor": "studies.estimator",
-    "Parameter": "training.problems",
+    "Parameter": "inference.parameters",
     "BoostedTrees": "training.regression",
     "Estimator": "training.regression",
     "Module": "studies.own_problem",

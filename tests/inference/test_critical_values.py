@@ -149,7 +149,7 @@ def test_results_do_not_depend_on_who_runs_the_work(toy):
 
     rows, test = toy.simulate(3000, 7), toy.simulate(45_000, 8)
     here, there = (Waldo.calibrate(*rows, toy.bounds, mapper=mapper) for mapper in (map, far_away))
-    assert np.array_equal(here.neyman.calibration.table.values, there.neyman.calibration.table.values)
+    assert np.array_equal(*(each.neyman.calibration.critical_values.values for each in (here, there)))
     assert here.diagnose(*test) == there.diagnose(*test, mapper=far_away)
     assert here.precision(*rows) == there.precision(*rows, mapper=far_away)
 

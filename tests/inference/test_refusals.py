@@ -7,7 +7,8 @@ import pytest
 import safetensors.numpy
 
 from calibray import InputError, Neyman, Waldo, diagnose_intervals
-from calibray.inference.checks import check_covered
+from calibray.inference.gaps import check_covered
+from calibray.inference.space import Space
 from calibray.inference.stored import ARRAYS
 from calibray.storage.commits import committing
 
@@ -48,13 +49,13 @@ def test_a_stretch_without_rows_is_named(toy, kept, stretch):
 def test_a_hole_among_two_parameters_is_named():
     theta = np.random.default_rng(3).random((10_000, 2))
     with pytest.raises(InputError, match=r"no row has θ1 from 0\.\d+ to 1 and θ2 from 0\.\d+ to 1"):
-        check_covered(theta[theta.min(axis=1) < 0.7], np.array([[0, 1], [0, 1]]))
+        check_covered(theta[theta.min(axis=1) < 0.7], Space.between([(0, 1), (0, 1)]))
 
 
 def test_a_grid_with_points_missing_is_refused():
     theta = np.delete(np.linspace(0, 1, 21), [8, 9, 10, 11]).repeat(100)
     with pytest.raises(InputError, match=r"θ from 0\.35 to 0\.6"):
-        check_covered(theta[:, None], np.array([[0, 1]]))
+        check_covered(theta[:, None], Space.between((0, 1)))
 
 
 def test_ordinary_spacings_are_no_gaps():
@@ -65,9 +66,9 @@ def test_ordinary_spacings_are_no_gaps():
     designs += [np.linspace(55, 8000, 100_000), np.linspace(50, 8000, 6).repeat(50)]
     designs += [np.geomspace(50, 8000, 30).repeat(20), np.float32(np.linspace(50, 8000, 300))]
     for theta in designs:
-        assert check_covered(theta[:, None], np.array([[50, 8000]])) is None
+        assert check_covered(theta[:, None], Space.between((50, 8000))) is None
     for _ in range(20):
-        assert check_covered(rng.random((300, 2)), np.array([[0, 1], [0, 1]])) is None
+        assert check_covered(rng.random((300, 2)), Space.between([(0, 1), (0, 1)])) is None
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_ordinary_spacings_are_no_gaps():
         ({"mean": np.zeros((500, 2))}, r"mean has shape \(500, 2\)"),
         ({"mean": ["a"] * 500}, "mean must be an array of numbers"),
         ({"theta": np.ones(500)}, "the same value in every row"),
-        ({"theta": np.ones((500, 5))}, "the limit is 4"),
+        ({"theta": np.eye(500, 11)}, "the limit is 10"),
         ({"theta": [], "mean": [], "variance": []}, "no rows"),
         ({"theta": [1, 2], "mean": [1, 2], "variance": [1, 1]}, "2 rows are too few"),
         ({"method": "splines"}, "one of adaptive, boosting, lightgbm"),

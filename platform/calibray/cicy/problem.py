@@ -19,9 +19,10 @@ from calibray.cicy.networks.settings import EquivariantSettings, MinerSettings
 from calibray.cicy.records import name_of
 from calibray.cicy.validation import valid_batch
 from calibray.errors import InputError, naming
+from calibray.inference.parameters import Parameter
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
-from calibray.training.problems import Model, ModelChoice, Parameter
+from calibray.training.problems import Model, ModelChoice
 from calibray.training.settings import Settings
 
 Dimension = Annotated[int, Field(ge=3, le=4)]
@@ -32,7 +33,10 @@ LARGEST_LABEL = 1_000_000
 _DIGEST_WEIGHTS = np.random.PCG64(0).random_raw((kernels.MAX_ROWS, kernels.MAX_COLUMNS))
 
 
-class HodgeNumber(Parameter):
+class HodgeNumber(Parameter, frozen=True):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, (0, LARGEST_LABEL))
+
     def read(self, batch: Batch) -> NDArray[np.float64]:
         """The labels in a batch of rows, with NaN where there is none."""
         with naming(batch.file):
@@ -67,7 +71,7 @@ class CicyProblem(Settings):
 
     @property
     def parameters(self) -> Sequence[Parameter]:
-        return [HodgeNumber(name, (0, LARGEST_LABEL)) for name in HODGE_NAMES[self.dimension]]
+        return [HodgeNumber(name) for name in HODGE_NAMES[self.dimension]]
 
     @property
     def model_names(self) -> Sequence[str]:

@@ -52,7 +52,6 @@ def calibrate(
     variance: Variance = "variance",
 ) -> None:
     """Calibrate a model's predictions, on simulated rows that it was not trained on."""
-    from calibray.inference.grids import describe_box
     from calibray.studies.tables import Columns, calibrate_table
 
     result = calibrate_table(
@@ -60,7 +59,8 @@ def calibrate(
     )
     settings = result.waldo.settings
     origin = "" if bounds else " (the table's range; --bounds sets it)"
-    typer.echo(f"Calibrated on {settings.rows:,} rows, for {describe_box(settings.bounds)}{origin}.")
+    region = settings.space.describe(settings.bounds)
+    typer.echo(f"Calibrated on {settings.rows:,} rows, for {region}{origin}.")
     if result.precision:
         typer.echo(result.precision.explanation)
     typer.echo(f"Wrote {out}. Check it on independent rows with `calibray diagnose`.")
@@ -113,6 +113,7 @@ def diagnose(
     upper: Annotated[str, _column("the intervals' high ends")] = "upper",
 ) -> None:
     """Test the coverage at every θ, on independent rows. Exit status 3 means that it fails."""
+    from calibray.inference.diagnostics.summary import summary_rows
     from calibray.studies import tables
 
     columns = tables.Columns(theta, mean, variance, lower, upper)
@@ -127,7 +128,7 @@ def diagnose(
 
         write_diagnosis(diagnosis, out)
     typer.echo(f"{diagnosis.verdict}: {diagnosis.explanation}")
-    for label, value in tables.summary_rows(diagnosis):
+    for label, value in summary_rows(diagnosis):
         typer.echo(f"  {label:<15}{value}")
     typer.echo(tables.SIMULATOR_CAVEAT)
     if out:

@@ -31,26 +31,3 @@ def corners(axes: Sequence[np.ndarray], points: np.ndarray) -> Iterator[tuple[np
 def crowded_at_ends(steps: int) -> np.ndarray:
     """Points from 0 to 1 that crowd towards both ends, where critical values change fastest."""
     return (1 - np.cos(np.linspace(0, np.pi, steps + 1))) / 2
-
-
-def to_unit(theta: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Coordinates in which the bounds, shaped `(p, 2)`, are the unit cube."""
-    return (theta - bounds[:, 0]) / (bounds[:, 1] - bounds[:, 0])
-
-
-def from_unit(unit: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """The inverse of `to_unit`. It gives the bounds exactly at 0 and 1."""
-    return np.clip((1 - unit) * bounds[:, 0] + unit * bounds[:, 1], bounds[:, 0], bounds[:, 1])
-
-
-def describe_box(box: np.ndarray | Sequence[Sequence[float]]) -> str:
-    """A region of θ in words, from a pair of limits for each parameter.
-
-    >>> describe_box([(50, 845.21)]), describe_box([(0, 1), (2, 3)])
-    ('θ from 50 to 845.2', 'θ1 from 0 to 1 and θ2 from 2 to 3')
-    """
-    parts = []
-    for number, (low, high) in enumerate(box, start=1):
-        digits = 4 + int(np.log10(max(abs(low) / (high - low), 1))) if high > low else 6
-        parts.append(f"θ{number if len(box) > 1 else ''} from {low:.{digits}g} to {high:.{digits}g}")
-    return " and ".join(parts)

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
-from calibray.inference import checks
+from calibray.inference import checks, gaps
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.boosting import fit_boosted
 from calibray.inference.critical_values.local.adaptive import fit_adaptive
 from calibray.inference.critical_values.local.sample import Sample
-from calibray.inference.critical_values.table import CriticalValues, check_rows_serve
+from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.overlap import check_independent, sketch_rows
-from calibray.inference.sets.inversion import invert_margin, invert_waldo
-from calibray.inference.sets.results import ConfidenceSets, Regions
+from calibray.inference.sets.construction import invert
+from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
+from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.protocol import Statistic, evaluate
-from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import (
     BuiltIn,
     Calibration,
@@ -62,7 +62,7 @@ class Neyman:
         statistic: Statistic,
         theta: ArrayLike,
         data: ArrayLike,
-        bounds: ArrayLike | None = None,
+        bounds: Bounds | None = None,
         *,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
@@ -72,7 +72,7 @@ class Neyman:
         """Estimate critical values from T′, which must share no rows with what the statistic was trained on.
 
         Args:
-            bounds: a low and a high for each parameter; by default the range of `theta`.
+            bounds: a low and a high, or a `Parameter`, for each parameter; by default the range of `theta`.
             method: "adaptive" serves every level. "boosting" (the paper's) and "lightgbm" serve `levels`.
             levels: those that you will ask for, by default 0.683, 0.9 and 0.95 for the boosters.
             seed: of the boosters. The adaptive method draws no random numbers.
@@ -82,17 +82,17 @@ class Neyman:
             raise InputError(f"method is {method!r}, but must be one of {', '.join(get_args(Method))}")
         points, rows = checks.as_rows(theta, "theta"), _as_data(data)
         checks.check_paired(points, rows)
-        limits = checks.as_bounds(bounds, points)
-        points = checks.check_inside(points, limits)
-        checks.check_covered(points, limits)
+        space = Space.of(bounds, points)
+        points = space.check_inside(points)
+        gaps.check_covered(points, space)
         for level in levels or ():
             checks.check_level(level)
             check_rows_serve(level, len(points))
         if method == "adaptive":
-            table = fit_adaptive(Sample.of(statistic, points, rows, limits), mapper)
+            table = fit_adaptive(Sample.of(statistic, points, rows, space), mapper)
         else:
             own = evaluate(statistic, rows, points)
-            table = fit_boosted(method, points, own, limits, levels or BOOSTED_LEVELS, seed, mapper)
+            table = fit_boosted(method, points, own, space, levels or BOOSTED_LEVELS, seed, mapper)
         known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
         settings = Settings(
             statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
@@ -100,7 +100,8 @@ class Neyman:
             seed=seed,
             rows=len(points),
             data_shape=rows.shape[1:],
-            bounds=limits.tolist(),
+            bounds=space.bounds.tolist(),
+            parameters=list(space.parameters),
             bounds_given=bounds is not None,
         )
         return Neyman(statistic, Calibration(settings, table, sketch_rows(points, rows)))
@@ -109,27 +110,24 @@ class Neyman:
     def settings(self) -> Settings:
         return self.calibration.settings
 
+    @cached_property
+    def space(self) -> Space:
+        return self.settings.space
+
     @property
     def bounds(self) -> np.ndarray:
         """Shaped `(p, 2)`."""
-        return self.calibration.table.bounds
+        return self.space.bounds
 
     def __repr__(self) -> str:
         return f"Neyman({self.settings})"
 
     def critical_values(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
-        table = self.calibration.table
-        return table.between_nodes(table.at_nodes(level), self._points(theta))
+        return self.calibration.critical_values.surface(level).at(self._points(theta))
 
     def confidence_sets(self, data: ArrayLike, level: float = DEFAULT_LEVEL) -> ConfidenceSets:
-        table, rows = self.calibration.table, self._rows(data)
-        critical = table.at_nodes(level)
-        margin = partial(_margin, self.statistic, table, critical)
-        if len(table.axes) > 1:
-            return Regions(margin, rows, table.bounds)
-        if isinstance(self.statistic, WaldoRoot):
-            return invert_waldo(rows[:, 0], 1 / rows[:, 1], table.axes[0], np.maximum(critical, 0))
-        return invert_margin(margin, rows, table.axes[0])
+        rows = self._rows(data)
+        return invert(self.statistic, self.calibration.critical_values.surface(level), self.space, rows)
 
     def p_values(self, theta0: ArrayLike, data: ArrayLike) -> np.ndarray:
         """Of the hypothesis θ = `theta0`. Either argument may be one row, to pair with all of the other's.
@@ -142,7 +140,7 @@ class Neyman:
         elif len(rows) == 1:
             rows = np.repeat(rows, len(points), axis=0)
         checks.check_paired(points, rows)
-        return self.calibration.table.p_values(points, evaluate(self.statistic, rows, points))
+        return self.calibration.critical_values.p_values(points, evaluate(self.statistic, rows, points))
 
     def diagnose(
         self, theta: ArrayLike, data: ArrayLike, level: float = DEFAULT_LEVEL, *, mapper: Mapper = map
@@ -152,18 +150,18 @@ class Neyman:
 
         points, rows = checks.as_rows(theta, "theta", len(self.bounds)), self._rows(data)
         checks.check_paired(points, rows)
-        self.calibration.table.at_nodes(level)
+        self.calibration.critical_values.surface(level)
         if not self.settings.bounds_given:
             # The range of T′ falls a little short of the range it was drawn from: rows there are left out.
             beyond = np.abs(points - points.clip(*self.bounds.T)) / np.ptp(self.bounds, axis=1)
-            slack = max(checks.NEGLIGIBLE_GAP, checks.RANDOM_SPACINGS / self.settings.rows)
+            slack = max(gaps.NEGLIGIBLE_GAP, gaps.RANDOM_SPACINGS / self.settings.rows)
             kept = ~beyond.any(axis=1) | (beyond.max(axis=1) > slack)
-            checks.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]), self.bounds)
+            self.space.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]))
             points, rows = points[kept], rows[kept]
-        points = checks.check_inside(points, self.bounds)
+        points = self.space.check_inside(points)
         check_independent(self.calibration.sketch, points, rows, "calibrate")
         return diagnose_sets(
-            partial(self.confidence_sets, level=level), points, rows, self.bounds, level, mapper
+            partial(self.confidence_sets, level=level), points, rows, self.space, level, mapper
         )
 
     def precision(
@@ -180,7 +178,7 @@ class Neyman:
 
         points, rows = self._points(theta), self._rows(data)
         checks.check_paired(points, rows)
-        self.calibration.table.at_nodes(level)
+        self.calibration.critical_values.surface(level)
         if len(rows) != self.settings.rows:
             raise InputError(
                 f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
@@ -213,7 +211,7 @@ class Neyman:
         return Neyman(statistic, calibration)
 
     def _points(self, theta: ArrayLike) -> np.ndarray:
-        return checks.check_inside(checks.as_rows(theta, "theta", len(self.bounds)), self.bounds)
+        return self.space.check_inside(checks.as_rows(theta, "theta", len(self.bounds)))
 
     def _rows(self, data: ArrayLike) -> np.ndarray:
         rows, shape = _as_data(data), self.settings.data_shape
@@ -226,10 +224,3 @@ def _as_data(data: ArrayLike) -> np.ndarray:
     rows = np.atleast_1d(checks.as_numbers(data, "data"))
     checks.refuse_rows(~np.isfinite(rows), "data is {}, not a finite number", rows)
     return rows
-
-
-def _margin(
-    statistic: Statistic, table: CriticalValues, at_nodes: np.ndarray, data: np.ndarray, theta: np.ndarray
-) -> np.ndarray:
-    """The statistic less its critical value, at one point `(p,)` or at a point for each row."""
-    return evaluate(statistic, data, theta) - table.between_nodes(at_nodes, np.atleast_2d(theta))

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field, PositiveInt
 from safetensors import SafetensorError
 
 from calibray.errors import InputError
-from calibray.inference.checks import MOST_PARAMETERS
-from calibray.inference.critical_values.table import CriticalValues
+from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.parameters import Parameter
+from calibray.inference.space import MOST_PARAMETERS, Space
 from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.commits import read_manifest, read_record, write_record
@@ -53,6 +54,11 @@ class Settings(Versioned):
     data_shape: tuple[int, ...]
     bounds: list[tuple[float, float]] = Field(min_length=1, max_length=MOST_PARAMETERS)
     bounds_given: bool
+    parameters: list[Parameter] = []
+
+    @property
+    def space(self) -> Space:
+        return Space(tuple(self.parameters)) if self.parameters else Space.between(self.bounds)
 
 
 @dataclass(frozen=True)
@@ -60,12 +66,12 @@ class Calibration:
     """All that is kept of T′. `sketch` recognises its rows."""
 
     settings: Settings
-    table: CriticalValues
+    critical_values: CriticalTable
     sketch: np.ndarray
 
 
 def write_calibration(calibration: Calibration, place: Place) -> None:
-    folder, table = Location.of(place), calibration.table
+    folder, table = Location.of(place), calibration.critical_values
     arrays = {"levels": table.levels, "critical_values": table.values, "row_hashes": calibration.sketch}
     arrays |= {f"nodes_{number}": axis for number, axis in enumerate(table.axes)}
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -86,7 +92,7 @@ def read_calibration(place: Place) -> Calibration:
         levels, values, sketch = arrays["levels"], arrays["critical_values"], arrays["row_hashes"]
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
-    table = CriticalValues(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")
+    table = CriticalTable(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")
     if not (_is_whole(table) and np.array_equal(table.bounds, settings.bounds)):
         raise InputError(f"{folder / ARRAYS}: is damaged, or does not belong with {SETTINGS}")
     if sketch.dtype != np.uint64 or not np.array_equal(sketch, np.unique(sketch)):
@@ -94,7 +100,7 @@ def read_calibration(place: Place) -> Calibration:
     return Calibration(settings, table, sketch)
 
 
-def _is_whole(table: CriticalValues) -> bool:
+def _is_whole(table: CriticalTable) -> bool:
     """Whether the arrays have the shapes and the order that interpolating in them relies on."""
     arrays = (*table.axes, table.levels, table.values)
     return bool(

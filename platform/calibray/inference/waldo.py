@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
-from calibray.inference.checks import DEFAULT_LEVEL, as_bounds, as_rows
+from calibray.inference.checks import DEFAULT_LEVEL, as_rows
 from calibray.inference.neyman import Neyman
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
+from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import Method, Settings
@@ -46,7 +47,7 @@ class Waldo:
         theta: ArrayLike,
         mean: ArrayLike,
         variance: ArrayLike,
-        bounds: ArrayLike | None = None,
+        bounds: Bounds | None = None,
         *,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
@@ -55,7 +56,7 @@ class Waldo:
     ) -> Waldo:
         """Estimate critical values from T′: true values, and predictions by a model not trained on them."""
         points = as_rows(theta, "theta")
-        data = WaldoRoot.pack(mean, variance, len(as_bounds(bounds, points)))
+        data = WaldoRoot.pack(mean, variance, len(Space.of(bounds, points)))
         return Waldo(
             Neyman.calibrate(
                 WaldoRoot(), points, data, bounds, method=method, levels=levels, seed=seed, mapper=mapper
@@ -65,6 +66,10 @@ class Waldo:
     @property
     def settings(self) -> Settings:
         return self.neyman.settings
+
+    @property
+    def space(self) -> Space:
+        return self.neyman.space
 
     @property
     def bounds(self) -> np.ndarray:

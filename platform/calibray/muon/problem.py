@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from calibray.errors import InputError
+from calibray.inference.parameters import Parameter
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
-from calibray.training.problems import Model, ModelChoice, Parameter
+from calibray.training.problems import Model, ModelChoice
 from calibray.training.regression import BoostedTrees
 from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
 

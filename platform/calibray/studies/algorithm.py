@@ -20,7 +20,7 @@ from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.outcomes import ModelOutcome, Outcome, SetsOutcome
 from calibray.studies.predictors import Trained, predict, train
 from calibray.studies.saved_models import PredictorRecord, reused_predictor, write_model
-from calibray.studies.sources import Sources, bounds_of
+from calibray.studies.sources import Sources
 from calibray.studies.splits import Role
 from calibray.training.predictions import Predictor
 from calibray.training.problems import Problem
@@ -38,7 +38,7 @@ def run_algorithm(run: Run, problem: Problem, sources: Sources) -> Outcome:
     fitted = {}
     for name in problem.model_names:
         predictor, trained = reused.get(name) or train(run, name, problem.model(name), inputs, job.seed)
-        predicted = Predicted(predict(run, name, predictor, inputs), bounds_of(problem.parameters), job)
+        predicted = Predicted(predict(run, name, predictor, inputs), problem.parameters, job)
         fitted[name] = Fitted(name, problem, inputs, predictor, trained, predicted)
     with ActorPool() as pool:
         models = {name: each.judge(run, pool) for name, each in fitted.items()}

@@ -1,8 +1,8 @@
 """The stages that calibrate a model on T′ and judge its sets on T″."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,14 @@ from pydantic import BaseModel
 from scipy import stats
 
 from calibray.inference.critical_values.precision import Precision
+from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.diagnostics.diagnosis import Diagnosis, diagnose_intervals, diagnose_sets
 from calibray.inference.neyman import Neyman
-from calibray.inference.sets.results import Regions
+from calibray.inference.parameters import Parameter
+from calibray.inference.sets.construction import invert
 from calibray.inference.sharing import Mapper
-from calibray.inference.statistics.protocol import Statistic, evaluate
+from calibray.inference.space import Space
+from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_array
 from calibray.studies.job_settings import CalibratingJob
@@ -43,8 +46,12 @@ class Predicted:
     """True values and a model's predictions, on T′ and on T″."""
 
     tables: Mapping[Role, pa.Table]
-    bounds: NDArray[np.float64]
+    parameters: Sequence[Parameter]
     job: CalibratingJob
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(self.parameters, self.theta(Role.CALIBRATION))
 
     def theta(self, role: Role) -> NDArray[np.float64]:
         return to_array(self.tables[role]["theta"])
@@ -57,7 +64,7 @@ class Predicted:
         return Neyman.calibrate(
             statistic,
             *rows,
-            self.bounds,
+            self.parameters,
             method=job.calibration.method,
             levels=[job.level],
             seed=job.seed,
@@ -74,31 +81,30 @@ class Predicted:
     def assess(self, neyman: Neyman, mapper: Mapper) -> Assessment:
         theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
         diagnosis = neyman.diagnose(theta, data, self.job.level, mapper=mapper)
-        if len(self.bounds) > 1:
+        if len(self.space) > 1:
             return Assessment(diagnosis=diagnosis, binned=None)
         length = neyman.confidence_sets(data, self.job.level).length
-        return Assessment(diagnosis=diagnosis, binned=binned_lengths(theta[:, 0], length, self.bounds[0]))
+        return Assessment(
+            diagnosis=diagnosis, binned=binned_lengths(theta[:, 0], length, self.space.bounds[0])
+        )
 
     def errors(self, mapper: Mapper) -> Errors:
         """Prediction intervals take the prediction for a Gaussian: at 68.3% they are the mean ± 1σ."""
         theta, data, level = self.theta(Role.TEST), self.data(Role.TEST, WaldoRoot()), self.job.level
         predictions, rmse = Predictions.from_table(self.tables[Role.TEST]), self.rmse()
-        radius = stats.chi.ppf(level, len(self.bounds))
-        if len(self.bounds) > 1:
-            ellipses = partial(Regions, partial(_beyond, radius), bounds=self.bounds)
-            diagnosis = diagnose_sets(ellipses, theta, data, self.bounds, level, mapper)
+        radius = stats.chi.ppf(level, len(self.space))
+        if len(self.space) > 1:
+            constant = CriticalSurface(tuple(self.space.bounds), lambda points: np.full(len(points), radius))
+            ellipses = partial(invert, WaldoRoot(), constant, self.space)
+            diagnosis = diagnose_sets(ellipses, theta, data, self.space, level, mapper)
             return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=None))
         assert predictions.covariance is not None
         half = radius * np.sqrt(predictions.covariance[:, 0])
         lower, upper = predictions.mean - half, predictions.mean + half
-        length = upper.clip(*self.bounds[0]) - lower.clip(*self.bounds[0])
-        diagnosis = diagnose_intervals(theta, lower, upper, self.bounds, level)
-        binned = binned_lengths(theta[:, 0], length[:, 0], self.bounds[0])
+        length = upper.clip(*self.space.bounds[0]) - lower.clip(*self.space.bounds[0])
+        diagnosis = diagnose_intervals(theta, lower, upper, self.space.parameters, level)
+        binned = binned_lengths(theta[:, 0], length[:, 0], self.space.bounds[0])
         return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=binned))
 
     def _calibration_rows(self, statistic: Statistic) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic)
-
-
-def _beyond(radius: float, data: NDArray, theta: NDArray) -> NDArray:
-    return evaluate(WaldoRoot(), data, theta) - radius

@@ -1,12 +1,12 @@
 """The report of a diagnosis."""
 
 from calibray.inference.diagnostics.diagnosis import Diagnosis, Region
-from calibray.inference.grids import describe_box
+from calibray.inference.diagnostics.summary import summary_rows
 from calibray.runs.report import Picture, Report, Section, Table, panels
 from calibray.storage.commits import committing, write_record
 from calibray.storage.locations import Place
 from calibray.studies.coverage_plots import draw_coverage, draw_coverage_map, draw_length
-from calibray.studies.tables import SIMULATOR_CAVEAT, summary_rows
+from calibray.studies.tables import SIMULATOR_CAVEAT
 
 
 def write_diagnosis(diagnosis: Diagnosis, place: Place, title: str = "Coverage of confidence sets") -> None:
@@ -39,7 +39,7 @@ def _picture(diagnosis: Diagnosis) -> Picture:
 def _bins(diagnosis: Diagnosis) -> Table:
     rows = [
         (
-            describe_box(each.box),
+            diagnosis.space.describe(each.box),
             f"{each.rows:,}",
             _coverage(each),
             f"{each.low:.1%} to {each.high:.1%}",

@@ -17,6 +17,7 @@ from calibray.inference.checks import DEFAULT_LEVEL, as_rows
 from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.sets.results import ConfidenceSets
+from calibray.inference.space import Bounds
 from calibray.inference.statistics.posterior import Moments
 from calibray.inference.stored import Method
 from calibray.inference.waldo import Waldo
@@ -49,7 +50,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         estimator: Any,
         variance_estimator: Any = None,
         *,
-        bounds: ArrayLike | None = None,
+        bounds: Bounds | None = None,
         calibration_share: float = 0.4,
         method: Method = "adaptive",
         folds: int = 3,

@@ -9,13 +9,13 @@ from typing import Any
 
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.diagnostics.diagnosis import Verdict
+from calibray.inference.parameters import Parameter
 from calibray.runs.report import Table
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.inputs import Origin, simulators_of
 from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.splits import Role
 from calibray.training.history import Epoch
-from calibray.training.problems import Parameter
 
 
 @dataclass(frozen=True)

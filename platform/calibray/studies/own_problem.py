@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from calibray.errors import InputError
+from calibray.inference.parameters import Parameter
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
-from calibray.training.problems import Model, Parameter
+from calibray.training.problems import Model
 from calibray.training.regression import RegressionLearner
 from calibray.training.settings import Settings, TrainingSettings
 

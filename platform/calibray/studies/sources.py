@@ -3,12 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from calibray.errors import InputError
-from calibray.inference.checks import check_covered
-from calibray.inference.critical_values.table import check_rows_serve
+from calibray.inference.critical_values.protocol import check_rows_serve
+from calibray.inference.gaps import check_covered
+from calibray.inference.space import Space
 from calibray.runs.stages import Run
 from calibray.storage.commits import read_manifest, read_record
 from calibray.storage.datasets import Dataset
@@ -16,7 +14,7 @@ from calibray.storage.locations import Location
 from calibray.studies.inputs import Inputs, Origin, prepare
 from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.splits import Role
-from calibray.training.problems import Parameter, Problem
+from calibray.training.problems import Problem
 
 TRAINING_STAGE, CALIBRATION_STAGE = "inputs", "calibration-inputs"
 
@@ -59,7 +57,8 @@ class Sources:
             inputs |= prepare(run, stage + suffix, problem, source.open(run), sizes, self.job.seed)
             if Role.CALIBRATION in sizes:
                 try:
-                    check_covered(inputs.theta(Role.CALIBRATION), bounds_of(problem.parameters))
+                    theta = inputs.theta(Role.CALIBRATION)
+                    check_covered(theta, Space.of(problem.parameters, theta))
                 except InputError as error:
                     raise InputError(f"{source.label}: in the calibration rows, {error}") from None
         inputs.check_disjoint()
@@ -72,10 +71,6 @@ class Sources:
         if not self.job.reuse:
             plan[TRAINING_STAGE] = usual, split.sizes(usual.rows, usual.label, calibrates=other is None)
         return plan
-
-
-def bounds_of(parameters: Sequence[Parameter]) -> NDArray[np.float64]:
-    return np.array([parameter.bounds for parameter in parameters], float)
 
 
 def _reused(earlier: Location, name: str) -> Inputs:

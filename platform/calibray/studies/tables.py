@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from calibray.errors import InputError, naming
-from calibray.inference.checks import as_bounds, check_level, refuse_rows
-from calibray.inference.grids import describe_box
+from calibray.inference.checks import check_level, refuse_rows
+from calibray.inference.space import Space
 from calibray.inference.stored import SETTINGS, Method
 from calibray.inference.waldo import Waldo
 from calibray.storage.commits import committing
@@ -76,7 +76,7 @@ def calibrate_table(
 ) -> Calibrated:
     """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
     if bounds is not None:
-        as_bounds(bounds, np.zeros((1, 1)))
+        Space.between(bounds)
     table = _read(source)
     with committing(out, "model") as folder, naming(source):
         theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
@@ -131,25 +131,6 @@ def diagnose_interval_table(
     table = _read(source)
     with naming(source):
         return _diagnose_columns(table, columns, bounds, level)
-
-
-def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
-    """A diagnosis in a few labelled lines, for the terminal and the report."""
-    worst, size = diagnosis.worst, "length" if len(diagnosis.bounds) == 1 else "volume"
-    chance = "" if diagnosis.verdict == "fail" else "; not significant"
-    rows = [
-        ("level", f"{100 * diagnosis.level:g}%"),
-        ("coverage", f"{diagnosis.coverage:.1%} ± {diagnosis.coverage_error:.1%} on {diagnosis.rows:,} rows"),
-        ("worst region", f"{worst.coverage:.1%} for {describe_box(worst.box)} ({worst.rows:,} rows{chance})"),
-        (f"mean {size}", f"{diagnosis.mean_length:.4g}"),
-        (f"median {size}", f"{diagnosis.median_length:.4g}"),
-        ("empty sets", f"{diagnosis.empty_share:.2%}"),
-    ]
-    if diagnosis.overcovered:
-        most = max(diagnosis.overcovered, key=lambda region: region.coverage or 0)
-        where = f"in {len(diagnosis.overcovered)} of {len(diagnosis.bins)} bins"
-        rows.append(("overcoverage", f"{where}, up to {most.coverage:.1%} for {describe_box(most.box)}"))
-    return rows
 
 
 def _diagnose_columns(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -12,41 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from calibray.errors import InputError, naming
+from calibray.inference.parameters import Parameter
 from calibray.storage.datasets import Batch
-from calibray.storage.tables import numeric_column
 from calibray.training.settings import Settings
 
 if TYPE_CHECKING:
     from calibray.training.neural import NetworkLearner
     from calibray.training.regression import RegressionLearner
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """One component of θ. Its `name` is its column in data, and confidence sets lie within its `bounds`."""
-
-    name: str
-    bounds: tuple[float, float]
-    unit: str = ""
-
-    def __post_init__(self) -> None:
-        if not -math.inf < self.bounds[0] < self.bounds[1] < math.inf:
-            raise InputError(f"the bounds of {self.name} must be finite, the lower one first: {self.bounds}")
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} ({self.unit})" if self.unit else self.name
-
-    def read(self, batch: Batch) -> NDArray[np.float64]:
-        """The true values in a batch of rows, all within the bounds."""
-        with naming(batch.file):
-            values = numeric_column(batch.table, self.name)
-        low, high = self.bounds
-        for row in np.flatnonzero(~((low <= values) & (values <= high)))[:1]:
-            cause = "is missing" if np.isnan(values[row]) else f"{values[row]:g} is outside the bounds"
-            raise InputError(f"{batch.place(row)}: {self.name} {cause}; it must be from {low:g} to {high:g}")
-        return values
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from calibray.inference.critical_values.table import CriticalValues
-from calibray.inference.grids import from_unit, grid_points, to_unit
+from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.grids import grid_points
 from calibray.inference.sharing import Mapper
+from calibray.inference.space import Space
 
 Booster = Literal["boosting", "lightgbm"]
 
@@ -20,18 +21,18 @@ def fit_boosted(
     method: Booster,
     theta: np.ndarray,
     statistic: np.ndarray,
-    bounds: np.ndarray,
+    space: Space,
     levels: Sequence[float],
     seed: int,
     mapper: Mapper,
-) -> CriticalValues:
-    unit_axes = [np.linspace(0, 1, NODES[len(bounds)])] * len(bounds)
+) -> CriticalTable:
+    unit_axes = [np.linspace(0, 1, NODES[len(space)])] * len(space)
     ascending = sorted(set(levels))
-    fit = partial(boosted_quantile, method, to_unit(theta, bounds), statistic, grid_points(unit_axes), seed)
+    fit = partial(boosted_quantile, method, space.to_unit(theta), statistic, grid_points(unit_axes), seed)
     # Separate fits can cross; a running maximum keeps the sets nested.
     values = np.maximum.accumulate(np.column_stack(list(mapper(fit, ascending))), axis=1)
-    axes = tuple(np.ascontiguousarray(from_unit(np.transpose(unit_axes), bounds).T))
-    return CriticalValues(axes, np.array(ascending), values, len(theta), is_continuous=False)
+    axes = tuple(np.ascontiguousarray(space.from_unit(np.transpose(unit_axes)).T))
+    return CriticalTable(axes, np.array(ascending), values, len(theta), is_continuous=False)
 
 
 def boosted_quantile(

@@ -14,7 +14,7 @@ from calibray.inference.critical_values.boosting import Booster, boosted_quantil
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.sample import Sample
 from calibray.inference.critical_values.local.smoothing import Biases
-from calibray.inference.grids import describe_box, from_unit, grid_points, to_unit
+from calibray.inference.grids import grid_points
 from calibray.inference.sharing import Mapper, at_points
 from calibray.inference.statistics.protocol import evaluate
 
@@ -72,7 +72,7 @@ class Precision(BaseModel):
             text += f" About {self.rows_needed():,} rows in all would give ±{100 * TARGET:.0f}."
         if self.thin_ends:
             ends = " and ".join(
-                f"{end.rows} with {describe_box([(end.low, end.high)])}" for end in self.thin_ends
+                f"{end.rows} with θ from {end.low:.4g} to {end.high:.4g}" for end in self.thin_ends
             )
             text += f" Few rows are near a bound ({ends}): coverage there can be much further off."
         return text
@@ -102,9 +102,9 @@ def bootstrap_precision(
         resamples = RESAMPLES if settings.method == "adaptive" else BOOSTED_RESAMPLES
     if not 10 <= resamples <= 100_000:
         raise InputError(f"resamples is {resamples}, but must be from 10 to 100,000")
-    bounds = np.array(settings.bounds)
-    sample = Sample.of(statistic, theta, data, bounds)
-    points = grid_points([np.linspace(0, 1, POINTS_PER_AXIS[len(bounds)])] * len(bounds))
+    space = neyman.space
+    sample = Sample.of(statistic, theta, data, space)
+    points = grid_points([np.linspace(0, 1, POINTS_PER_AXIS[len(space)])] * len(space))
     influences = at_points(
         partial(_influence, sample, Biases.estimate(sample, mapper), level), points, mapper
     )
@@ -118,7 +118,7 @@ def bootstrap_precision(
         shifts *= [influence.deviation for influence in influences] / np.maximum(shifts.std(axis=0), 1e-300)
     else:
         own = evaluate(statistic, data, theta)
-        refit = partial(_refit, settings.method, to_unit(theta, bounds), own, points, level)
+        refit = partial(_refit, settings.method, space.to_unit(theta), own, points, level)
         critical = np.transpose(list(mapper(refit, streams)))
         coverages = [
             np.interp(row, each.thresholds, each.cdf) for row, each in zip(critical, influences, strict=True)
@@ -130,11 +130,11 @@ def bootstrap_precision(
         level=level,
         rows=len(theta),
         resamples=resamples,
-        theta=from_unit(points, bounds).tolist(),
+        theta=space.from_unit(points).tolist(),
         standard_error=errors.tolist(),
         band=(multiple * errors).tolist(),
         typical_error=float(np.median(errors)),
-        thin_ends=_thin_ends(neyman, theta[:, 0], data, level) if len(bounds) == 1 else [],
+        thin_ends=_thin_ends(neyman, theta[:, 0], data, level) if len(space) == 1 else [],
     )
 
 

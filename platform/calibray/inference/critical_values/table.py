@@ -1,28 +1,18 @@
 """Critical values as a table over θ and level."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from calibray.errors import InputError
 from calibray.inference.checks import check_level
+from calibray.inference.critical_values.protocol import CriticalSurface, check_rows_serve
 from calibray.inference.grids import corners
-
-# A critical value needs some rows of T′ beyond it. With none it is infinite, not the largest value seen.
-ROWS_BEYOND = 5
-
-
-def rows_for(level: float) -> int:
-    """The fewest rows of T′ that serve a level.
-
-    >>> rows_for(0.999)
-    5000
-    """
-    return int(np.ceil(ROWS_BEYOND / (1 - level) * (1 - 1e-9)))
 
 
 @dataclass(frozen=True)
-class CriticalValues:
+class CriticalTable:
     """C(θ, level), linear between the nodes of a grid. It never falls as the level rises, so sets nest.
 
     Attributes:
@@ -42,7 +32,10 @@ class CriticalValues:
     def bounds(self) -> np.ndarray:
         return np.array([axis[[0, -1]] for axis in self.axes])
 
-    def at_nodes(self, level: float) -> np.ndarray:
+    def surface(self, level: float) -> CriticalSurface:
+        return CriticalSurface(self.axes, partial(self._between_nodes, self._at_nodes(level)))
+
+    def _at_nodes(self, level: float) -> np.ndarray:
         """Each node's critical value, for a level that this table can serve."""
         self._check_served(level)
         position = np.interp(level, self.levels, np.arange(len(self.levels)))
@@ -50,7 +43,7 @@ class CriticalValues:
         above = min(below + 1, len(self.levels) - 1)
         return self.values[:, below] + (position - below) * (self.values[:, above] - self.values[:, below])
 
-    def between_nodes(self, at_nodes: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    def _between_nodes(self, at_nodes: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """Interpolate one level's critical values to points shaped `(n, p)`."""
         return np.sum([weight * at_nodes[node] for node, weight in corners(self.axes, theta)], axis=0)
 
@@ -87,11 +80,3 @@ class CriticalValues:
                 f"this calibration is for levels {', '.join(map(str, self.levels))} alone, not {level:g}: "
                 "calibrate for that level, or with the method 'adaptive', which serves every level"
             )
-
-
-def check_rows_serve(level: float, rows: int) -> None:
-    if rows < rows_for(level):
-        raise InputError(
-            f"level {level:g} needs at least {rows_for(level):,} calibration rows, and there are {rows:,}: "
-            "simulate more, or ask for a lower level"
-        )

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from calibray.errors import InputError
 from calibray.inference import checks
 from calibray.inference.diagnostics.scan import Scan, cell_boxes, cell_of, count_in_cells, lower_limit
-from calibray.inference.grids import describe_box, from_unit, to_unit
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
+from calibray.inference.space import Bounds, Space
 
 Verdict = Literal["pass", "inconclusive", "fail"]
 
@@ -71,12 +71,16 @@ class Diagnosis(BaseModel):
     median_length: float
     empty_share: float
 
+    @property
+    def space(self) -> Space:
+        return Space.between(self.bounds)
+
 
 def diagnose_intervals(
     theta: ArrayLike,
     lower: ArrayLike,
     upper: ArrayLike,
-    bounds: ArrayLike | None = None,
+    bounds: Bounds | None = None,
     level: float = checks.DEFAULT_LEVEL,
 ) -> Diagnosis:
     """Diagnose anyone's intervals, or boxes for several parameters. NaN at both ends is an empty set.
@@ -91,8 +95,8 @@ def diagnose_intervals(
     """
     checks.check_level(level)
     points = checks.as_rows(theta, "theta")
-    limits = checks.as_bounds(bounds, points)
-    points = checks.check_inside(points, limits)
+    space = Space.of(bounds, points)
+    points, limits = space.check_inside(points), space.bounds
     low, high = checks.as_numbers(lower, "lower"), checks.as_numbers(upper, "upper")
     if not low.shape == high.shape == np.shape(theta):
         raise InputError(
@@ -104,29 +108,29 @@ def diagnose_intervals(
     is_empty = np.isnan(low).any(axis=1)
     length = np.where(is_empty, 0, np.prod(high.clip(*limits.T) - low.clip(*limits.T), axis=1))
     covered = np.all((low <= points) & (points <= high), axis=1)
-    return _diagnose(points, covered, length, float(is_empty.mean()), limits, level)
+    return _diagnose(points, covered, length, float(is_empty.mean()), space, level)
 
 
 def diagnose_sets(
     make_sets: Callable[[np.ndarray], ConfidenceSets],
     theta: np.ndarray,
     data: np.ndarray,
-    bounds: np.ndarray,
+    space: Space,
     level: float,
     mapper: Mapper,
 ) -> Diagnosis:
     """Diagnose the sets that a procedure makes from checked rows."""
     if not len(theta):
         raise InputError("there are no rows")
-    stride = 1 if len(bounds) == 1 else -(-len(theta) // MEASURED_REGIONS)
-    size = ROWS_PER_ITEM if len(bounds) == 1 else 250 * stride
+    stride = 1 if len(space) == 1 else -(-len(theta) // MEASURED_REGIONS)
+    size = ROWS_PER_ITEM if len(space) == 1 else 250 * stride
     items = [
         (theta[start : start + size], data[start : start + size]) for start in range(0, len(theta), size)
     ]
     covered, length, is_empty = map(
         np.concatenate, zip(*mapper(partial(_judge, make_sets, stride), items), strict=True)
     )
-    return _diagnose(theta, covered, length, float(is_empty.mean()), bounds, level)
+    return _diagnose(theta, covered, length, float(is_empty.mean()), space, level)
 
 
 def _judge(
@@ -145,10 +149,10 @@ def _diagnose(
     covered: np.ndarray,
     length: np.ndarray,
     empty_share: float,
-    bounds: np.ndarray,
+    space: Space,
     level: float,
 ) -> Diagnosis:
-    unit = to_unit(theta, bounds)
+    unit = space.to_unit(theta)
     scan = Scan.of(unit, covered)
     tolerated = max(level - TOLERATED, level / 2)
     p_value = scan.p_value(tolerated)
@@ -160,15 +164,15 @@ def _diagnose(
     # A failure is placed where coverage is surely lowest: the most significant window is often the widest.
     upper = 1 - lower_limit(scan.rows - scan.covered, scan.rows, RISK / 50)
     lowest = np.where(scan.rows > 0, upper if verdict == "fail" else scan.scores(tolerated), np.inf).argmin()
-    worst = _region(scan.boxes[lowest], scan.rows[lowest], scan.covered[lowest], bounds)
-    bins = _bins(unit, covered, length, bounds)
+    worst = _region(scan.boxes[lowest], scan.rows[lowest], scan.covered[lowest], space)
+    bins = _bins(unit, covered, length, space)
     coverage, measured = covered.mean(), length[~np.isnan(length)]
     return Diagnosis(
         verdict=verdict,
-        explanation=_explain(verdict, level, worst, assured, len(theta)),
+        explanation=_explain(verdict, level, worst, assured, len(theta), space),
         level=level,
         rows=len(theta),
-        bounds=bounds.tolist(),
+        bounds=space.bounds.tolist(),
         coverage=coverage,
         coverage_error=np.sqrt(coverage * (1 - coverage) / len(theta)),
         p_value=p_value,
@@ -183,8 +187,8 @@ def _diagnose(
     )
 
 
-def _bins(unit: np.ndarray, covered: np.ndarray, length: np.ndarray, bounds: np.ndarray) -> list[Bin]:
-    parameters = len(bounds)
+def _bins(unit: np.ndarray, covered: np.ndarray, length: np.ndarray, space: Space) -> list[Bin]:
+    parameters = len(space)
     fewest, most = {1: (5, 20), 2: (3, 8)}.get(parameters, (2, 4))
     count = int(np.clip((len(unit) / ROWS_PER_BIN) ** (1 / parameters), fewest, most))
     edges = [np.arange(count + 1) / count] * parameters
@@ -195,22 +199,20 @@ def _bins(unit: np.ndarray, covered: np.ndarray, length: np.ndarray, bounds: np.
     cell = np.where(np.isnan(length), -1, cell_of(unit, edges))
     bins = []
     for number, box in enumerate(cell_boxes(edges)):
-        region, lengths = _region(box, rows[number], hits[number], bounds), length[cell == number]
+        region, lengths = _region(box, rows[number], hits[number], space), length[cell == number]
         median = float(np.median(lengths)) if len(lengths) else None
         bins.append(Bin(**region.model_dump(), low=lows[number], high=highs[number], median_length=median))
     return bins
 
 
-def _region(box: np.ndarray, rows: int, covered: int, bounds: np.ndarray) -> Region:
-    return Region(
-        box=from_unit(box.T, bounds).T.tolist(), rows=rows, coverage=covered / rows if rows else None
-    )
+def _region(box: np.ndarray, rows: int, covered: int, space: Space) -> Region:
+    return Region(box=space.from_unit(box.T).T.tolist(), rows=rows, coverage=covered / rows if rows else None)
 
 
-def _explain(verdict: Verdict, level: float, worst: Region, assured: float, rows: int) -> str:
+def _explain(verdict: Verdict, level: float, worst: Region, assured: float, rows: int, space: Space) -> str:
     if verdict == "fail":
         return (
-            f"Coverage is {worst.coverage:.1%} for {describe_box(worst.box)} ({worst.rows:,} rows), "
+            f"Coverage is {worst.coverage:.1%} for {space.describe(worst.box)} ({worst.rows:,} rows), "
             f"significantly below the stated {100 * level:g}%."
         )
     nowhere = f"Coverage is nowhere significantly below the stated {100 * level:g}%"

@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from calibray.errors import InputError
-from calibray.inference.checks import check_covered
-from calibray.inference.critical_values.table import check_rows_serve
+from calibray.inference.critical_values.protocol import check_rows_serve
+from calibray.inference.gaps import check_covered
+from calibray.inference.parameters import Parameter
+from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_array
 from calibray.studies.assessment import Predicted
 from calibray.studies.job_settings import CalibratingJob, SearchableJob
 from calibray.studies.outcomes import with_error
 from calibray.studies.search.settings import MeasureName
-from calibray.studies.sources import bounds_of
 from calibray.studies.splits import Role
-from calibray.training.problems import Parameter
 
 
 class Value(BaseModel):
@@ -67,7 +67,7 @@ class Measure:
             assert isinstance(job, CalibratingJob)
             try:
                 check_rows_serve(job.level, len(theta))
-                check_covered(theta, bounds_of(self.parameters))
+                check_covered(theta, Space.of(self.parameters, theta))
             except InputError as error:
                 raise InputError(
                     f"search.measure: sets cannot be calibrated on the {len(theta):,} validation rows "
@@ -78,13 +78,13 @@ class Measure:
         """From a table of `theta` and the `Predictions`."""
         if self.name == "length":
             assert isinstance(job, CalibratingJob)
-            predicted = Predicted({Role.CALIBRATION: predictions}, bounds_of(self.parameters), job)
+            predicted = Predicted({Role.CALIBRATION: predictions}, self.parameters, job)
             statistic = WaldoRoot()
             data = predicted.data(Role.CALIBRATION, statistic)
             return Value.mean_of(predicted.calibrate(statistic).confidence_sets(data, job.level).length)
         errors = to_array(predictions["mean"]) - to_array(predictions["theta"])
         if self.name == "rmse":
-            scale = np.ptp(bounds_of(self.parameters), axis=1) if len(self.parameters) > 1 else 1.0
+            scale = np.ptp(Space(tuple(self.parameters)).bounds, axis=1) if len(self.parameters) > 1 else 1.0
             squared = Value.mean_of(np.square(errors / scale).mean(axis=1))
             root = np.sqrt(squared.value)
             return Value(value=root, error=squared.error / (2 * root) if root else 0.0)

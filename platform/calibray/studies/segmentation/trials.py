@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference.neyman import Neyman
+from calibray.inference.parameters import Parameter
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.muon.events import Events
 from calibray.muon.problem import MuonProblem
@@ -23,9 +24,8 @@ from calibray.studies.inputs import Inputs, chunks_of, simulators_of
 from calibray.studies.predictors import fit, predict_chunk
 from calibray.studies.saved_models import PredictorRecord, reused_predictor, write_model
 from calibray.studies.segmentation.settings import SegmentationJob
-from calibray.studies.sources import bounds_of
 from calibray.studies.splits import Role
-from calibray.training.problems import Model, Parameter
+from calibray.training.problems import Model
 from calibray.training.seeds import derived_seed
 
 FEWEST_IN_RANGE = 20
@@ -102,7 +102,7 @@ def run_trial(
         )
         for role in (Role.CALIBRATION, Role.TEST)
     }
-    predicted, statistic = Predicted(tables, bounds_of(problem.parameters), job), WaldoRoot()
+    predicted, statistic = Predicted(tables, problem.parameters, job), WaldoRoot()
     neyman = predicted.calibrate(statistic)
     simulators = simulators_of(inputs.origins, Role.CALIBRATION)
     write_model(model, neyman, PredictorRecord.of(job.problem, problem, name, simulators), predictor)
@@ -132,7 +132,7 @@ def _resampled(predicted: Predicted, rng: np.random.Generator) -> Predicted:
         role: table.take(rng.integers(len(table), size=len(table)))
         for role, table in predicted.tables.items()
     }
-    return Predicted(tables, predicted.bounds, predicted.job)
+    return Predicted(tables, predicted.parameters, predicted.job)
 
 
 def _mean_lengths(job: SegmentationJob, predicted: Predicted, neyman: Neyman) -> list[float]:

@@ -9,8 +9,9 @@ import numpy as np
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.sample import Sample
 from calibray.inference.critical_values.local.smoothing import Biases
-from calibray.inference.critical_values.table import CriticalValues, rows_for
-from calibray.inference.grids import crowded_at_ends, from_unit, grid_points
+from calibray.inference.critical_values.protocol import rows_for
+from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.grids import crowded_at_ends, grid_points
 from calibray.inference.sharing import Mapper, at_points
 from calibray.inference.statistics.protocol import evaluate
 
@@ -39,8 +40,8 @@ class Node:
     atoms: np.ndarray
 
 
-def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalValues:
-    rows, parameters = len(sample.own), len(sample.bounds)
+def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalTable:
+    rows, parameters = len(sample.own), len(sample.space)
     # The highest level that the rows serve closes the list.
     highest = min(1 - rows_for(0) / rows, LEVELS[-1])
     levels = np.append(LEVELS[highest - 1e-9 > LEVELS], round(highest, 12))
@@ -53,11 +54,11 @@ def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalValues:
         steps = STEPS[parameters]
         unit_axes = [(np.linspace(0, 1, steps + 1) + 2 * crowded_at_ends(steps)) / 3] * parameters
         fitted = at_points(fit, grid_points(unit_axes), mapper)
-    axes = tuple(np.ascontiguousarray(from_unit(np.transpose(unit_axes), sample.bounds).T))
+    axes = tuple(np.ascontiguousarray(sample.space.from_unit(np.transpose(unit_axes)).T))
     values = _keeping_atoms(sample, axes, fitted)
     if parameters > 1 and not any(len(node.atoms) for node in fitted):
         axes, values = _with_midpoints(axes, values)
-    return CriticalValues(axes, levels, values, rows, is_continuous=True)
+    return CriticalTable(axes, levels, values, rows, is_continuous=True)
 
 
 def _fit_node(sample: Sample, biases: Biases, levels: np.ndarray, point: np.ndarray) -> Node:

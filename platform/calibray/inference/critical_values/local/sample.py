@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from calibray.inference.critical_values.local.windows import Groups, Rows, Windows
-from calibray.inference.grids import from_unit, to_unit
+from calibray.inference.space import Space
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
 OWN, MOVED = VIEWS = (0, 1)
@@ -30,25 +30,25 @@ class Sample:
     """T′, ordered by group. `unit` is θ in the unit cube, and `own` is each row's statistic there."""
 
     statistic: Statistic
-    bounds: np.ndarray
+    space: Space
     unit: np.ndarray
     data: np.ndarray
     own: np.ndarray
     groups: Groups
 
     @staticmethod
-    def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, bounds: np.ndarray) -> Sample:
-        unit = to_unit(theta, bounds)
+    def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, space: Space) -> Sample:
+        unit = space.to_unit(theta)
         groups, order = Groups.gather(unit)
         own = evaluate(statistic, data, theta)[order]
         # Statistics work column by column.
         by_column = np.asfortranarray(data.take(order, axis=0))
-        return Sample(statistic, bounds, unit.take(order, axis=0), by_column, own, groups)
+        return Sample(statistic, space, unit.take(order, axis=0), by_column, own, groups)
 
     def views(self, point: np.ndarray, windows: Windows) -> tuple[View, View]:
         """OWN and MOVED at a point of the unit cube, as functions from rows to their values."""
         return partial(self._own, point, self._drift(windows)), partial(
-            self._moved, from_unit(point, self.bounds)
+            self._moved, self.space.from_unit(point)
         )
 
     def _own(self, point: np.ndarray, drift: np.ndarray, rows: Rows) -> np.ndarray:

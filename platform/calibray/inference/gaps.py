@@ -1,0 +1,69 @@
+"""The refusal of a T′ that leaves part of the parameter space without rows."""
+
+import numpy as np
+
+from calibray.errors import InputError
+from calibray.inference.grids import grid_points
+from calibray.inference.space import Space
+
+FEWEST_ROWS = 50
+
+# A stretch without rows is a gap when it is over this share of the range, and also this many times the
+# spacing of the rows beside it: random draws leave one that wide about once in a million.
+NEGLIGIBLE_GAP = 0.005
+RANDOM_SPACINGS = 20
+GRID_SPACINGS = 3.5
+WIDEST_GAP = 0.26
+
+
+def check_covered(theta: np.ndarray, space: Space) -> None:
+    """Refuse a T′ that is too small, or that leaves a stretch of the bounds without rows."""
+    fewest = FEWEST_ROWS * theta.shape[1] ** 2
+    if len(theta) < fewest:
+        raise InputError(
+            f"{len(theta)} rows are too few to calibrate: it takes {fewest}, and thousands are better"
+        )
+    unit = space.to_unit(theta)
+    gap = _gap_along_an_axis(unit)
+    if gap is None and theta.shape[1] > 1:
+        gap = _hole(unit)
+    if gap is not None:
+        raise InputError(
+            f"no row has {space.describe(space.from_unit(gap.T).T)}, so no critical value is known there: "
+            "simulate rows in that range, or narrow the bounds"
+        )
+
+
+def _gap_along_an_axis(unit: np.ndarray) -> np.ndarray | None:
+    for axis, column in enumerate(unit.T):
+        values = np.unique(column)
+        ends = np.concatenate([[0], values, [1]])
+        widths = np.diff(ends)
+        is_grid = len(column) >= 10 * len(values)
+        beside = 2 if is_grid else 21
+        for gap in np.flatnonzero(widths > NEGLIGIBLE_GAP):
+            sides = values[max(gap - beside, 0) : gap], values[gap : gap + beside]
+            spacing = max((np.ptp(side) / (len(side) - 1) for side in sides if len(side) > 1), default=0)
+            # Beyond the last row a fit extrapolates, which on a grid is safe for a step at most.
+            on_grid = GRID_SPACINGS if 0 < gap < len(values) else 1.01
+            if widths[gap] > min(spacing * (on_grid if is_grid else RANDOM_SPACINGS), WIDEST_GAP):
+                box = np.tile([0.0, 1.0], (unit.shape[1], 1))
+                box[axis] = ends[gap : gap + 2]
+                return box
+    return None
+
+
+def _hole(unit: np.ndarray) -> np.ndarray | None:
+    """The widest empty box around a probe, if it is far wider than the spacing of the rows at its edge."""
+    from scipy.spatial import KDTree
+
+    parameters = unit.shape[1]
+    tree = KDTree(np.unique(unit, axis=0))
+    probes = grid_points([np.linspace(0, 1, round(4000 ** (1 / parameters)))] * parameters)
+    distance, nearest = tree.query(probes, p=np.inf)
+    spacing = tree.query(tree.data[nearest], k=[min(20, tree.n)], p=np.inf)[0][:, 0]
+    distance[(distance < 0.05) | (distance < 2.5 * spacing)] = 0
+    if not distance.any():
+        return None
+    widest = distance.argmax()
+    return np.clip(probes[widest, :, None] + distance[widest] * np.array([-1, 1]), 0, 1)
