@@ -1,5 +1,6 @@
 """The set of every θ whose test accepts the data."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,11 +17,13 @@ def invert(statistic: Statistic, critical: CriticalSurface, space: Space, data: 
     """For each checked row of data, every θ with τ(data, θ) ≤ C(θ)."""
     margin = partial(_margin, statistic, critical)
     if len(space) > 1:
-        return Regions(margin, data, space.bounds)
+        return Regions(margin, data, space)
     (nodes,) = critical.axes
     if isinstance(statistic, WaldoRoot):
-        return invert_waldo(data[:, 0], 1 / data[:, 1], nodes, np.maximum(critical.at(nodes[:, None]), 0))
-    return invert_margin(margin, data, nodes)
+        sets = invert_waldo(data[:, 0], 1 / data[:, 1], nodes, np.maximum(critical.at(nodes[:, None]), 0))
+    else:
+        sets = invert_margin(margin, data, nodes)
+    return replace(sets, space=space)
 
 
 def _margin(

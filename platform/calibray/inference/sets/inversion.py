@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from calibray.inference.sets.results import Intervals
+from calibray.inference.space import Space
 
 ROWS_AT_ONCE = 4096
 SCAN_POINTS = 513
@@ -129,4 +130,4 @@ def _closest(margin: Margin, data: np.ndarray, brackets: np.ndarray) -> np.ndarr
 
 def _intervals(ends: np.ndarray, rows: np.ndarray, count: int, nodes: np.ndarray) -> Intervals:
     offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
-    return Intervals(ends, offsets, nodes[None, [0, -1]])
+    return Intervals(ends, offsets, Space.between(nodes[[0, -1]]))

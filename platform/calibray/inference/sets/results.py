@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from calibray.inference.checks import as_rows, check_paired
 from calibray.inference.sets.extents import Extents, measure_extents
+from calibray.inference.space import Space
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,21 +25,25 @@ class Intervals:
     Attributes:
         ends: the low and high end of every piece, row after row.
         offsets: row i has the pieces `ends[offsets[i]:offsets[i + 1]]`, in ascending order.
-        bounds: shaped `(1, 2)`.
 
-    >>> sets = Intervals(np.array([[0.0, 1.0], [3.0, 4.0]]), np.array([0, 2, 2]), np.array([[0.0, 9.0]]))
+    >>> sets = Intervals(np.array([[0.0, 1.0], [3.0, 4.0]]), np.array([0, 2, 2]), Space.between((0, 9)))
     >>> sets.pieces, sets.upper, sets.length, sets.contains(2.0)
     ([[[0.0, 1.0], [3.0, 4.0]], []], array([ 4., nan]), array([2., 0.]), array([False, False]))
     """
 
     ends: np.ndarray
     offsets: np.ndarray
-    bounds: np.ndarray
+    space: Space
 
     @staticmethod
     def joined(parts: Sequence[Intervals]) -> Intervals:
         counts = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-        return Intervals(np.concatenate([part.ends for part in parts]), np.cumsum(counts), parts[0].bounds)
+        return Intervals(np.concatenate([part.ends for part in parts]), np.cumsum(counts), parts[0].space)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Shaped `(p, 2)`."""
+        return self.space.bounds
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -70,11 +75,11 @@ class Intervals:
     @property
     def at_lower_bound(self) -> np.ndarray:
         """Whether the set reaches the lower bound, so that its low end is no measured limit."""
-        return self.lower <= self.bounds[0, 0]
+        return self.lower <= self.space.bounds[0, 0]
 
     @property
     def at_upper_bound(self) -> np.ndarray:
-        return self.upper >= self.bounds[0, 1]
+        return self.upper >= self.space.bounds[0, 1]
 
     def contains(self, theta: ArrayLike) -> np.ndarray:
         """Whether each set holds its own θ, or one θ given for all."""
@@ -105,14 +110,19 @@ class Regions:
 
     margin: Callable[[np.ndarray, np.ndarray], np.ndarray]
     data: np.ndarray
-    bounds: np.ndarray
+    space: Space
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Shaped `(p, 2)`."""
+        return self.space.bounds
 
     def __len__(self) -> int:
         return len(self.data)
 
     @cached_property
     def _extents(self) -> Extents:
-        return measure_extents(self.margin, self.data, self.bounds)
+        return measure_extents(self.margin, self.data, self.space.bounds)
 
     @property
     def lower(self) -> np.ndarray:
@@ -132,24 +142,43 @@ class Regions:
 
     @property
     def at_lower_bound(self) -> np.ndarray:
-        return self.lower <= self.bounds[:, 0]
+        return self.lower <= self.space.bounds[:, 0]
 
     @property
     def at_upper_bound(self) -> np.ndarray:
-        return self.upper >= self.bounds[:, 1]
+        return self.upper >= self.space.bounds[:, 1]
 
     def contains(self, theta: ArrayLike) -> np.ndarray:
         """Whether each set holds its own θ, or one θ given for all."""
-        points = _one_per_row(theta, len(self), len(self.bounds))
-        inside = points.clip(self.bounds[:, 0], self.bounds[:, 1])
+        points = _one_per_row(theta, len(self), len(self.space.bounds))
+        inside = points.clip(self.space.bounds[:, 0], self.space.bounds[:, 1])
         return np.all(inside == points, axis=1) & (self.margin(self.data, inside) <= 0)
 
     def to_table(self) -> pa.Table:
-        """As for one parameter, without `pieces`, and with a list wherever each parameter has a value."""
-        return _summary(self)
+        """As for one parameter, without `pieces`, and with a list wherever each parameter has a value.
+
+        Each parameter's limits are also in columns of their own, `NAME_lower` and `NAME_upper`.
+        """
+        import pyarrow as pa
+
+        table = _summary(self)
+        for name, lower, upper in zip(column_names(self.space), self.lower.T, self.upper.T, strict=True):
+            table = table.append_column(f"{name}_lower", pa.array(lower, from_pandas=True))
+            table = table.append_column(f"{name}_upper", pa.array(upper, from_pandas=True))
+        return table
 
 
 ConfidenceSets = Intervals | Regions
+
+
+def column_names(space: Space) -> list[str]:
+    """What each parameter is called in the columns of a table.
+
+    >>> column_names(Space.between([(0, 1), (0, 1)]))
+    ['theta1', 'theta2']
+    """
+    is_unnamed = space.names == Space.between(space.bounds).names
+    return [name.replace("θ", "theta") if is_unnamed else name for name in space.names]
 
 
 def _one_per_row(theta: ArrayLike, rows: int, parameters: int) -> np.ndarray:
