@@ -174,7 +174,7 @@ class Neyman:
         mapper: Mapper = map,
     ) -> Precision:
         """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
-        from calibray.inference.critical_values.precision import bootstrap_precision
+        from calibray.inference.critical_values.local.bootstrap import bootstrap_precision
 
         points, rows = self._points(theta), self._rows(data)
         checks.check_paired(points, rows)
