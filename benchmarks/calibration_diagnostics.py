@@ -1,38 +1,115 @@
-"""How often a diagnosis gives each verdict on 25,000 rows, for intervals whose coverage is known.
+"""How often a diagnosis gives each verdict, and how long it takes, for boxes whose coverage is known.
 
-python benchmarks/calibration_diagnostics.py [TRIALS]
+python benchmarks/calibration_diagnostics.py [TRIALS [WORD]]
+
+Cases with several parameters get a share of the trials. WORD keeps the cases whose name holds it.
 """
 
 import sys
+import time
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from calibray import diagnose_intervals
 
-ROWS, LEVEL = 25_000, 0.683
-# The shortfall in coverage, and the share of the range that has it, at a random place.
-CASES = {"correct": (0, 0), "1 point low everywhere": (0.01, 1), "5 points low over a tenth": (0.05, 0.1)}
+Place = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+"""A number for each θ in the unit cube. A fault lies where it is lowest."""
 
 
-def verdict(shortfall: float, width: float, rng: np.random.Generator) -> str:
-    theta, start = rng.random(ROWS), rng.uniform(0, 1 - width)
-    covered = rng.random(ROWS) < LEVEL - shortfall * ((start <= theta) & (theta <= start + width))
-    lower = np.where(covered, theta - 0.1, theta + 0.1)
-    return diagnose_intervals(theta, lower, lower + 0.2, (0, 1), LEVEL).verdict
+def stretch(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return abs(theta[:, -1] - rng.uniform(0.05, 0.95))
 
 
-def main(trials: int) -> None:
-    rng = np.random.default_rng(0)
-    for name, case in CASES.items():
-        counts = Counter(verdict(*case, rng) for _ in range(trials))
-        shares = {verdict: count / trials for verdict, count in sorted(counts.items())}
-        print(
-            name,
-            *(f"{key} {p:.1%} ± {np.sqrt(p * (1 - p) / trials):.1%}" for key, p in shares.items()),
-            sep=" | ",
-        )
+def corner(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return abs(theta - rng.integers(2, size=theta.shape[1])).max(axis=1)
+
+
+def cube(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return abs(theta - rng.uniform(0.25, 0.75, theta.shape[1])).max(axis=1)
+
+
+def ball(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.linalg.norm(theta - rng.uniform(0.25, 0.75, theta.shape[1]), axis=1)
+
+
+def oblique_cap(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (theta - 0.5) @ rng.normal(size=theta.shape[1])
+
+
+def oblique_sheet(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return abs(oblique_cap(theta, rng))
+
+
+@dataclass(frozen=True)
+class Case:
+    """Coverage is `elsewhere`, or else the level, but for the `share` of the rows at a random `place`."""
+
+    name: str
+    parameters: int = 1
+    rows: int = 25_000
+    level: float = 0.683
+    elsewhere: float | None = None
+    place: Place = stretch
+    share: float = 0
+    there: float = 0
+
+    def trial(self, rng: np.random.Generator) -> tuple[str, float]:
+        theta = rng.random((self.rows, self.parameters))
+        distance = self.place(theta, rng)
+        is_faulty = distance < np.quantile(distance, self.share)
+        covered = rng.random(self.rows) < np.where(is_faulty, self.there, self.elsewhere or self.level)
+        lower = np.where(covered[:, None], theta - 0.1, theta + 0.1)
+        start = time.process_time()
+        verdict = diagnose_intervals(
+            theta, lower, lower + 0.2, [(0, 1)] * self.parameters, self.level
+        ).verdict
+        return verdict, time.process_time() - start
+
+
+CASES = [
+    Case("correct"),
+    Case("1 point low everywhere", elsewhere=0.673),
+    Case("5 points low over a tenth", share=0.1, there=0.633),
+    Case("30 rows in a row never covered", share=30 / 25_000),
+    Case("correct", rows=200_000, level=0.9973),
+    Case("a fifth more misses everywhere", rows=200_000, level=0.9973, elsewhere=1 - 1.2 * 0.0027),
+    Case("twice the misses over a tenth", rows=200_000, level=0.9973, share=0.1, there=1 - 2 * 0.0027),
+    Case("a fifth more misses everywhere", rows=200_000, level=0.99994, elsewhere=1 - 1.2 * 6e-5),
+    Case("correct", 2),
+    Case("1 point low everywhere", 2, elsewhere=0.673),
+    Case("5 points low in a square, a tenth of the area", 2, place=cube, share=0.1, there=0.633),
+    Case("1 point low everywhere", 4, elsewhere=0.673),
+    Case("25 rows in a corner never covered", 4, place=corner, share=0.001),
+    Case("correct", 10),
+    Case("1 point low everywhere", 10, elsewhere=0.673),
+    Case("5 points low over a tenth of one parameter", 10, share=0.1, there=0.633),
+    Case("25 rows in a corner never covered", 10, place=corner, share=0.001),
+    Case("30% in an oblique cap of 1% of the rows", 10, place=oblique_cap, share=0.01, there=0.3),
+    Case("30% in an inner ball of 2% of the rows", 10, place=ball, share=0.02, there=0.3),
+    Case("0% in an inner ball of 1% of the rows", 10, place=ball, share=0.01),
+    Case("0% in an oblique sheet of 3% of the rows", 10, place=oblique_sheet, share=0.03),
+]
+
+
+def main(trials: int, word: str) -> None:
+    print("| parameters | rows | level | true coverage | trials | pass | inconclusive | fail | CPU s |")
+    print("|---" * 9 + "|")
+    for seed, case in enumerate(CASES):
+        if word not in f"{case.parameters} {case.name}":
+            continue
+        rng, count = np.random.default_rng(seed), max(trials // min(case.parameters, 5), 1)
+        verdicts, seconds = zip(*(case.trial(rng) for _ in range(count)), strict=True)
+        shares = [Counter(verdicts)[verdict] / count for verdict in ("pass", "inconclusive", "fail")]
+        cells = [
+            f"{100 * p:.1f} ± {100 * np.sqrt(p * (1 - p) / count):.1f}%" if 0 < p < 1 else f"{p:.0%}"
+            for p in shares
+        ]
+        row = case.parameters, f"{case.rows:,}", f"{100 * case.level:g}%", case.name, count, *cells
+        print("|", " | ".join(map(str, row)), f"| {np.median(seconds):.2f} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200, sys.argv[2] if len(sys.argv) > 2 else "")

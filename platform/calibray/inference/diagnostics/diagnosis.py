@@ -10,48 +10,45 @@ from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference import checks
-from calibray.inference.diagnostics.scan import Scan, cell_boxes, cell_of, count_in_cells, lower_limit
+from calibray.inference.diagnostics import explanation
+from calibray.inference.diagnostics.bins import BINS, View, tile, views
+from calibray.inference.diagnostics.boundary import Boundary
+from calibray.inference.diagnostics.regions import Bin, Region, pooled
+from calibray.inference.diagnostics.scan import scan
+from calibray.inference.diagnostics.slabs import Slabs, weakest_tenth
+from calibray.inference.diagnostics.standard import RISK, Standard
+from calibray.inference.diagnostics.trials import Trials, key_of
+from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Bounds, Space
 
 Verdict = Literal["pass", "inconclusive", "fail"]
 
-RISK = 0.05
-TOLERATED, RULED_OUT = 0.01, 0.05
-ROWS_PER_BIN, ROWS_PER_ITEM = 200, 20_000
-# A region's volume takes thousands of evaluations, so it is measured for this many rows, evenly spread.
-MEASURED_REGIONS = 3000
-
-
-class Region(BaseModel):
-    """A box of θ, with a low and a high for each parameter. Its coverage is None if it has no rows."""
-
-    box: list[tuple[float, float]]
-    rows: int
-    coverage: float | None
-
-
-class Bin(Region):
-    """One of the boxes that tile the bounds. The bands `low` to `high` hold for all bins at once, at 95%."""
-
-    low: float
-    high: float
-    median_length: float | None
+ROWS_PER_ITEM = 20_000
+# A region's volume takes many evaluations, so it is measured for about this many rows, evenly spread.
+MEASURED_REGIONS, MEASURED_PER_ITEM = 3000, 250
 
 
 class Diagnosis(BaseModel):
     """What T″ says about a procedure's sets. Coverages are fractions; an empty set is a miss.
 
     Attributes:
-        verdict: "fail" if coverage is significantly more than 1 point too low somewhere; "pass" if it is
-            not, and T″ rules out 5 points too low over any tenth of the range; else "inconclusive".
+        verdict: "fail" if somewhere misses significantly exceed the miss rate, 1 − level, by more than
+            1 point or a fifth of it, whichever is less. "pass" if not, and T″ rules out an excess of 5 points
+            or of the whole miss rate, whichever is less, over any tenth of each parameter's range.
         coverage: over all rows, and `coverage_error`, its standard error.
-        p_value: of the hypothesis that coverage is nowhere more than 1 point too low.
-        assured_coverage: the coverage that every tenth of the range reaches, at 95% confidence.
+        p_value: of the hypothesis that the excess is nowhere more than is tolerated.
+        assured_coverage: the coverage that every tenth of each range reaches, at 95% confidence.
         worst: the region where coverage is most surely low.
-        bins: coverage against θ, with the last parameter running fastest.
-        overcovered: the bins whose band lies more than 1 point above the level.
+        bins: coverage against θ, over the first four parameters at most, with the last running fastest.
+        views: with several parameters, coverage along each, then over the pairs where it varies most.
+        faces: coverage within 1% of the range from the lower and the upper bound of each parameter in turn.
+        corners: the 16 at most that cover least. Each reaches as far in as it takes to find enough rows.
+        unseen: in words, the bounds, corners and listed values that had too few rows to be tested.
+        overcovered: the bins, and those along each parameter, whose band is above the level by more than
+            the tolerance.
+        measured_rows: how many sets the lengths come from, if not from all.
     """
 
     verdict: Verdict
@@ -59,21 +56,41 @@ class Diagnosis(BaseModel):
     level: float
     rows: int
     bounds: list[tuple[float, float]]
+    parameters: list[Parameter] = []
     coverage: float
     coverage_error: float
     p_value: float
     assured_coverage: float
     worst: Region
     bins: list[Bin]
+    views: list[View] = []
+    faces: list[Bin] = []
+    corners: list[Bin] = []
+    unseen: list[str] = []
     overcovered: list[Region]
     mean_length: float
     mean_length_error: float
     median_length: float
     empty_share: float
+    measured_rows: int | None = None
 
     @property
     def space(self) -> Space:
-        return Space.between(self.bounds)
+        return Space(tuple(self.parameters)) if self.parameters else Space.between(self.bounds)
+
+    @property
+    def standard(self) -> Standard:
+        return Standard(self.level)
+
+    @property
+    def pairs(self) -> list[tuple[int, ...]]:
+        """The pairs of parameters that have a map, from the one over which the coverage varies most."""
+        return [view.axes for view in self.views if len(view.axes) == 2] or [(0, 1)] * (len(self.bounds) > 1)
+
+    def along(self, *axes: int) -> list[Bin]:
+        """Coverage against the parameters with these numbers, pooled over the others."""
+        found = {tuple(range(len(self.bounds))): self.bins} | {view.axes: view.bins for view in self.views}
+        return found.get(axes) or pooled(self.bins, axes, self.space)
 
 
 def diagnose_intervals(
@@ -108,7 +125,7 @@ def diagnose_intervals(
     is_empty = np.isnan(low).any(axis=1)
     length = np.where(is_empty, 0, np.prod(high.clip(*limits.T) - low.clip(*limits.T), axis=1))
     covered = np.all((low <= points) & (points <= high), axis=1)
-    return _diagnose(points, covered, length, float(is_empty.mean()), space, level)
+    return _diagnose(Trials.of(space, points, ~covered, length), float(is_empty.mean()), level)
 
 
 def diagnose_sets(
@@ -123,104 +140,75 @@ def diagnose_sets(
     if not len(theta):
         raise InputError("there are no rows")
     stride = 1 if len(space) == 1 else -(-len(theta) // MEASURED_REGIONS)
-    size = ROWS_PER_ITEM if len(space) == 1 else 250 * stride
+    size = ROWS_PER_ITEM if len(space) == 1 else MEASURED_PER_ITEM * stride
+    if stride > 1:
+        order = np.argsort(key_of(space.to_unit(theta)), kind="stable")
+        theta, data = theta[order], data[order]
     items = [
         (theta[start : start + size], data[start : start + size]) for start in range(0, len(theta), size)
     ]
-    covered, length, is_empty = map(
-        np.concatenate, zip(*mapper(partial(_judge, make_sets, stride), items), strict=True)
-    )
-    return _diagnose(theta, covered, length, float(is_empty.mean()), space, level)
+    missed, length, empty = zip(*mapper(partial(_judge, make_sets, stride), items), strict=True)
+    trials = Trials.of(space, theta, np.concatenate(missed), np.concatenate(length))
+    return _diagnose(trials, sum(empty) / len(theta), level)
 
 
 def _judge(
     make_sets: Callable[[np.ndarray], ConfidenceSets], stride: int, item: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Which rows are missed, the length of every `stride`-th set, and how many sets are empty."""
     theta, data = item
     sets = make_sets(data)
-    measured = sets if stride == 1 else make_sets(data[::stride])
+    missed = ~sets.contains(theta)
+    if stride == 1:
+        return missed, sets.length, float(np.sum(sets.is_empty & missed))
     length = np.full(len(theta), np.nan)
-    length[::stride] = measured.length
-    return sets.contains(theta), length, measured.is_empty
+    length[::stride] = make_sets(data[::stride]).length
+    # Only a set that misses can be empty, so a sample of those never counts more empty sets than misses.
+    suspects = np.flatnonzero(missed)
+    sample = suspects[:: 1 + 2 * len(suspects) // MEASURED_PER_ITEM]
+    return missed, length, len(suspects) * make_sets(data[sample]).is_empty.mean() if len(sample) else 0.0
 
 
-def _diagnose(
-    theta: np.ndarray,
-    covered: np.ndarray,
-    length: np.ndarray,
-    empty_share: float,
-    space: Space,
-    level: float,
-) -> Diagnosis:
-    unit = space.to_unit(theta)
-    scan = Scan.of(unit, covered)
-    tolerated = max(level - TOLERATED, level / 2)
-    p_value = scan.p_value(tolerated)
-    # Passing takes every tenth to clear its own limit, so the many windows need no correction.
-    assured = float(lower_limit(scan.covered, scan.rows, RISK)[scan.is_tenth].min())
-    verdict: Verdict = (
-        "fail" if p_value <= RISK else "pass" if assured > level - RULED_OUT else "inconclusive"
-    )
-    # A failure is placed where coverage is surely lowest: the most significant window is often the widest.
-    upper = 1 - lower_limit(scan.rows - scan.covered, scan.rows, RISK / 50)
-    lowest = np.where(scan.rows > 0, upper if verdict == "fail" else scan.scores(tolerated), np.inf).argmin()
-    worst = _region(scan.boxes[lowest], scan.rows[lowest], scan.covered[lowest], space)
-    bins = _bins(unit, covered, length, space)
-    coverage, measured = covered.mean(), length[~np.isnan(length)]
+def _diagnose(trials: Trials, empty_share: float, level: float) -> Diagnosis:
+    space, standard, boundary = trials.space, Standard(level), Boundary.of(trials)
+    slabs = [Slabs.along(trials, axis) for axis in range(len(space))]
+    p_value, worst = scan(trials, slabs, boundary, 1 - standard.tolerated)
+    assured, weakest = weakest_tenth(slabs)
+    faces, (corners, thin_corners) = boundary.faces(), boundary.corners(standard.rows_to_look)
+    unseen = explanation.unseen_places(trials, faces, thin_corners, standard.rows_to_look)
+    verdict: Verdict
+    if p_value <= RISK:
+        verdict, why = "fail", explanation.explain_failure(standard, worst, space)
+    elif assured > standard.required:
+        verdict, why = "pass", explanation.explain_pass(standard, assured, unseen, space)
+    else:
+        verdict, why = "inconclusive", explanation.explain_doubt(standard, assured, weakest.region(), space)
+    bins, shown = tile(trials, range(min(len(space), max(BINS)))), views(trials)
+    every_bin = bins + [each for view in shown if len(view.axes) == 1 for each in view.bins]
+    coverage, measured = np.mean(~trials.missed), trials.length[~np.isnan(trials.length)]
     return Diagnosis(
         verdict=verdict,
-        explanation=_explain(verdict, level, worst, assured, len(theta), space),
+        explanation=why,
         level=level,
-        rows=len(theta),
+        rows=len(trials),
         bounds=space.bounds.tolist(),
+        parameters=list(space.parameters),
         coverage=coverage,
-        coverage_error=np.sqrt(coverage * (1 - coverage) / len(theta)),
+        coverage_error=np.sqrt(coverage * (1 - coverage) / len(trials)),
         p_value=p_value,
         assured_coverage=assured,
         worst=worst,
         bins=bins,
-        overcovered=[Region(**each.model_dump()) for each in bins if each.low > level + TOLERATED],
+        views=shown,
+        faces=faces,
+        corners=corners,
+        unseen=unseen,
+        overcovered=[
+            Region(**each.model_dump()) for each in every_bin if each.low > level + standard.tolerance
+        ],
         mean_length=measured.mean(),
         mean_length_error=measured.std() / np.sqrt(len(measured)),
         median_length=float(np.median(measured)),
         empty_share=empty_share,
-    )
-
-
-def _bins(unit: np.ndarray, covered: np.ndarray, length: np.ndarray, space: Space) -> list[Bin]:
-    parameters = len(space)
-    fewest, most = {1: (5, 20), 2: (3, 8)}.get(parameters, (2, 4))
-    count = int(np.clip((len(unit) / ROWS_PER_BIN) ** (1 / parameters), fewest, most))
-    edges = [np.arange(count + 1) / count] * parameters
-    rows, hits = count_in_cells(unit, covered, edges)
-    # Bins share no rows, so Šidák's correction is exact.
-    risk = (1 - (1 - RISK) ** (1 / np.count_nonzero(rows))) / 2
-    lows, highs = lower_limit(hits, rows, risk), 1 - lower_limit(rows - hits, rows, risk)
-    cell = np.where(np.isnan(length), -1, cell_of(unit, edges))
-    bins = []
-    for number, box in enumerate(cell_boxes(edges)):
-        region, lengths = _region(box, rows[number], hits[number], space), length[cell == number]
-        median = float(np.median(lengths)) if len(lengths) else None
-        bins.append(Bin(**region.model_dump(), low=lows[number], high=highs[number], median_length=median))
-    return bins
-
-
-def _region(box: np.ndarray, rows: int, covered: int, space: Space) -> Region:
-    return Region(box=space.from_unit(box.T).T.tolist(), rows=rows, coverage=covered / rows if rows else None)
-
-
-def _explain(verdict: Verdict, level: float, worst: Region, assured: float, rows: int, space: Space) -> str:
-    if verdict == "fail":
-        return (
-            f"Coverage is {worst.coverage:.1%} for {space.describe(worst.box)} ({worst.rows:,} rows), "
-            f"significantly below the stated {100 * level:g}%."
-        )
-    nowhere = f"Coverage is nowhere significantly below the stated {100 * level:g}%"
-    if verdict == "pass":
-        return f"{nowhere}, and is at least {assured:.1%} over every tenth of the range."
-    if assured == 0:
-        return f"{nowhere}, but some tenth of the range has too few of the {rows:,} rows to be judged."
-    return (
-        f"{nowhere}, but {rows:,} rows only show that it is at least {assured:.1%} "
-        f"over every tenth of the range, and a pass takes {level - RULED_OUT:.1%}."
+        measured_rows=len(measured) if len(measured) < len(trials) else None,
     )

@@ -1,26 +1,65 @@
 """A diagnosis in words."""
 
+from collections.abc import Sequence
+
 from calibray.inference.diagnostics.diagnosis import Diagnosis
+from calibray.inference.diagnostics.regions import Bin, Region
+from calibray.inference.parameters import Parameter
+from calibray.inference.space import Space
 
 
 def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     """A diagnosis in a few labelled lines, for the terminal and the report."""
-    worst, size = diagnosis.worst, "length" if len(diagnosis.bounds) == 1 else "volume"
-    describe = diagnosis.space.describe
+    space, standard = diagnosis.space, diagnosis.standard
+    percent, size, unit = standard.percent, size_name(space.parameters), size_unit(space.parameters)
     chance = "" if diagnosis.verdict == "fail" else "; not significant"
+    sample = f", from {diagnosis.measured_rows:,} of the sets" if diagnosis.measured_rows else ""
+    error = percent(diagnosis.coverage_error)
     rows = [
         ("level", f"{100 * diagnosis.level:g}%"),
-        ("coverage", f"{diagnosis.coverage:.1%} ± {diagnosis.coverage_error:.1%} on {diagnosis.rows:,} rows"),
-        (
-            "worst region",
-            f"{worst.coverage:.1%} for {describe(worst.box)} ({worst.rows:,} rows{chance})",
-        ),
-        (f"mean {size}", f"{diagnosis.mean_length:.4g}"),
-        (f"median {size}", f"{diagnosis.median_length:.4g}"),
-        ("empty sets", f"{diagnosis.empty_share:.2%}"),
+        ("coverage", f"{percent(diagnosis.coverage)} ± {error} on {diagnosis.rows:,} rows"),
+        ("worst region", _coverage_in(diagnosis.worst, diagnosis, chance)),
+        *(("parameter", _along(diagnosis, axis)) for axis in range(len(space))),
+        (f"mean {size}", f"{diagnosis.mean_length:.4g} {unit}".rstrip() + sample),
+        (f"median {size}", f"{diagnosis.median_length:.4g} {unit}".rstrip()),
+        ("empty sets", f"{'about ' if sample else ''}{diagnosis.empty_share:.{standard.decimals + 1}%}"),
     ]
     if diagnosis.overcovered:
         most = max(diagnosis.overcovered, key=lambda region: region.coverage or 0)
-        where = f"in {len(diagnosis.overcovered)} of {len(diagnosis.bins)} bins"
-        rows.append(("overcoverage", f"{where}, up to {most.coverage:.1%} for {describe(most.box)}"))
+        rows.append(("overcoverage", f"up to {_coverage_in(most, diagnosis)}"))
+    if diagnosis.unseen:
+        rows.append(("too few rows", "; ".join(diagnosis.unseen)))
     return rows
+
+
+def size_name(parameters: Sequence[Parameter]) -> str:
+    return "volume" if len(parameters) > 1 else "length"
+
+
+def size_unit(parameters: Sequence[Parameter]) -> str:
+    return " × ".join(parameter.unit for parameter in parameters if parameter.unit)
+
+
+def size_label(parameters: Sequence[Parameter]) -> str:
+    name, unit = size_name(parameters), size_unit(parameters)
+    return f"{name} ({unit})" if unit else name
+
+
+def spread(bins: Sequence[Bin], diagnosis: Diagnosis) -> str:
+    """The lowest and the highest coverage of some bins."""
+    found = [each.coverage for each in bins if each.coverage is not None]
+    return " to ".join(map(diagnosis.standard.percent, (min(found), max(found))))
+
+
+def _coverage_in(region: Region, diagnosis: Diagnosis, remark: str = "") -> str:
+    coverage = diagnosis.standard.percent(region.coverage or 0)
+    return f"{coverage} for {region.describe(diagnosis.space)} ({region.rows:,} rows{remark})"
+
+
+def _along(diagnosis: Diagnosis, axis: int) -> str:
+    parameter, bins = diagnosis.space.parameters[axis], diagnosis.along(axis)
+    scale = (
+        f", {len(parameter.values):,} values" if parameter.values else ", log" * (parameter.scale == "log")
+    )
+    where = Space((parameter,)).describe([parameter.bounds])
+    return f"{where}{scale}: {spread(bins, diagnosis)} in {len(bins)} bins"

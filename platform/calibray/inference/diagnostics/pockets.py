@@ -1,0 +1,90 @@
+"""Fixed windows for faults too small to show in a slab: runs of rows, repeated θ, and boxes."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from calibray.inference.diagnostics.trials import Grid, Trials
+from calibray.inference.diagnostics.windows import Place, Windows
+
+# By the number of parameters that a box restricts: the cells along each, and the sides of boxes in cells.
+CELLS = {2: 36, 3: 16, 4: 8}
+SIDES = {2: (1, 2, 4, 6, 9, 12, 18), 3: (1, 2, 4, 6, 8), 4: (1, 2, 3, 4, 5)}
+# A window moves on by this share of its width.
+STEP = 1 / 4
+
+
+def run_sizes(rows: int, miss_rate: float) -> np.ndarray:
+    """From the longest run of misses that chance makes, up to half of the rows, by factors of √2."""
+    shortest = max(math.log(rows) / -math.log(miss_rate), 2)
+    return np.unique(np.round(2 ** np.arange(math.log2(shortest), math.log2(rows / 2), 0.5)).astype(int))
+
+
+def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[Windows]:
+    """For each size, windows of rows that are neighbours in one parameter, however they crowd."""
+    order = np.argsort(trials.theta[:, axis])
+    values, running = trials.theta[order, axis], np.append(0, trials.missed[order].cumsum())
+    # A window takes all the rows at a value or none of them, so their order does not matter.
+    is_new = np.append(True, values[1:] > values[:-1])
+    edges, tie = np.append(np.flatnonzero(is_new), len(values)), is_new.cumsum() - 1
+
+    def place(start: np.ndarray, stop: np.ndarray, each: int) -> Place:
+        return trials.box({axis: (values[start[each]], values[stop[each] - 1])}), None
+
+    for size in sizes:
+        first = np.append(np.arange(0, len(values) - size, math.ceil(STEP * size)), len(values) - size)
+        start, stop = edges[tie[first]], edges[tie[first + size - 1] + 1]
+        differs = np.diff(start + stop, prepend=-1) > 0
+        start, stop = start[differs], stop[differs]
+        yield Windows(stop - start, running[stop] - running[start], partial(place, start, stop))
+
+
+def repeats(trials: Trials) -> list[Windows]:
+    """Each θ that has several rows, and each value of a listed parameter."""
+    rows, misses = trials.count(trials.point, trials.point[-1] + 1)
+    several = np.flatnonzero(rows > 1)
+    points = Windows(
+        rows[several], misses[several], lambda each: (trials.hull(trials.point == several[each]), None)
+    )
+    listed = [
+        _boxes(grid, grid.count(), 0)
+        for axis, parameter in enumerate(trials.space.parameters)
+        if parameter.values
+        for grid in [Grid.of(trials, [axis], len(parameter.values))]
+    ]
+    return [points, *listed]
+
+
+def box_axes(parameters: int) -> list[tuple[int, ...]]:
+    """Every pair of parameters, and every larger group while they are few."""
+    sizes = SIDES if parameters <= max(SIDES) else [2]
+    return [axes for size in sizes for axes in itertools.combinations(range(parameters), size)]
+
+
+def boxes(trials: Trials, axes: tuple[int, ...]) -> list[Windows]:
+    """For each side, boxes that slide over these parameters."""
+    grid = Grid.of(trials, axes, CELLS[len(axes)])
+    counts = grid.count()
+    return [_boxes(grid, counts, side / CELLS[len(axes)]) for side in SIDES[len(axes)]]
+
+
+def _boxes(grid: Grid, counts: np.ndarray, width: float) -> Windows:
+    """Boxes that take this share of each range, and at least a cell."""
+    firsts, sides = [], [max(round(width * cells), 1) for cells in grid.shape]
+    for along, (cells, side) in enumerate(zip(grid.shape, sides, strict=True), start=1):
+        first = np.append(np.arange(0, cells - side, math.ceil(STEP * side)), cells - side)
+        running = np.insert(counts.cumsum(axis=along), 0, 0, axis=along)
+        counts = running.take(first + side, axis=along) - running.take(first, axis=along)
+        firsts.append(first)
+
+    def place(each: int) -> Place:
+        low = [
+            first[index]
+            for first, index in zip(firsts, np.unravel_index(each, counts.shape[1:]), strict=True)
+        ]
+        return grid.box(low, [cell + side - 1 for cell, side in zip(low, sides, strict=True)]), None
+
+    return Windows(counts[0].ravel(), counts[1].ravel(), place)
