@@ -32,6 +32,17 @@ def test_calibrate_matches_python_and_says_how_well_coverage_is_known(cli, toy):
     assert Waldo.load("new").critical_values(1.0) == Waldo.calibrate(*rows, (-5, 5)).critical_values(1.0)
 
 
+def test_a_column_whose_name_holds_a_comma_is_one_parameter_and_names_it(cli, toy):
+    names = ["E, true", "E, fit", "variance"]
+    write_table(pa.table(toy.simulate(1000, 5), names), "rows.csv")
+    write_table(pa.table(toy.simulate(1000, 6), names), "other.csv")
+    options = ["--mean", "E, fit"]
+    cli("calibrate", "rows.csv", "--out", "new", "--theta", "E, true", "--no-bootstrap", *options)
+    assert Waldo.load("new").space.names == ["E, true"]
+    assert "on 1,000 rows" in cli("diagnose", "new", "other.csv", *options).stdout
+    assert "coverage" in cli("diagnose", "new", "test.parquet").stdout
+
+
 @pytest.mark.parametrize("out", ["sets.csv", "sets.parquet"])
 def test_intervals_keeps_the_rows_and_their_other_columns(cli, folder, waldo, out):
     (folder / "data.csv").write_text(

@@ -102,6 +102,16 @@ def write_predictions(*names):
         write_table(pa.table({"theta": theta, "mean": mean} | columns), f"{name}.csv")
 
 
+def write_fits(**rows_by_name):
+    rng = np.random.default_rng(1)
+    for name, rows in rows_by_name.items():
+        mass, width = 1000 ** rng.random(rows), rng.uniform(0, 5, rows)
+        fit = rng.lognormal(np.log(mass), 0.1)
+        means = {"mass_mean": fit, "width_mean": rng.normal(width, 0.3)}
+        variances = {"mass_variance": (0.1 * fit) ** 2, "width_variance": np.full(rows, 0.09)}
+        write_table(pa.table({"mass": mass, "width": width} | means | variances), f"{name}.csv")
+
+
 def write_events(place, events, seed):
     simulation = Simulation(events=events, seed=seed, detector={"cells": (10, 8, 8)})
     write_tables((each.to_table("mine") for each in simulation.batches()), Location.of(place))
@@ -142,7 +152,12 @@ def test_the_readme(follow, no_actors):
 
 def test_the_page_on_tables(cli):
     write_predictions("calibration", "test", "data", "intervals")
-    assert [cli(*words).status for words in commands("docs/calibrating.md")] == [0] * 4
+    write_fits(**{"fits": 3000, "test-fits": 300, "measured": 300})
+    assert [cli(*words).status for words in commands("docs/calibrating.md")] == [0] * 7
+    regions = read_table("regions.csv")
+    reach = np.subtract(regions["mass_upper"], regions["mass_mean"]) / regions["mass_mean"]
+    # The 68.3% contour of two Gaussian parameters lies 1.515 deviations out.
+    assert np.nanmedian(reach) == pytest.approx(0.1515, rel=0.15)
     assert np.median(read_table("sets.csv")["length"]) == pytest.approx(2 * 1.645 * 300, rel=0.05)
 
 

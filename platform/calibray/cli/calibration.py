@@ -13,18 +13,50 @@ Model = Annotated[
 ]
 Level = Annotated[float, typer.Option(metavar="P", help="The confidence level.")]
 Bounds = Annotated[
-    tuple[float, float] | None,
-    typer.Option(metavar="LOW HIGH", help="The values that θ can take.", show_default="the table's range"),
+    list[tuple[float, float]] | None,
+    typer.Option(
+        metavar="LOW HIGH",
+        help="The values that θ can take; once for each parameter, in order.",
+        show_default="the table's range",
+        rich_help_panel="Parameters",
+    ),
+]
+Scales = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=log",
+        help="A parameter's scale, log or linear; repeatable.",
+        show_default="the one on which the rows are more even",
+        rich_help_panel="Parameters",
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=0,1,2",
+        help="The only values that a parameter takes, or NAME=1..50 for whole numbers; repeatable.",
+        rich_help_panel="Parameters",
+    ),
 ]
 
 
-def _column(holding: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar="NAME", help=f"The column of {holding}.", rich_help_panel="Columns")
+def _columns(holding: str, default: str, each: str = "parameter") -> typer.models.OptionInfo:
+    return typer.Option(
+        metavar="A,B",
+        help=f"The columns of {holding}, one for each {each}.",
+        show_default=default,
+        rich_help_panel="Columns",
+    )
 
 
-Theta = Annotated[str, _column("true values")]
-Mean = Annotated[str, _column("predicted means")]
-Variance = Annotated[str, _column("predicted variances")]
+Theta = Annotated[str | None, _columns("true values", "theta, or the model's parameters")]
+Mean = Annotated[str | None, _columns("predicted means", "mean, or NAME_mean")]
+Variance = Annotated[str | None, _columns("predicted variances", "variance, or NAME_variance")]
+Covariance = Annotated[str | None, _columns("covariances", "A_B_covariance", "pair: AB,AC,BC")]
+NoCovariance = Annotated[
+    bool,
+    typer.Option("--no-covariance", help="Take the predictions as uncorrelated.", rich_help_panel="Columns"),
+]
 
 
 @app.command()
@@ -32,6 +64,8 @@ def calibrate(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="CSV or Parquet: theta, mean and variance.")],
     out: Annotated[str, typer.Option(metavar="MODEL", help="The folder to write.")],
     bounds: Bounds = None,
+    scale: Scales = None,
+    values: Values = None,
     method: Annotated[
         Literal["adaptive", "boosting", "lightgbm"],
         typer.Option(help="adaptive serves every level; the boosters are fitted for each --level."),
@@ -47,20 +81,28 @@ def calibrate(
         typer.Option(help="Say how well these rows fix the coverage.", show_default="under 50,000 rows"),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For the boosters and the bootstrap.")] = 0,
-    theta: Theta = "theta",
-    mean: Mean = "mean",
-    variance: Variance = "variance",
+    theta: Theta = None,
+    mean: Mean = None,
+    variance: Variance = None,
+    covariance: Covariance = None,
+    no_covariance: NoCovariance = False,
 ) -> None:
     """Calibrate a model's predictions, on simulated rows that it was not trained on."""
-    from calibray.studies.tables import Columns, calibrate_table
+    from calibray.studies.table_columns import Columns
+    from calibray.studies.table_space import Ranges
+    from calibray.studies.tables import calibrate_table
 
-    result = calibrate_table(
-        table, out, Columns(theta, mean, variance), bounds, method, level, seed, bootstrap
-    )
+    columns = Columns(theta, mean, variance, covariance=covariance, no_covariance=no_covariance)
+    ranges = Ranges(bounds or (), scale or (), values or ())
+    result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap)
     settings = result.waldo.settings
-    origin = "" if bounds else " (the table's range; --bounds sets it)"
+    origin = "" if settings.bounds_given else " (the table's range; --bounds sets it)"
     region = settings.space.describe(settings.bounds)
     typer.echo(f"Calibrated on {settings.rows:,} rows, for {region}{origin}.")
+    if logarithmic := [each.name for each in settings.space.parameters if each.scale == "log"]:
+        typer.echo(f"The scale is logarithmic for {', '.join(logarithmic)}.")
+    if result.remark:
+        typer.echo(result.remark)
     if result.precision:
         typer.echo(result.precision.explanation)
     typer.echo(f"Wrote {out}. Check it on independent rows with `calibray diagnose`.")
@@ -72,13 +114,17 @@ def intervals(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="CSV or Parquet: mean and variance.")],
     out: Annotated[str, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
     level: Level = 0.683,
-    mean: Mean = "mean",
-    variance: Variance = "variance",
+    mean: Mean = None,
+    variance: Variance = None,
+    covariance: Covariance = None,
+    no_covariance: NoCovariance = False,
 ) -> None:
     """Write a confidence set for each prediction."""
-    from calibray.studies.tables import Columns, write_intervals
+    from calibray.studies.table_columns import Columns
+    from calibray.studies.tables import write_intervals
 
-    counts = write_intervals(model, table, out, Columns(mean=mean, variance=variance), level)
+    columns = Columns(mean=mean, variance=variance, covariance=covariance, no_covariance=no_covariance)
+    counts = write_intervals(model, table, out, columns, level)
     typer.echo(f"Wrote {counts.rows:,} {'set' if counts.rows == 1 else 'sets'} at {100 * level:g}% to {out}.")
     for count, remark in (
         (counts.at_a_bound, "at a bound, where that end is not a measured limit"),
@@ -87,6 +133,8 @@ def intervals(
     ):
         if count:
             typer.echo(f"  {count:,} {remark}")
+    if counts.remark:
+        typer.echo(counts.remark)
 
 
 @app.command()
@@ -106,23 +154,32 @@ def diagnose(
     ] = None,
     level: Level = 0.683,
     bounds: Bounds = None,
-    theta: Theta = "theta",
-    mean: Mean = "mean",
-    variance: Variance = "variance",
-    lower: Annotated[str, _column("the intervals' low ends")] = "lower",
-    upper: Annotated[str, _column("the intervals' high ends")] = "upper",
+    scale: Scales = None,
+    values: Values = None,
+    theta: Theta = None,
+    mean: Mean = None,
+    variance: Variance = None,
+    covariance: Covariance = None,
+    no_covariance: NoCovariance = False,
+    lower: Annotated[str | None, _columns("the intervals' low ends", "lower, or NAME_lower")] = None,
+    upper: Annotated[str | None, _columns("the intervals' high ends", "upper, or NAME_upper")] = None,
 ) -> None:
     """Test the coverage at every θ, on independent rows. Exit status 3 means that it fails."""
     from calibray.inference.diagnostics.summary import summary_rows
     from calibray.studies import tables
+    from calibray.studies.table_columns import Columns
+    from calibray.studies.table_space import Ranges
 
-    columns = tables.Columns(theta, mean, variance, lower, upper)
+    columns = Columns(theta, mean, variance, lower, upper, covariance, no_covariance)
     if table is None:
-        diagnosis = tables.diagnose_interval_table(model, columns, bounds, level)
-    elif bounds:
-        raise typer.BadParameter("a model has its own bounds", param_hint="--bounds")
+        ranges = Ranges(bounds or (), scale or (), values or ())
+        result = tables.diagnose_interval_table(model, columns, ranges, level)
+    elif bounds or scale or values:
+        option = "bounds" if bounds else "scale" if scale else "values"
+        raise typer.BadParameter(f"a model has its own {option}", param_hint=f"--{option}")
     else:
-        diagnosis = tables.diagnose_table(model, table, columns, level)
+        result = tables.diagnose_table(model, table, columns, level)
+    diagnosis = result.diagnosis
     if out:
         from calibray.studies.diagnosis_report import write_diagnosis
 
@@ -130,6 +187,8 @@ def diagnose(
     typer.echo(f"{diagnosis.verdict}: {diagnosis.explanation}")
     for label, value in summary_rows(diagnosis):
         typer.echo(f"  {label:<15}{value}")
+    if result.remark:
+        typer.echo(result.remark)
     typer.echo(tables.SIMULATOR_CAVEAT)
     if out:
         typer.echo(f"Wrote {out.rstrip('/')}/report.html.")

@@ -12,12 +12,14 @@ from pydantic import BaseModel, ValidationError
 from calibray.errors import InputError, first_fault
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.neyman import Neyman
+from calibray.inference.sets.results import column_names
+from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
-from calibray.storage.columns import to_column
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location, Place
 from calibray.studies.own_problem import OwnProblem, OwnSettings, import_problem
+from calibray.studies.set_table import set_table
 from calibray.training.predictions import Predictor
 from calibray.training.problems import Model, Problem
 from calibray.training.regression import RegressionLearner
@@ -68,7 +70,7 @@ def reused_predictor(reference: str, problem: Problem, name: str, folder: Locati
     """The predictor in a model folder, if it is the one that this problem would have trained."""
     record = PredictorRecord.read(folder)
     if record.problem != reference or _with_defaults(record, folder) != problem.description(name):
-        raise InputError(f"{folder}: has other settings, bounds or detector than this job's model {name}")
+        raise InputError(f"{folder}: has other settings, parameters or detector than this job's model {name}")
     return read_predictor(problem, name, folder)
 
 
@@ -120,15 +122,9 @@ class SavedModel:
         """The mean, the variance and the confidence set of each row."""
         predictions = self.predictor.predict(self.model.encode(self.problem.observe(batch)))
         sets = self.calibration.confidence_sets(predictions.data_for(self.calibration.statistic), level)
-        mean, variance = predictions.mean, predictions.covariance
-        assert variance is not None
-        if mean.shape[1] == 1:
-            mean, variance = mean.ravel(), variance.ravel()
-        return (
-            sets.to_table()
-            .add_column(0, "mean", to_column(mean))
-            .add_column(1, "variance", to_column(variance))
-        )
+        assert predictions.covariance is not None
+        names = column_names(Space(tuple(self.problem.parameters)))
+        return set_table(predictions.mean, predictions.covariance, sets, names)
 
 
 def described(kind: type[Described], record: PredictorRecord, folder: Location) -> Described:
@@ -164,6 +160,6 @@ def _own_problem(record: PredictorRecord, folder: Location, reference: str | Non
     found = OwnProblem(problem, described(OwnSettings, record, folder), list(problem.models))
     if found.description(record.model) != _with_defaults(record, folder):
         raise InputError(
-            f"{folder}: was trained with other parameters, bounds or columns than {reference} has"
+            f"{folder}: was trained with other parameters, bounds, scales or columns than {reference} has"
         )
     return found

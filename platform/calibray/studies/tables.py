@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,24 +11,24 @@ import pyarrow as pa
 
 from calibray.errors import InputError, naming
 from calibray.inference.checks import check_level, refuse_rows
+from calibray.inference.parameters import Parameter
+from calibray.inference.sets.results import column_names
 from calibray.inference.space import Space
 from calibray.inference.stored import SETTINGS, Method
 from calibray.inference.waldo import Waldo
-from calibray.storage.commits import committing
+from calibray.storage.commits import committing, read_record, write_record
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import (
-    beside,
-    find_column,
-    numeric_column,
-    read_table,
-    refuse_overwriting,
-    table_writer,
-)
+from calibray.storage.tables import beside, numeric_column, read_table, refuse_overwriting, table_writer
+from calibray.studies.set_table import set_table
+from calibray.studies.table_columns import Columns, Layout, Quantity, Reader
+from calibray.studies.table_moments import read_moments
+from calibray.studies.table_space import Ranges, name_parameters
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
 
+LAYOUT = "columns.json"
 ROWS_PER_WRITE = 200_000
 # Below this size of T′ its own error matters, and the bootstrap costs next to nothing.
 BOOTSTRAP_BELOW = 50_000
@@ -38,20 +38,12 @@ SIMULATOR_CAVEAT = (
 
 
 @dataclass(frozen=True)
-class Columns:
-    """What a table calls each quantity. Letter case does not matter."""
-
-    theta: str = "theta"
-    mean: str = "mean"
-    variance: str = "variance"
-    lower: str = "lower"
-    upper: str = "upper"
-
-
-@dataclass(frozen=True)
 class Calibrated:
+    """Here and below, a `remark` tells of covariances that are missing or not used."""
+
     waldo: Waldo
     precision: Precision | None
+    remark: str | None
 
 
 @dataclass(frozen=True)
@@ -62,99 +54,129 @@ class SetCounts:
     empty: int
     in_pieces: int
     at_a_bound: int
+    remark: str | None
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    diagnosis: Diagnosis
+    remark: str | None = None
 
 
 def calibrate_table(
     source: Place,
     out: Place,
     columns: Columns,
-    bounds: tuple[float, float] | None,
+    ranges: Ranges,
     method: Method,
     levels: Sequence[float] | None,
     seed: int,
     bootstrap: bool | None,
 ) -> Calibrated:
     """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
-    if bounds is not None:
-        Space.between(bounds)
+    if ranges.bounds:
+        Space.between(ranges.bounds)
     table = _read(source)
     with committing(out, "model") as folder, naming(source):
-        theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
-        waldo = Waldo.calibrate(theta, mean, variance, bounds, method=method, levels=levels, seed=seed)
+        reader, theta, parameters = _true_values(table, columns, ranges)
+        read = read_moments(reader, is_calibration=True)
+        waldo = Waldo.calibrate(theta, *read.moments, parameters, method=method, levels=levels, seed=seed)
+        # The parameters come with bounds even where those are only the range of the rows.
+        settings = waldo.settings.model_copy(update={"bounds_given": ranges.fix(parameters)})
+        waldo = Waldo(replace(waldo.neyman, calibration=replace(waldo.neyman.calibration, settings=settings)))
         if bootstrap is None:
             bootstrap = method == "adaptive" and len(table) < BOOTSTRAP_BELOW
-        precision = waldo.precision(theta, mean, variance, *(levels or ())[:1]) if bootstrap else None
+        precision = waldo.precision(theta, *read.moments, *(levels or ())[:1]) if bootstrap else None
         waldo.write(folder)
-    return Calibrated(waldo, precision)
+        if len(parameters) > 1:
+            quantities: tuple[Quantity, ...] = "theta", "mean", "variance"
+            layout = Layout(
+                columns={quantity: reader.columns(quantity) for quantity in quantities},
+                covariances=[(*pair, name) for pair, name in read.covariances.items()],
+            )
+            write_record(layout, folder / LAYOUT)
+    return Calibrated(waldo, precision, read.remark)
 
 
 def write_intervals(model: Place, source: Place, out: Place, columns: Columns, level: float) -> SetCounts:
     """Write a set for each row, after the row's other scalar columns and its prediction."""
-    waldo = _load(model, level)
+    waldo, layout = _load(model, level)
     refuse_overwriting(source, out)
     with table_writer(out) as write:
-        table = _read(source)
+        reader = Reader(_read(source), column_names(waldo.space), columns, layout)
         with naming(source):
-            mean, variance = _numbers(table, columns.mean, columns.variance)
-            sets = waldo.confidence_sets(mean, variance, level)
-        results = (
-            sets.to_table()
-            .add_column(0, "variance", pa.array(variance))
-            .add_column(0, "mean", pa.array(mean))
-        )
-        joined = beside(table, results, without=(columns.mean, columns.variance))
+            read = read_moments(reader)
+            sets = waldo.confidence_sets(*read.moments, level)
+        results = set_table(*read.moments, sets, reader.names)
+        joined = beside(reader.table, results, without=reader.taken)
         for start in range(0, len(joined), ROWS_PER_WRITE):
             write(joined.slice(start, ROWS_PER_WRITE))
-    pieces = results["pieces"].combine_chunks().value_lengths().to_numpy()
-    at_a_bound = sets.at_lower_bound | sets.at_upper_bound
-    return SetCounts(len(sets), int(np.sum(pieces == 0)), int(np.sum(pieces > 1)), int(at_a_bound.sum()))
+    pieces = results["pieces"].combine_chunks().value_lengths().to_numpy() if len(waldo.space) == 1 else 0
+    at_a_bound = (sets.at_lower_bound | sets.at_upper_bound).reshape(len(sets), -1).any(axis=1)
+    empty, in_pieces, bounded = (int(np.sum(rows)) for rows in (sets.is_empty, pieces > 1, at_a_bound))
+    return SetCounts(len(sets), empty, in_pieces, bounded, read.remark)
 
 
-def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosis:
+def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosed:
     """Diagnose a model's sets, or the table's own intervals if those are named or it has no predictions."""
-    waldo, table = _load(model, level), _read(source)
+    waldo, layout = _load(model, level)
+    reader = Reader(_read(source), column_names(waldo.space), columns, layout)
     with naming(source):
-        names_ends = (columns.lower, columns.upper) != (Columns.lower, Columns.upper)
-        if names_ends or (find_column(table, columns.lower) and not find_column(table, columns.mean)):
-            return _diagnose_columns(table, columns, waldo.bounds, level)
-        theta, mean, variance = _numbers(table, columns.theta, columns.mean, columns.variance)
-        return waldo.diagnose(theta, mean, variance, level)
+        theta = reader.read("theta")
+        has_ends, has_mean = reader.has(reader.columns("lower")[0]), reader.has(reader.columns("mean")[0])
+        if _names_ends(columns) or (has_ends and not has_mean):
+            return _diagnose_ends(reader, theta, waldo.space.parameters, level)
+        read = read_moments(reader)
+        return Diagnosed(waldo.diagnose(theta, *read.moments, level), read.remark)
 
 
-def diagnose_interval_table(
-    source: Place, columns: Columns, bounds: tuple[float, float] | np.ndarray | None, level: float
-) -> Diagnosis:
-    """Diagnose anyone's intervals."""
+def diagnose_interval_table(source: Place, columns: Columns, ranges: Ranges, level: float) -> Diagnosed:
+    """Diagnose anyone's intervals, or boxes."""
     check_level(level)
     if (Location.of(source) / SETTINGS).is_file():
         raise InputError(f"{source}: is a model; name the table to diagnose after it")
     table = _read(source)
     with naming(source):
-        return _diagnose_columns(table, columns, bounds, level)
+        return _diagnose_ends(*_true_values(table, columns, ranges), level)
 
 
-def _diagnose_columns(
-    table: pa.Table, columns: Columns, bounds: tuple[float, float] | np.ndarray | None, level: float
-) -> Diagnosis:
+def _diagnose_ends(
+    reader: Reader, theta: np.ndarray, parameters: Sequence[Parameter], level: float
+) -> Diagnosed:
     from calibray.inference.diagnostics.diagnosis import diagnose_intervals
 
-    theta, lower, upper = _numbers(table, columns.theta, columns.lower, columns.upper)
-    if all(find_column(table, name) for name in ("pieces", "length")) and columns.lower == Columns.lower:
-        is_split = upper - lower > numeric_column(table, "length") * (1 + 1e-6)
-        refuse_rows(
-            is_split, "the set is in pieces, and its hull would overstate coverage: name the model too"
-        )
-    return diagnose_intervals(theta, lower, upper, bounds, level)
+    if reader.given.covariance is not None:
+        raise InputError("--covariance is for a model's sets, but these are the table's own limits")
+    lower, upper = reader.read("lower"), reader.read("upper")
+    if reader.has("length") and not _names_ends(reader.given):
+        overstates = "would overstate coverage: name the model too"
+        if len(parameters) > 1 and reader.has("at_lower_bound"):
+            raise InputError(f"these limits are projections of sets, and the box around a set {overstates}")
+        if len(parameters) == 1 and reader.has("pieces"):
+            is_split = upper - lower > numeric_column(reader.table, "length") * (1 + 1e-6)
+            refuse_rows(is_split, f"the set is in pieces, and its hull {overstates}")
+    return Diagnosed(diagnose_intervals(theta, lower, upper, parameters, level))
 
 
-def _load(model: Place, level: float) -> Waldo:
+def _names_ends(columns: Columns) -> bool:
+    return (columns.lower or "lower", columns.upper or "upper") != ("lower", "upper")
+
+
+def _true_values(
+    table: pa.Table, columns: Columns, ranges: Ranges
+) -> tuple[Reader, np.ndarray, list[Parameter]]:
+    named = name_parameters(table, columns.theta)
+    reader = Reader(table, column_names(named), columns)
+    theta = reader.read("theta")
+    return reader, theta, ranges.parameters(named, theta)
+
+
+def _load(model: Place, level: float) -> tuple[Waldo, Layout | None]:
     check_level(level)
-    waldo = Waldo.load(model)
+    waldo, layout = Waldo.load(model), Location.of(model) / LAYOUT
     with naming(model):
-        if len(waldo.bounds) > 1:
-            raise InputError(f"has {len(waldo.bounds)} parameters, and tables hold one: use it from Python")
-        waldo.critical_values(waldo.bounds[0, 0], level)
-    return waldo
+        waldo.critical_values(waldo.bounds[None, :, 0], level)
+    return waldo, read_record(Layout, layout) if layout.is_file() else None
 
 
 def _read(source: Place) -> pa.Table:
@@ -162,9 +184,3 @@ def _read(source: Place) -> pa.Table:
     if not len(table):
         raise InputError(f"{source}: has no rows")
     return table
-
-
-def _numbers(table: pa.Table, *names: str) -> list[np.ndarray]:
-    if len({name.casefold() for name in names}) < len(names):
-        raise InputError(f"the columns {', '.join(names)} must all differ")
-    return [numeric_column(table, name) for name in names]

@@ -1,0 +1,143 @@
+"""A table's predictions. Sets cover only if the covariances that count are those that counted in T′."""
+
+import re
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from calibray.errors import InputError
+from calibray.inference.statistics.posterior import Moments
+from calibray.studies.table_columns import Reader, has_arrays, split_names
+
+Pair = tuple[int, int]
+
+# Words for how two predictions vary together, which "coverage" and "corrected" are not.
+COVARIANCE = re.compile(r"cov(?!er)|correl|corr(?![a-z])|(?<![a-z])rho(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TableMoments:
+    """Predictions, with the column of each covariance that counts, and a remark on those that do not."""
+
+    moments: Moments
+    covariances: dict[Pair, str]
+    remark: str | None = None
+
+
+def read_moments(reader: Reader, is_calibration: bool = False) -> TableMoments:
+    """The means and the (co)variances, after θ if that is wanted: no column may be read twice."""
+    given, count = reader.given, len(reader.names)
+    if given.covariance is not None and (given.no_covariance or count == 1):
+        cause = "contradicts --no-covariance" if given.no_covariance else "needs several parameters"
+        raise InputError(f"--covariance {cause}")
+    mean, variance = reader.read("mean"), reader.read("variance")
+    if count == 1:
+        return TableMoments(Moments(mean, variance), {})
+    offered, is_matrix = _pair_columns(reader), variance.ndim == 3
+    if is_matrix:
+        if offered and not given.no_covariance:
+            twice = f"{reader.taken[-1]!r} and {next(iter(offered.values()))!r}"
+            raise InputError(f"columns {twice} both hold covariances: keep one of them")
+        offered = dict.fromkeys(combinations(range(count), 2), reader.taken[-1])
+    pairs = _pairs_that_count(reader, offered, is_calibration)
+    covariance = np.zeros((len(mean), count, count))
+    covariance[:, range(count), range(count)] = variance.diagonal(0, 1, 2) if is_matrix else variance
+    for i, j in pairs:
+        both = (
+            variance[:, [i, j], [j, i]] if is_matrix else reader.numbers(offered[i, j], "covariance")[:, None]
+        )
+        covariance[:, [i, j], [j, i]] = both
+    unused = [
+        name
+        for (i, j), name in offered.items()
+        if (i, j) not in pairs and (not is_matrix or variance[:, i, j].any())
+    ]
+    if not is_matrix and len(pairs) < count * (count - 1) // 2:
+        unused += _strays(reader)
+    counted = {
+        (i, j): _usual_name(reader, i, j) if is_matrix else offered[i, j]
+        for i, j in pairs
+        if covariance[:, i, j].any()
+    }
+    remark = _remark(reader, len(counted), list(dict.fromkeys(unused)), is_calibration)
+    return TableMoments(Moments(mean, covariance), counted, remark)
+
+
+def _pair_columns(reader: Reader) -> dict[Pair, str]:
+    """The column of each pair of parameters that has one."""
+    pairs = list(combinations(range(len(reader.names)), 2))
+    if reader.given.covariance is not None:
+        named = split_names(reader.table, reader.given.covariance)
+        if any(has_arrays(reader.table, name) for name in named):
+            raise InputError(
+                "--covariance takes columns of numbers: name a column of matrices with --variance"
+            )
+        if len(named) != len(pairs):
+            order = ", ".join(f"{reader.names[i]} with {reader.names[j]}" for i, j in pairs)
+            raise InputError(f"--covariance needs a column for each pair, in this order: {order}")
+        return dict(zip(pairs, named, strict=True))
+    remembered = {(i, j): name for i, j, name in reader.layout.covariances} if reader.layout else {}
+    return {
+        (i, j): name
+        for i, j in pairs
+        for name in (_usual_name(reader, j, i), _usual_name(reader, i, j), remembered.get((i, j)))
+        if name and reader.has(name)
+    }
+
+
+def _pairs_that_count(reader: Reader, offered: dict[Pair, str], is_calibration: bool) -> list[Pair]:
+    pairs, hint = list(combinations(range(len(reader.names)), 2)), ""
+    if reader.layout:
+        counted = {(i, j) for i, j, _ in reader.layout.covariances}
+        if counted and reader.given.no_covariance:
+            raise InputError("--no-covariance: the model was calibrated with covariances, and needs them")
+        pairs = [pair for pair in pairs if pair in counted]
+    elif reader.given.no_covariance:
+        return []
+    elif is_calibration:
+        return list(offered)
+    else:
+        hint = ", or add --no-covariance if the model was calibrated without any"
+    for pair in pairs:
+        if pair not in offered:
+            raise InputError(
+                f"has no column {_usual_name(reader, *pair)!r}, and the model needs that covariance: "
+                f"name each pair's column with --covariance{hint}"
+            )
+    return pairs
+
+
+def _strays(reader: Reader) -> list[str]:
+    """Unread columns that may hold covariances. A parameter may well be called rho."""
+    own = {
+        f"{name}{suffix}".casefold()
+        for name in reader.names
+        for suffix in ("", "_mean", "_variance", "_lower", "_upper")
+    }
+    return [
+        name
+        for name in reader.table.column_names
+        if name not in reader.taken
+        and name.casefold() not in own
+        and (COVARIANCE.search(name) or (name.casefold() == "variance" and has_arrays(reader.table, name)))
+    ]
+
+
+def _remark(reader: Reader, counted: int, unused: list[str], is_calibration: bool) -> str | None:
+    pairs, listed = len(reader.names) * (len(reader.names) - 1) // 2, ", ".join(map(repr, unused))
+    if unused and is_calibration and not reader.given.no_covariance:
+        raise InputError(
+            f"{listed} may hold covariances, which would be ignored: name a covariance (not a correlation) "
+            "for each pair with --covariance, or a column of matrices with --variance, or add --no-covariance"
+        )
+    if unused:
+        return f"The calibration is without the covariances in {listed}, so they are not used."
+    if is_calibration and counted < pairs:
+        which = f"{pairs - counted} of the {pairs} pairs of predictions" if counted else "The predictions"
+        return f"{which} have no covariance, and count as uncorrelated (--covariance names its columns)."
+    return None
+
+
+def _usual_name(reader: Reader, i: int, j: int) -> str:
+    return f"{reader.names[i]}_{reader.names[j]}_covariance"
