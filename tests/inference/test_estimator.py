@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from calibray import InputError, WaldoRegressor
+from calibray import InputError, Parameter, WaldoRegressor
 
 
 def simulate(rows, seed):
@@ -50,3 +50,26 @@ def test_two_parameters():
     X = rng.normal(theta @ [[1, 1], [0, 1]])
     model = WaldoRegressor(LinearRegression(), bounds=[(0, 10)] * 2).fit(X[:6000], theta[:6000])
     assert model.confidence_sets(X[6000:]).contains(theta[6000:]).mean() == pytest.approx(0.69, abs=0.04)
+
+
+def test_a_logarithmic_parameter_is_resolved_in_every_decade():
+    rng = np.random.default_rng(7)
+    theta = 10 ** rng.uniform(0, 4, 12_000)
+    model = clone(WaldoRegressor(LinearRegression(), bounds=[Parameter("mass", (1, 1e4), scale="log")]))
+    model.fit(rng.normal(np.log(theta), 0.1)[:, None], theta)
+    masses = np.array([3, 100, 3000])
+    sets = model.confidence_sets(np.log(masses)[:, None])
+    assert sets.length == pytest.approx(0.2 * masses, rel=0.15)
+    assert model.waldo_.space.names == ["mass"]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "theta", "cause"),
+    [
+        (None, np.arange(99.0).reshape(9, 11), "the limit is 10"),
+        (Parameter("mass", (1, 9), scale="log"), np.arange(9.0), "row 1: theta is 0.0, but must be positive"),
+    ],
+)
+def test_parameters_are_checked_before_training(bounds, theta, cause):
+    with pytest.raises(InputError, match=cause):
+        WaldoRegressor("no estimator", bounds=bounds).fit(np.ones((9, 1)), theta)

@@ -13,15 +13,17 @@ from sklearn.utils import indexable
 from sklearn.utils.validation import check_is_fitted
 
 from calibray.errors import InputError
-from calibray.inference.checks import DEFAULT_LEVEL, as_rows
+from calibray.inference.checks import DEFAULT_LEVEL, as_rows, refuse_rows
 from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.overlap import check_independent, sketch_rows
+from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
-from calibray.inference.space import Bounds
+from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.posterior import Moments
 from calibray.inference.stored import Method
 from calibray.inference.waldo import Waldo
 from calibray.training.moments import fit_moments
+from calibray.training.scales import Scales
 
 
 class WaldoRegressor(RegressorMixin, BaseEstimator):
@@ -30,6 +32,8 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
     Args:
         estimator: any regressor or pipeline, for the mean. Each parameter gets a clone.
         variance_estimator: for the out-of-sample squared residuals; by default, shallow boosted trees.
+        bounds: a low and a high, or a `Parameter`, for each of up to ten parameters. Of one with
+            `scale="log"`, the estimator learns the logarithm.
         calibration_share: of the rows given to `fit`, those held back as T′. With 0, call `calibrate`.
         folds: of the cross-fitting that makes the residuals.
 
@@ -71,6 +75,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         theta, X = as_rows(y, "theta"), _as_table(X)
         if X.shape[0] != len(theta):
             raise InputError(f"theta has {len(theta):,} rows, but X has {X.shape[0]:,}")
+        scales = self._scales(theta)
         order = np.random.default_rng(self.random_state).permutation(len(theta))
         held_back = order < self.calibration_share * len(theta)
         variance_estimator = self.variance_estimator
@@ -83,7 +88,9 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
                 random_state=self.random_state,
             )
         fits = partial(_fit_clone, self.estimator), partial(_fit_clone, variance_estimator)
-        self.moments_ = fit_moments(X[~held_back], theta[~held_back], *fits, self.folds, self.random_state)
+        self.moments_ = fit_moments(
+            X[~held_back], theta[~held_back], *fits, self.folds, self.random_state, scales=scales
+        )
         self._is_flat = np.ndim(y) == 1
         self._trained_on = sketch_rows(theta[~held_back], self.predict(X[~held_back]))
         self.waldo_: Waldo | None = None
@@ -112,6 +119,15 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
     def diagnose(self, X: Any, y: ArrayLike, level: float = DEFAULT_LEVEL) -> Diagnosis:
         """Test the sets on T″, which must share no rows with those that trained or calibrated."""
         return self._waldo().diagnose(y, *self._unseen(X, y), level)
+
+    def _scales(self, theta: np.ndarray) -> Scales:
+        """Those that `bounds` states. What calibration would refuse of it is refused before training."""
+        Space.of(self.bounds, theta)
+        given = self.bounds if isinstance(self.bounds, list | tuple) else [self.bounds]
+        scales = Scales.of([each for each in given if isinstance(each, Parameter)])
+        positive = theta[:, list(scales.logarithmic)]
+        refuse_rows(positive <= 0, "theta is {}, but must be positive on a logarithmic scale", positive)
+        return scales
 
     def _waldo(self) -> Waldo:
         check_is_fitted(self, "moments_")

@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.inference.parameters import Parameter
+from calibray.inference.space import Space
+from calibray.storage.arrays import array_column
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
 from calibray.training.problems import Model
 from calibray.training.regression import RegressionLearner
+from calibray.training.scales import Scales
 from calibray.training.settings import Settings, TrainingSettings
 
 if TYPE_CHECKING:
@@ -46,8 +48,12 @@ class Module:
         from calibray.training.heads import MeanHead, MixtureHead
         from calibray.training.network import ModuleNetwork
 
-        bounds = [parameter.bounds for parameter in parameters]
-        head = MeanHead(bounds) if self.components is None else MixtureHead(bounds, self.components)
+        bounds, scales = [parameter.bounds for parameter in parameters], Scales.of(parameters)
+        head = (
+            MeanHead(bounds, scales)
+            if self.components is None
+            else MixtureHead(bounds, self.components, scales)
+        )
         return ModuleNetwork(self.build(), self.features, head)
 
 
@@ -59,7 +65,8 @@ class Problem:
         models: by name, each an `Estimator`, `BoostedTrees` or a `Module`.
         simulate: from θ `(n, p)` and a NumPy generator to observations `(n, ...)`. A sample of several draws
             at one θ is one observation. Jobs that give `data.path` need no simulator.
-        prior: from a count and a generator to the θ of T. By default, and always in T′ and T″, θ is uniform.
+        prior: from a count and a generator to the θ of T. By default, and always in T′ and T″, θ is uniform
+            on each parameter's scale, or over its values.
         columns: where tables hold the observation: columns of numbers, or one column of arrays.
     """
 
@@ -76,6 +83,7 @@ class Problem:
             raise InputError(
                 "a problem needs parameters and models, and names of parameters and columns that all differ"
             )
+        Space(tuple(self.parameters))
         for name, model in self.models.items():
             if not name.isidentifier():
                 raise InputError(f"the model name {name!r} may hold only letters, digits and underscores")
@@ -87,7 +95,7 @@ class Problem:
         first = batch.table[self.columns[0]] if self.columns[0] in batch.table.column_names else None
         try:
             if len(self.columns) == 1 and first is not None and pa.types.is_nested(first.type):
-                values = _regular(first.combine_chunks(), self.columns[0])
+                values = array_column(batch.table, self.columns[0])
             else:
                 values = np.column_stack([numeric_column(batch.table, name) for name in self.columns])
         except InputError as error:
@@ -99,15 +107,7 @@ class Problem:
     def simulated(self, rows: int, from_prior: bool, rng: np.random.Generator) -> pa.Table:
         """New rows, in the layout of a user's table."""
         assert self.simulate is not None
-        low, high = np.array([parameter.bounds for parameter in self.parameters], float).T
-        drawn = (
-            self.prior(rows, rng) if from_prior and self.prior else rng.uniform(low, high, (rows, len(low)))
-        )
-        theta = _one_per_row(drawn, rows, "prior")
-        if theta.shape[1:] != low.shape or not np.all((low <= theta) & (theta <= high)):
-            raise InputError(
-                f"prior must return an array of shape (n, {len(low)}) that lies within the bounds"
-            )
+        theta = self._draw(rows, from_prior, rng)
         x = _one_per_row(self.simulate(theta.copy(), rng), rows, "simulate")
         if len(self.columns) > 1 and x.shape[1:] != (len(self.columns),):
             raise InputError(
@@ -117,6 +117,16 @@ class Problem:
         return pa.table(
             [*theta.T, *observed], [*(parameter.name for parameter in self.parameters), *self.columns]
         )
+
+    def _draw(self, rows: int, from_prior: bool, rng: np.random.Generator) -> NDArray[np.float64]:
+        space = Space(tuple(self.parameters))
+        if not (from_prior and self.prior):
+            return space.draw(rows, rng)
+        theta = _one_per_row(self.prior(rows, rng), rows, "prior")
+        if theta.shape[1:] != (len(space),):
+            raise InputError(f"prior must return an array of shape (n, {len(space)}), not {theta.shape}")
+        with naming("prior"):
+            return space.check_inside(theta)
 
 
 class OwnSettings(Settings):
@@ -152,7 +162,7 @@ class OwnProblem:
     def model(self, name: str) -> Model:
         model = self.problem.models[name]
         if isinstance(model, RegressionLearner):
-            return Model(to_column, model)
+            return Model(to_column, model, Scales.of(self.parameters))
         from calibray.training.neural import NetworkLearner
 
         return Model(
@@ -160,9 +170,8 @@ class OwnProblem:
         )
 
     def description(self, name: str) -> dict[str, Any]:
-        parameters = [[each.name, *map(float, each.bounds)] for each in self.parameters]
         return self.settings.model_dump(mode="json") | {
-            "parameters": parameters,
+            "parameters": list(map(_described, self.parameters)),
             "columns": list(self.problem.columns),
         }
 
@@ -184,18 +193,15 @@ def import_problem(reference: str) -> Problem:
     return problem
 
 
-def _regular(column: pa.Array, name: str) -> NDArray[np.float64]:
-    shape = [len(column)]
-    try:
-        while pa.types.is_nested(column.type):
-            lengths = pc.unique(pc.list_value_length(column)).to_pylist()
-            if len(lengths) != 1 or not lengths[0]:
-                raise InputError(f"column {name!r} must hold arrays that all have the same shape")
-            shape.append(lengths[0])
-            column = column.flatten()
-        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False).reshape(shape)
-    except pa.ArrowException:
-        raise InputError(f"column {name!r} holds {column.type}, not numbers") from None
+def _described(parameter: Parameter) -> list[Any]:
+    """Its name and bounds, and then whatever sets it apart from a linear, continuous parameter."""
+    scale = ["log"] if parameter.scale == "log" else []
+    return [
+        parameter.name,
+        *parameter.bounds,
+        *scale,
+        *([list(parameter.values)] if parameter.values else []),
+    ]
 
 
 def _one_per_row(values: Any, rows: int, function: str) -> NDArray[np.float64]:

@@ -111,7 +111,7 @@ def fit(
     learner, column = model.learner, input_column(name)
     if isinstance(learner, RegressionLearner):
         table = inputs.joined(Role.TRAIN, Role.VALIDATION).read([column, "theta"])
-        return learner.fit(table[column], to_array(table["theta"]), seed, mapper), []
+        return learner.fit(table[column], to_array(table["theta"]), seed, mapper, model.scales), []
     training = learner.training(
         inputs.datasets[Role.TRAIN], inputs.datasets[Role.VALIDATION], column, seed, folder
     )

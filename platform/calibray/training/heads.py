@@ -12,6 +12,7 @@ from torch.distributions import Categorical, MixtureSameFamily, MultivariateNorm
 from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity, moments_of_mixture
 from calibray.inference.statistics.protocol import Statistic
 from calibray.training.predictions import Predictions
+from calibray.training.scales import LINEAR, Scales
 
 Bounds = Sequence[tuple[float, float]]
 
@@ -20,6 +21,7 @@ class Head(nn.Module):
     """Turns `width` numbers a row into a loss for each row, or into predictions."""
 
     width: int
+    scales: Scales = LINEAR
 
     def loss(self, output: Tensor, theta: Tensor) -> Tensor:
         raise NotImplementedError
@@ -42,40 +44,52 @@ class Head(nn.Module):
 
 
 class BoundedHead(Head):
-    """Works in units that put each parameter's bounds at ±1, so learning does not depend on the user's."""
+    """Works in units that put each parameter's bounds at ±1 on its scale, whatever the user's units are."""
 
     centre: Tensor
     half_range: Tensor
+    geometric_centre: Tensor
 
-    def __init__(self, bounds: Bounds) -> None:
+    def __init__(self, bounds: Bounds, scales: Scales = LINEAR) -> None:
         super().__init__()
-        low, high = torch.tensor(bounds, dtype=torch.float64).T
+        self.scales = scales
+        low, high = torch.tensor(scales.from_theta(np.transpose(bounds)))
         self.register_buffer("centre", (low + high) / 2)
         self.register_buffer("half_range", (high - low) / 2)
+        self.register_buffer("geometric_centre", torch.tensor(scales.centres(len(bounds))), persistent=False)
 
     def standardised(self, theta: Tensor) -> Tensor:
+        if self.scales.logarithmic:
+            theta = torch.where(self.geometric_centre > 0, (theta / self.geometric_centre).log(), theta)
         return ((theta - self.centre) / self.half_range).float()
 
 
 class MeanHead(BoundedHead):
     """The conditional mean, under squared error. Its variance is fitted afterwards, to held-out residuals."""
 
-    def __init__(self, bounds: Bounds) -> None:
-        super().__init__(bounds)
+    def __init__(self, bounds: Bounds, scales: Scales = LINEAR) -> None:
+        super().__init__(bounds, scales)
         self.width = len(bounds)
 
     def loss(self, output: Tensor, theta: Tensor) -> Tensor:
         return (output - self.standardised(theta)).square().sum(1)
 
     def predict(self, output: Tensor) -> Predictions:
-        return Predictions(_array(self.centre + self.half_range * output))
+        return Predictions(self.scales.to_theta(_array(self.centre + self.half_range * output)))
 
 
 class MixtureHead(BoundedHead):
-    """The posterior as a mixture of Gaussians with full covariances (Bishop, 1994), under the log loss."""
+    """The posterior as a mixture of Gaussians with full covariances (Bishop, 1994), under the log loss.
 
-    def __init__(self, bounds: Bounds, components: int) -> None:
-        super().__init__(bounds)
+    The Gaussians are learnt on the parameters' scales, and each is then carried to θ by the delta method.
+    """
+
+    floor: Tensor
+
+    def __init__(self, bounds: Bounds, components: int, scales: Scales = LINEAR) -> None:
+        super().__init__(bounds, scales)
+        floor = torch.tensor(scales.least_deviations(len(bounds))) / self.half_range
+        self.register_buffer("floor", floor.float(), persistent=False)
         self.components, self.parameters_count = components, len(bounds)
         self.width = components * (1 + len(bounds) + len(bounds) ** 2)
 
@@ -89,8 +103,9 @@ class MixtureHead(BoundedHead):
         logits, means, factors = self._unpack(output.double())
         factors = self.half_range[:, None] * factors
         parts = logits.softmax(1), self.centre + self.half_range * means, factors @ factors.mT
-        mixture = [_array(part) for part in parts]
-        return Predictions(*moments_of_mixture(*mixture), MixtureDensity.pack(*mixture))
+        weights, *components = map(_array, parts)
+        posterior = MixtureDensity.pack(weights, *self.scales.moments(*components))
+        return Predictions(*self.scales.moments(*moments_of_mixture(weights, *components)), posterior)
 
     @property
     def posterior(self) -> Statistic:
@@ -101,7 +116,7 @@ class MixtureHead(BoundedHead):
         logits, means, entries = output.unflatten(1, (self.components, -1)).split([1, p, p * p], 2)
         entries = entries.unflatten(2, (p, p))
         # Each row of the factor scales with its deviation, so a narrow posterior is as easy as a wide one.
-        deviations = (entries.diagonal(dim1=2, dim2=3) - 1).clamp(-9, 3).exp()
+        deviations = (entries.diagonal(dim1=2, dim2=3) - 1).clamp(-9, 3).exp() + self.floor
         factors = deviations[..., None] * (entries.tril(-1) + torch.eye(p, device=output.device))
         return logits[..., 0], means, factors
 

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from calibray.errors import InputError
 from calibray.inference.sharing import Mapper
+from calibray.inference.statistics.posterior import Moments
+from calibray.training.scales import LINEAR, Scales
 
 # No variance falls below this share of the mean squared residual.
 VARIANCE_FLOOR = 1e-3
@@ -37,15 +39,18 @@ class Spread:
     Attributes:
         regressors: for each parameter, of the squared residual in units of `scale`.
         scale: each parameter's mean squared residual.
+        scales: the coordinates in which the residuals were taken.
     """
 
     regressors: Sequence[Regressor]
     scale: NDArray[np.float64]
     correlation: NDArray[np.float64]
+    scales: Scales = LINEAR
 
-    def covariance(self, x: Any) -> NDArray[np.float64]:
+    def moments(self, x: Any, learnt: NDArray[np.float64]) -> Moments:
+        """Those of θ, from the mean as it was learnt."""
         deviation = np.sqrt(self.scale * _relative_variance(self.regressors, x))
-        return deviation[:, :, None] * self.correlation * deviation[:, None, :]
+        return self.scales.moments(learnt, deviation[:, :, None] * self.correlation * deviation[:, None, :])
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,9 @@ class MomentRegressors:
     means: Sequence[Regressor]
     spread: Spread
 
-    def predict(self, x: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def predict(self, x: Any) -> Moments:
         """The mean `(n, p)` and the covariance `(n, p, p)`."""
-        return _columns(self.means, x), self.spread.covariance(x)
+        return self.spread.moments(x, _columns(self.means, x))
 
 
 def fit_moments(
@@ -66,11 +71,13 @@ def fit_moments(
     folds: int = 3,
     seed: int = 0,
     mapper: Mapper = map,
+    scales: Scales = LINEAR,
 ) -> MomentRegressors:
     """Fit the mean of `theta`, shaped `(n, p)`, to all rows, and its variance to cross-fitted residuals.
 
     `x` is anything with a row for each θ that a Boolean mask can index, such as an array or a data frame.
     """
+    theta = scales.from_theta(theta)
     rows, parameters = theta.shape
     if rows < 2 * folds:
         raise InputError(f"{rows} training rows are too few: {folds}-fold cross-fitting needs {2 * folds}")
@@ -84,21 +91,29 @@ def fit_moments(
         regressors = [fitted[parameter, fold] for parameter in range(parameters)]
         residuals[held_out] = theta[held_out] - _columns(regressors, x[held_out])
     means = [fitted[parameter, folds] for parameter in range(parameters)]
-    return MomentRegressors(means, fit_spread(x, residuals, fit_variance, mapper))
+    return MomentRegressors(means, fit_spread(x, residuals, fit_variance, mapper, scales))
 
 
-def fit_spread(x: Any, residuals: NDArray[np.float64], fit: Fit, mapper: Mapper = map) -> Spread:
-    """Fit the covariance to `residuals`, shaped `(n, p)`, which must be out of sample."""
-    scale = np.mean(residuals**2, axis=0)
+def fit_spread(
+    x: Any, residuals: NDArray[np.float64], fit: Fit, mapper: Mapper = map, scales: Scales = LINEAR
+) -> Spread:
+    """Fit the covariance to `residuals`, shaped `(n, p)`, which must be out of sample and on the `scales`.
+
+    A listed parameter's least deviation counts as independent noise on its residuals.
+    """
+    noise = scales.least_deviations(residuals.shape[1]) ** 2
+    scale = np.mean(residuals**2 + noise, axis=0)
     if not np.all(np.isfinite(scale) & (scale > 0)):
         raise InputError(
             "the mean's residuals are all zero or not finite: is the parameter among the inputs?"
         )
     # A regression with a logarithmic link needs targets above zero.
-    squares = np.maximum(residuals**2 / scale, 1e-9)
+    squares = np.maximum((residuals**2 + noise) / scale, 1e-9)
     regressors = list(mapper(partial(fit, x), list(squares.T)))
-    standardised = residuals / np.sqrt(scale * _relative_variance(regressors, x))
-    return Spread(regressors, scale, np.atleast_2d(np.corrcoef(standardised.T)))
+    variance = scale * _relative_variance(regressors, x)
+    covariance = np.cov((residuals / np.sqrt(variance)).T) + np.diag(np.mean(noise / variance, axis=0))
+    deviation = np.sqrt(covariance.diagonal())
+    return Spread(regressors, scale, covariance / np.outer(deviation, deviation), scales)
 
 
 def _fit_without(fit: Fit, x: Any, theta: NDArray, fold_of: NDArray, item: tuple[int, int]) -> Regressor:

@@ -64,8 +64,9 @@ class NetworkLearner:
         for batch in training.feed.validation_batches():
             means.append(network.predict(batch["inputs"].combine_chunks()).mean)
             thetas.append(to_array(batch["theta"]))
-        mean = np.concatenate(means)
-        spread = fit_spread(mean, np.concatenate(thetas) - mean, _SPREAD_TREES.fit_variance)
+        scales = network.head.scales
+        mean, theta = scales.from_theta(np.concatenate(means)), scales.from_theta(np.concatenate(thetas))
+        spread = fit_spread(mean, theta - mean, _SPREAD_TREES.fit_variance, scales=scales)
         return NetworkPredictor(network, spread), history
 
     def read(self, folder: Location) -> NetworkPredictor:
@@ -98,7 +99,8 @@ class NetworkPredictor:
         predictions = self.network.predict(inputs)
         if self.spread is None:
             return predictions
-        return replace(predictions, covariance=self.spread.covariance(predictions.mean))
+        learnt = self.spread.scales.from_theta(predictions.mean)
+        return replace(predictions, covariance=self.spread.moments(learnt, learnt).variance)
 
     def write(self, folder: Location) -> None:
         (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights_of(self.network)))

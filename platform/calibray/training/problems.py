@@ -13,6 +13,7 @@ from pydantic import model_validator
 
 from calibray.inference.parameters import Parameter
 from calibray.storage.datasets import Batch
+from calibray.training.scales import LINEAR, Scales
 from calibray.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,10 +27,12 @@ class Model:
 
     Attributes:
         encode: what the learner sees of a batch of observations, with one entry for each row.
+        scales: on which a regressor learns θ. A network's are those of its head.
     """
 
     encode: Callable[[Any], pa.Array]
     learner: RegressionLearner | NetworkLearner
+    scales: Scales = LINEAR
 
 
 class ModelChoice(Settings):

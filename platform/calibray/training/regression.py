@@ -19,6 +19,7 @@ from calibray.storage.locations import Location
 from calibray.training.forest import Forest
 from calibray.training.moments import MomentRegressors, Regressor, Spread, fit_moments
 from calibray.training.predictions import Predictions
+from calibray.training.scales import LINEAR, Scales
 from calibray.training.settings import BoostingSettings
 from calibray.training.trees import BOOSTERS, Library
 
@@ -26,11 +27,14 @@ from calibray.training.trees import BOOSTERS, Library
 class SpreadRecord(BaseModel):
     scale: list[float] = Field(min_length=1)
     correlation: list[list[float]]
+    scales: Scales = LINEAR
 
     @model_validator(mode="after")
     def _is_square(self) -> Self:
         if {len(self.correlation), *map(len, self.correlation)} != {len(self.scale)}:
             raise ValueError("correlation: needs a row and a column for each scale")
+        if max((*self.scales.logarithmic, *self.scales.floors), default=0) >= len(self.scale):
+            raise ValueError("scales: names a parameter that there is not")
         return self
 
 
@@ -75,10 +79,17 @@ class RegressionLearner:
         raise NotImplementedError
 
     def fit(
-        self, inputs: pa.ChunkedArray, theta: NDArray, seed: int, mapper: Mapper = map
+        self,
+        inputs: pa.ChunkedArray,
+        theta: NDArray,
+        seed: int,
+        mapper: Mapper = map,
+        scales: Scales = LINEAR,
     ) -> RegressionPredictor:
         folds = self.cross_fitting_folds
-        moments = fit_moments(_flat(inputs), theta, self.fit_mean, self.fit_variance, folds, seed, mapper)
+        moments = fit_moments(
+            _flat(inputs), theta, self.fit_mean, self.fit_variance, folds, seed, mapper, scales
+        )
         return RegressionPredictor(self, moments)
 
     def read(self, folder: Location) -> RegressionPredictor:
@@ -87,7 +98,9 @@ class RegressionLearner:
         return RegressionPredictor(self, MomentRegressors(means, spread))
 
     def write_spread(self, spread: Spread, folder: Location) -> None:
-        record = SpreadRecord(scale=spread.scale.tolist(), correlation=spread.correlation.tolist())
+        record = SpreadRecord(
+            scale=spread.scale.tolist(), correlation=spread.correlation.tolist(), scales=spread.scales
+        )
         write_record(record, folder / "spread.json")
         for index, regressor in enumerate(spread.regressors):
             self.write_regressor(regressor, folder, f"variance-{index}")
@@ -95,7 +108,7 @@ class RegressionLearner:
     def read_spread(self, folder: Location) -> Spread:
         record = read_record(SpreadRecord, folder / "spread.json")
         regressors = [self.read_regressor(folder, f"variance-{index}") for index in range(len(record.scale))]
-        return Spread(regressors, np.array(record.scale), np.array(record.correlation))
+        return Spread(regressors, np.array(record.scale), np.array(record.correlation), record.scales)
 
 
 @dataclass(frozen=True)
