@@ -79,6 +79,7 @@ def test_diagnose_takes_anyones_intervals_and_fails_with_status_3(cli, toy):
     for arguments in (["own.csv", "--bounds", -5, 5], ["model", "own.csv"]):
         result = cli("diagnose", *arguments)
         assert (result.status, result.stdout[:5]) == (3, "fail:")
+    assert "has no column 'maen'" in cli("diagnose", "model", "own.csv", "--mean", "maen").stderr
 
 
 def test_hulls_are_not_diagnosed_in_place_of_sets(cli, folder):

@@ -85,6 +85,14 @@ def test_each_parameter_gets_its_columns_and_the_output_reads_back(cli, suffix):
     assert cli("intervals", "model", f"sets.{suffix}", "--out", f"again.{suffix}").status == 0
     assert row.items() <= read_table(f"again.{suffix}").to_pylist()[0].items()
     assert "projections of sets" in cli("diagnose", f"sets.{suffix}", "--theta", "a,b", *BOUNDS).stderr
+    swapped = cli("calibrate", f"sets.{suffix}", "--out", "new", "--theta", "b,a", *BOUNDS[3:], *BOUNDS[:3])
+    assert "b is parameter 1, but the table's lists and matrices have it in place 2" in swapped.stderr
+
+
+def test_headers_may_be_words(cli, folder):
+    (folder / "data.csv").write_text("A Mean;B Mean;A Variance;B Variance;B A Covariance\n5;-10;0,25;1;0,4\n")
+    assert cli("intervals", "model", "data.csv", "--out", "sets.parquet").status == 0
+    assert read_table("sets.parquet")["variance"].to_pylist() == [SIGMA.tolist()]
 
 
 def test_a_model_is_diagnosed_without_options(cli, folder):
@@ -207,6 +215,7 @@ def test_true_values_named_as_results_are_found_beside_them(cli):
         ("calibrate good.csv --theta a,b --values a=0..10", "not among the values of a"),
         ("calibrate good.csv --theta a,b --values a=0-10", "needs numbers"),
         ("intervals model stray.csv", "has no column 'a_b_covariance', and the model needs"),
+        ("intervals model good.csv --mean b_mean,a_mean", "must follow the order of the parameters: a, b"),
         ("intervals model good.csv --no-covariance", "was calibrated with covariances"),
         ("intervals model good.csv --variance a,b", "row 1: column 'b' is -"),
         ("intervals model good.csv --covariance b", "the covariance is not positive definite"),

@@ -24,6 +24,7 @@ MODULE = """
     lost = calibray.Estimator(LinearRegression())
     table = calibray.Problem(slope, {"stored": stored, "lost": lost}, columns=["a", "b"])
     wrong_rows = calibray.Problem(slope, {"stored": stored}, simulate=lambda theta, rng: theta[:1])
+    listed = calibray.Problem([calibray.Parameter("n", values=[0, 1, 5])], {"stored": stored})
     net = calibray.Module(lambda: nn.Linear(3, 4), features=4)
     wrong_width = calibray.Problem(slope, {"net": net}, simulate=lambda theta, rng: theta)
 """
@@ -92,6 +93,12 @@ def test_a_fault_in_a_problem_is_named(home, no_actors, cli, settings, cause):
     outcome = cli("run", "job.yaml", *(f"--set={setting}" for setting in settings))
     assert outcome.status == 2
     assert cause in outcome.stderr
+
+
+def test_a_table_keeps_to_the_listed_values(home, no_actors, cli):
+    Path("rows.csv").write_text("n,x\n" + 500 * "0,0.5\n5,4.5\n" + "2,2.5\n")
+    outcome = cli("run", "job.yaml", "--set=problem=mine:listed")
+    assert (outcome.status, "row 1001: n 2 is not among its values" in outcome.stderr) == (2, True)
 
 
 def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_path, monkeypatch):

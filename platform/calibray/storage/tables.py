@@ -38,14 +38,19 @@ def read_table(place: Place) -> pa.Table:
 def find_column(table: pa.Table, name: str) -> str | None:
     """The table's own spelling of a column's name; None if it is absent.
 
-    Letter case makes no difference, nor does the `#` that `numpy.savetxt` puts before a header.
+    Letter case makes no difference, nor does a space for an underscore, or the `#` that `numpy.savetxt` puts
+    before a header.
     """
     if name in table.column_names:
         return name
-    matches = [found for found in table.column_names if found.strip("# ").casefold() == name.casefold()]
+    matches = [found for found in table.column_names if _plain(found.strip("# ")) == _plain(name)]
     if len(matches) > 1:
         raise InputError(f"columns {matches[0]!r} and {matches[1]!r} could both be {name!r}")
     return matches[0] if matches else None
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace(" ", "_")
 
 
 def numeric_column(table: pa.Table, name: str) -> np.ndarray:

@@ -60,18 +60,19 @@ class Reader:
 
     def columns(self, quantity: Quantity) -> list[str]:
         """Those that the command names, or else the first of the usual choices that the table has."""
-        if (option := getattr(self.given, quantity)) is not None:
-            return [option] if len(self.names) == 1 else split_names(self.table, option)
-        named = [name if quantity == "theta" else f"{name}_{quantity}" for name in self.names]
-        choices: list[list[str]] = [[quantity], named]
-        if len(self.names) > 1:
-            lists = [quantity, "covariance"] if quantity == "variance" else [quantity]
-            choices = [named, *([name] for name in lists if has_arrays(self.table, name))]
-        if self.layout and quantity in self.layout.columns:
-            choices.insert(0, self.layout.columns[quantity])
-        if quantity == "theta":
-            choices = [list(map(self._truth, choice)) for choice in choices]
-        return next((choice for choice in choices if all(map(self.has, choice))), choices[0])
+        choices, option = self._choices(quantity), getattr(self.given, quantity)
+        if option is None:
+            return next((choice for choice in choices if all(map(self.has, choice))), choices[0])
+        if len(self.names) == 1:
+            return [option]
+        named = split_names(self.table, option)
+        given = [name.casefold() for name in named]
+        for usual in ([name.casefold() for name in choice] for choice in choices):
+            if given != usual and sorted(given) == sorted(usual):
+                raise InputError(
+                    f"--{quantity} must follow the order of the parameters: {', '.join(self.names)}"
+                )
+        return named
 
     def read(self, quantity: Quantity) -> np.ndarray:
         """Shaped `(n,)` for one parameter and `(n, p)` for several, whose variance may be `(n, p, p)`."""
@@ -106,6 +107,16 @@ class Reader:
             refuse_rows(values <= 0, f"{place} is {{}}, but must be positive", values)
         return values
 
+    def _choices(self, quantity: Quantity) -> list[list[str]]:
+        named = [name if quantity == "theta" else f"{name}_{quantity}" for name in self.names]
+        choices: list[list[str]] = [[quantity], named]
+        if len(self.names) > 1:
+            lists = [quantity, "covariance"] if quantity == "variance" else [quantity]
+            choices = [named, *([name] for name in lists if has_arrays(self.table, name))]
+        if self.layout and quantity in self.layout.columns:
+            choices.insert(0, self.layout.columns[quantity])
+        return [list(map(self._truth, choice)) for choice in choices] if quantity == "theta" else choices
+
     def _take(self, name: str) -> str:
         found = find_column(self.table, name) or name
         self.taken.append(found)
@@ -115,7 +126,8 @@ class Reader:
 
     def _truth(self, name: str) -> str:
         """Beside calibray's sets, the true value of a parameter called `length` is `input_length`."""
-        is_renamed = self.has("at_lower_bound") and self.has(f"input_{name}")
+        is_result = name.casefold() in ("mean", "variance", "pieces", "lower", "upper", "length")
+        is_renamed = is_result and self.has("at_lower_bound") and self.has(f"input_{name}")
         return f"input_{name}" if is_renamed else name
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from calibray.errors import InputError
 from calibray.inference.statistics.posterior import Moments
+from calibray.storage.arrays import array_column
+from calibray.storage.tables import find_column
 from calibray.studies.table_columns import Reader, has_arrays, split_names
 
 Pair = tuple[int, int]
@@ -36,6 +38,7 @@ def read_moments(reader: Reader, is_calibration: bool = False) -> TableMoments:
         return TableMoments(Moments(mean, variance), {})
     offered, is_matrix = _pair_columns(reader), variance.ndim == 3
     if is_matrix:
+        _check_order(reader, mean)
         if offered and not given.no_covariance:
             twice = f"{reader.taken[-1]!r} and {next(iter(offered.values()))!r}"
             raise InputError(f"columns {twice} both hold covariances: keep one of them")
@@ -62,6 +65,21 @@ def read_moments(reader: Reader, is_calibration: bool = False) -> TableMoments:
     }
     remark = _remark(reader, len(counted), list(dict.fromkeys(unused)), is_calibration)
     return TableMoments(Moments(mean, covariance), counted, remark)
+
+
+def _check_order(reader: Reader, mean: np.ndarray) -> None:
+    """Matrices carry no names, but beside `NAME_mean` a list of the same means shows their order."""
+    found = find_column(reader.table, "mean")
+    if found is None or found in reader.taken or not has_arrays(reader.table, found):
+        return
+    listed = array_column(reader.table, found).reshape(len(mean), -1).T
+    for number, (name, column) in enumerate(zip(reader.names, mean.T, strict=True)):
+        places = np.flatnonzero((listed == column).all(axis=1))
+        if len(places) and number not in places:
+            raise InputError(
+                f"{name} is parameter {number + 1}, but the table's lists and matrices have it in place "
+                f"{places[0] + 1}: calibrate with --theta in the table's order"
+            )
 
 
 def _pair_columns(reader: Reader) -> dict[Pair, str]:

@@ -123,8 +123,8 @@ def diagnose_table(model: Place, source: Place, columns: Columns, level: float) 
     reader = Reader(_read(source), column_names(waldo.space), columns, layout)
     with naming(source):
         theta = reader.read("theta")
-        has_ends, has_mean = reader.has(reader.columns("lower")[0]), reader.has(reader.columns("mean")[0])
-        if _names_ends(columns) or (has_ends and not has_mean):
+        wants_mean = columns.mean not in (None, "mean") or reader.has(reader.columns("mean")[0])
+        if _names_ends(columns) or (reader.has(reader.columns("lower")[0]) and not wants_mean):
             return _diagnose_ends(reader, theta, waldo.space.parameters, level)
         read = read_moments(reader)
         return Diagnosed(waldo.diagnose(theta, *read.moments, level), read.remark)
