@@ -139,7 +139,7 @@ def test_a_saved_model_gives_the_same_sets(toy, waldo, tmp_path):
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [
-        ("calibration.json", lambda text: json.dumps({"format": 2}).encode(), "needs a newer calibray"),
+        ("calibration.json", lambda text: json.dumps({"format": 3}).encode(), "needs a newer calibray"),
         ("calibration.json", lambda text: text.replace(b"-5.0", b"-6.0"), "does not belong"),
         ("calibration.safetensors", lambda content: content[:-100], "is damaged"),
         ("calibration.safetensors", lambda content: content[:-9000] + bytes(9000), "is damaged"),

@@ -1,5 +1,7 @@
 """The refusal of a T′ that leaves part of the parameter space without rows."""
 
+from itertools import combinations
+
 import numpy as np
 
 from calibray.errors import InputError
@@ -24,9 +26,11 @@ def check_covered(theta: np.ndarray, space: Space) -> None:
             f"{len(theta)} rows are too few to calibrate: it takes {fewest}, and thousands are better"
         )
     unit = space.to_unit(theta)
-    gap = _gap_along_an_axis(unit)
+    gap = _missing_values(unit, space)
+    if gap is None:
+        gap = _gap_along_an_axis(unit, space)
     if gap is None and theta.shape[1] > 1:
-        gap = _hole(unit)
+        gap = _hole(unit, space)
     if gap is not None:
         raise InputError(
             f"no row has {space.describe(space.from_unit(gap.T).T)}, so no critical value is known there: "
@@ -34,12 +38,29 @@ def check_covered(theta: np.ndarray, space: Space) -> None:
         )
 
 
-def _gap_along_an_axis(unit: np.ndarray) -> np.ndarray | None:
-    for axis, column in enumerate(unit.T):
-        values = np.unique(column)
+def _missing_values(unit: np.ndarray, space: Space) -> np.ndarray | None:
+    """A listed value, or a pair of them, that has no row though evenly spread rows would give it many."""
+    sizes = {axis: len(each.values) for axis, each in enumerate(space.parameters) if each.values}
+    for axes in [*combinations(sizes, 1), *combinations(sizes, 2)]:
+        shape = np.array([sizes[axis] for axis in axes])
+        if len(unit) >= RANDOM_SPACINGS * shape.prod():
+            seen = np.zeros(shape, bool)
+            seen[tuple(np.rint(unit[:, axes] * (shape - 1)).astype(int).T)] = True
+            for missing in np.argwhere(~seen)[:1]:
+                box = np.tile([0.0, 1.0], (len(space), 1))
+                box[axes, :] = (missing / (shape - 1))[:, None]
+                return box
+    return None
+
+
+def _gap_along_an_axis(unit: np.ndarray, space: Space) -> np.ndarray | None:
+    for axis, (parameter, column) in enumerate(zip(space.parameters, unit.T, strict=True)):
+        values, counts = np.unique(column, return_counts=True)
+        if len(values) == len(parameter.values or ()):
+            continue
         ends = np.concatenate([[0], values, [1]])
         widths = np.diff(ends)
-        is_grid = len(column) >= 10 * len(values)
+        is_grid = np.median(counts) >= 8
         beside = 2 if is_grid else 21
         for gap in np.flatnonzero(widths > NEGLIGIBLE_GAP):
             sides = values[max(gap - beside, 0) : gap], values[gap : gap + beside]
@@ -53,13 +74,14 @@ def _gap_along_an_axis(unit: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _hole(unit: np.ndarray) -> np.ndarray | None:
+def _hole(unit: np.ndarray, space: Space) -> np.ndarray | None:
     """The widest empty box around a probe, if it is far wider than the spacing of the rows at its edge."""
     from scipy.spatial import KDTree
 
     parameters = unit.shape[1]
     tree = KDTree(np.unique(unit, axis=0))
     probes = grid_points([np.linspace(0, 1, round(4000 ** (1 / parameters)))] * parameters)
+    probes = space.to_unit(space.nearest(space.from_unit(probes)))
     distance, nearest = tree.query(probes, p=np.inf)
     spacing = tree.query(tree.data[nearest], k=[min(20, tree.n)], p=np.inf)[0][:, 0]
     distance[(distance < 0.05) | (distance < 2.5 * spacing)] = 0

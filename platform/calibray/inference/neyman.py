@@ -17,6 +17,7 @@ from calibray.inference.critical_values.boosting import fit_boosted
 from calibray.inference.critical_values.local.adaptive import fit_adaptive
 from calibray.inference.critical_values.local.sample import Sample
 from calibray.inference.critical_values.protocol import check_rows_serve
+from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.sets.construction import invert
 from calibray.inference.sets.results import ConfidenceSets
@@ -36,6 +37,7 @@ from calibray.storage.commits import committing
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
+    from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
 
@@ -75,7 +77,7 @@ class Neyman:
             bounds: a low and a high, or a `Parameter`, for each parameter; by default the range of `theta`.
             method: "adaptive" serves every level. "boosting" (the paper's) and "lightgbm" serve `levels`.
             levels: those that you will ask for, by default 0.683, 0.9 and 0.95 for the boosters.
-            seed: of the boosters. The adaptive method draws no random numbers.
+            seed: of the boosters, and of the networks that serve several parameters.
             mapper: an ordered map that runs the work items. The result does not depend on it.
         """
         if method not in get_args(Method):
@@ -88,11 +90,16 @@ class Neyman:
         for level in levels or ():
             checks.check_level(level)
             check_rows_serve(level, len(points))
-        if method == "adaptive":
-            table = fit_adaptive(Sample.of(statistic, points, rows, space), mapper)
-        else:
+        critical: CriticalTable | QuantileEnsemble
+        if method != "adaptive":
             own = evaluate(statistic, rows, points)
-            table = fit_boosted(method, points, own, space, levels or BOOSTED_LEVELS, seed, mapper)
+            critical = fit_boosted(method, points, own, space, levels or BOOSTED_LEVELS, seed, mapper)
+        elif len(space) == 1:
+            critical = fit_adaptive(Sample.of(statistic, points, rows, space), mapper)
+        else:
+            from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+
+            critical = fit_ensemble(statistic, points, rows, space, seed, mapper)
         known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
         settings = Settings(
             statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
@@ -104,7 +111,7 @@ class Neyman:
             parameters=list(space.parameters),
             bounds_given=bounds is not None,
         )
-        return Neyman(statistic, Calibration(settings, table, sketch_rows(points, rows)))
+        return Neyman(statistic, Calibration(settings, critical, sketch_rows(points, rows)))
 
     @property
     def settings(self) -> Settings:
@@ -183,7 +190,16 @@ class Neyman:
             raise InputError(
                 f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
             )
-        return bootstrap_precision(self, points, rows, level, resamples, mapper)
+        if len(self.space) == 1:
+            return bootstrap_precision(self, points, rows, level, resamples, mapper)
+        from calibray.inference.critical_values.ensemble.errors import ensemble_precision
+        from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+
+        critical = law = self.calibration.critical_values
+        if isinstance(law, CriticalTable):
+            # A table does not know its own error, so it is judged by networks that are fitted to its rows.
+            law = fit_ensemble(self.statistic, points, rows, self.space, self.settings.seed, mapper)
+        return ensemble_precision(law, critical.surface(level), self.space, level)
 
     def write(self, folder: Place) -> None:
         """Add the calibration's two files to a model folder that the caller is committing."""

@@ -1,12 +1,15 @@
 """A calibration on disk: `calibration.json` and `calibration.safetensors`, in a committed model folder."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt, model_validator
 from safetensors import SafetensorError
 
 from calibray.errors import InputError
@@ -18,7 +21,10 @@ from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.commits import read_manifest, read_record, write_record
 from calibray.storage.locations import Location, Place
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
+
+FORMAT = 2
 SETTINGS, ARRAYS = "calibration.json", "calibration.safetensors"
 
 Method = Literal["adaptive", "boosting", "lightgbm"]
@@ -45,6 +51,7 @@ class Settings(Versioned):
         rows: the size of T′.
         data_shape: the shape of one row of data.
         bounds_given: whether the user named the bounds, or they are the range of θ in T′.
+        parameters: their names, scales and values. Format 1 has only their bounds.
     """
 
     statistic: Annotated[BuiltIn | UserStatistic, Field(discriminator="name")]
@@ -60,20 +67,32 @@ class Settings(Versioned):
     def space(self) -> Space:
         return Space(tuple(self.parameters)) if self.parameters else Space.between(self.bounds)
 
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if not np.array_equal(self.space.bounds, self.bounds):
+            raise ValueError("the parameters have other bounds")
+        return self
+
 
 @dataclass(frozen=True)
 class Calibration:
     """All that is kept of T′. `sketch` recognises its rows."""
 
     settings: Settings
-    critical_values: CriticalTable
+    critical_values: CriticalTable | QuantileEnsemble
     sketch: np.ndarray
 
 
 def write_calibration(calibration: Calibration, place: Place) -> None:
-    folder, table = Location.of(place), calibration.critical_values
-    arrays = {"levels": table.levels, "critical_values": table.values, "row_hashes": calibration.sketch}
-    arrays |= {f"nodes_{number}": axis for number, axis in enumerate(table.axes)}
+    folder, critical = Location.of(place), calibration.critical_values
+    if isinstance(critical, CriticalTable):
+        arrays = {"critical_values": critical.values}
+    else:
+        from calibray.inference.critical_values.ensemble.arrays import to_arrays
+
+        arrays = to_arrays(critical)
+    arrays |= {"levels": critical.levels, "row_hashes": calibration.sketch}
+    arrays |= {f"nodes_{number}": axis for number, axis in enumerate(critical.axes)}
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     (folder / ARRAYS).write_bytes(safetensors.numpy.save(contiguous))
     write_record(calibration.settings, folder / SETTINGS)
@@ -88,26 +107,37 @@ def read_calibration(place: Place) -> Calibration:
     settings = read_record(Settings, folder / SETTINGS)
     try:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
-        axes = tuple(arrays[f"nodes_{number}"] for number in range(len(settings.bounds)))
-        levels, values, sketch = arrays["levels"], arrays["critical_values"], arrays["row_hashes"]
+        critical, sketch = _critical_values(arrays, settings), arrays["row_hashes"]
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
-    table = CriticalTable(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")
-    if not (_is_whole(table) and np.array_equal(table.bounds, settings.bounds)):
+    if critical is None:
         raise InputError(f"{folder / ARRAYS}: is damaged, or does not belong with {SETTINGS}")
     if sketch.dtype != np.uint64 or not np.array_equal(sketch, np.unique(sketch)):
         raise InputError(f"{folder / ARRAYS}: is damaged: its row hashes are out of order")
-    return Calibration(settings, table, sketch)
+    return Calibration(settings, critical, sketch)
 
 
-def _is_whole(table: CriticalTable) -> bool:
-    """Whether the arrays have the shapes and the order that interpolating in them relies on."""
-    arrays = (*table.axes, table.levels, table.values)
-    return bool(
-        all(array.dtype == np.float64 and array.size and np.isfinite(array).all() for array in arrays)
-        and all(line.ndim == 1 and np.all(np.diff(line) >= 0) for line in arrays[:-1])
-        and all(axis[0] < axis[-1] for axis in table.axes)
-        and 0 < table.levels[0] <= table.levels[-1] < 1
-        and table.values.shape == (math.prod(map(len, table.axes)), len(table.levels))
-        and np.all(np.diff(table.values) >= 0)
+def _critical_values(
+    arrays: Mapping[str, np.ndarray], settings: Settings
+) -> CriticalTable | QuantileEnsemble | None:
+    """None unless the arrays have the shapes and the order that interpolating in them relies on."""
+    axes, levels = (
+        tuple(arrays[f"nodes_{number}"] for number in range(len(settings.bounds))),
+        arrays["levels"],
     )
+    lines = (*axes, levels)
+    if not (
+        all(array.size and np.isfinite(array).all() for name, array in arrays.items() if name != "row_hashes")
+        and all(line.dtype == np.float64 and line.ndim == 1 and np.all(np.diff(line) >= 0) for line in lines)
+        and 0 < levels[0] <= levels[-1] < 1
+        and [(axis[0], axis[-1]) for axis in axes] == settings.bounds
+    ):
+        return None
+    if "terms" in arrays:
+        from calibray.inference.critical_values.ensemble.arrays import from_arrays
+
+        return from_arrays(arrays, axes, levels, settings.rows)
+    values, shape = arrays["critical_values"], (math.prod(map(len, axes)), len(levels))
+    if values.dtype != np.float64 or values.shape != shape or np.any(np.diff(values) < 0):
+        return None
+    return CriticalTable(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")

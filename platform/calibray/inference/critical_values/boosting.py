@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from calibray.errors import InputError
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.grids import grid_points
 from calibray.inference.sharing import Mapper
@@ -26,6 +27,8 @@ def fit_boosted(
     seed: int,
     mapper: Mapper,
 ) -> CriticalTable:
+    if len(space) not in NODES:
+        raise InputError(f"the method {method!r} takes up to {max(NODES)} parameters: use 'adaptive'")
     unit_axes = [np.linspace(0, 1, NODES[len(space)])] * len(space)
     ascending = sorted(set(levels))
     fit = partial(boosted_quantile, method, space.to_unit(theta), statistic, grid_points(unit_axes), seed)

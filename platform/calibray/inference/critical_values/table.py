@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from calibray.errors import InputError
-from calibray.inference.checks import check_level
-from calibray.inference.critical_values.protocol import CriticalSurface, check_rows_serve
+from calibray.inference.critical_values.protocol import CriticalSurface, check_level_served, p_value_floor
 from calibray.inference.grids import corners
 
 
@@ -48,10 +47,7 @@ class CriticalTable:
         return np.sum([weight * at_nodes[node] for node, weight in corners(self.axes, theta)], axis=0)
 
     def p_values(self, theta: np.ndarray, statistic: np.ndarray) -> np.ndarray:
-        """One minus the lowest level at which each value is accepted.
-
-        Past the highest level, the result is an upper limit: just under one minus that level.
-        """
+        """One minus the lowest level at which each value is accepted."""
         if not self.is_continuous:
             raise InputError("p-values need every level: calibrate with the method 'adaptive'")
         cell = list(corners(self.axes, theta))
@@ -68,13 +64,10 @@ class CriticalTable:
         below, above = critical(low), critical(high)
         along = np.divide(statistic - below, above - below, out=np.ones(len(theta)), where=above > below)
         level = self.levels[low] + along * (self.levels[high] - self.levels[low])
-        return np.select([always, never], [1.0, (1 - self.levels[-1]) * (1 - 1e-6)], 1 - level)
+        return np.select([always, never], [1.0, p_value_floor(self.levels)], 1 - level)
 
     def _check_served(self, level: float) -> None:
-        check_level(level)
-        check_rows_serve(level, self.rows)
-        if self.is_continuous and level > self.levels[-1]:
-            raise InputError(f"level {level:g} is above this calibration's highest, {self.levels[-1]:g}")
+        check_level_served(level, self.rows, self.levels[-1] if self.is_continuous else 1)
         if not self.is_continuous and level not in self.levels:
             raise InputError(
                 f"this calibration is for levels {', '.join(map(str, self.levels))} alone, not {level:g}: "

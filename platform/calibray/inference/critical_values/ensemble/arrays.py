@@ -1,0 +1,54 @@
+"""A `QuantileEnsemble` as named arrays, for storage."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+
+import numpy as np
+
+from calibray.inference.critical_values.ensemble.model import Margin, QuantileEnsemble
+from calibray.inference.critical_values.ensemble.networks import Networks
+from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
+
+
+def to_arrays(ensemble: QuantileEnsemble) -> dict[str, np.ndarray]:
+    """All but the nodes and the levels, which a table has too."""
+    return {
+        "terms": ensemble.networks.terms,
+        "output": ensemble.networks.output,
+        "probits": ensemble.probits,
+        "positions": ensemble.positions,
+        **asdict(ensemble.stabiliser),
+        **{f"margin_{name}": array for name, array in asdict(ensemble.margin).items()},
+    }
+
+
+def from_arrays(
+    arrays: Mapping[str, np.ndarray], axes: tuple[np.ndarray, ...], levels: np.ndarray, rows: int
+) -> QuantileEnsemble | None:
+    """None unless the arrays have the shapes and the order that the compiled code relies on."""
+    networks = Networks(axes, arrays["terms"], arrays["output"])
+    margin = Margin(*(arrays[f"margin_{field.name}"] for field in fields(Margin)))
+    stabiliser = Stabiliser(arrays["statistic"], arrays["stabilised"])
+    probits, positions, nodes = arrays["probits"], arrays["positions"], sum(map(len, axes))
+    if networks.output.ndim != 3 or min(networks.output.shape) < 2 or len(levels) < 2:
+        return None
+    members, quantiles, width = networks.output.shape
+    single = [
+        (networks.terms, (nodes, members, width + quantiles)),
+        (networks.output, networks.output.shape),
+        (margin.terms, (nodes, 2)),
+        (margin.allowances, (quantiles,)),
+    ]
+    numbers = margin.sparsity, margin.prior_rows, margin.misfit, margin.multiple
+    knots = (max(stabiliser.statistic.size, 2),)
+    rising = [(probits, (quantiles,)), (stabiliser.statistic, knots), (stabiliser.stabilised, knots)]
+    is_whole = (
+        all(array.dtype == np.float32 and array.shape == shape for array, shape in single)
+        and all(number.shape == (1,) and number[0] >= 0 for number in numbers)
+        and all(line.shape == shape and np.all(np.diff(line) > 0) for line, shape in rising)
+        and positions.shape == levels.shape
+        and np.all(np.diff(positions) >= 0)
+    )
+    return (
+        QuantileEnsemble(networks, margin, stabiliser, probits, levels, positions, rows) if is_whole else None
+    )

@@ -1,0 +1,114 @@
+"""Regression splines along each parameter, which are the networks' inputs.
+
+Every parameter has a line, a parabola, and truncated parabolas (1 − d/k)₊² in the distance d from each bound,
+where critical values change within a resolution or two. Narrower splines join by forward selection in an
+additive model of the statistic's location and spread, as in Friedman's MARS (1991).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from calibray.inference.critical_values.ensemble.constants import Constants
+from calibray.inference.grids import corners
+from calibray.inference.parameters import Parameter
+
+# Nodes are this many even steps apart, and closer near the bounds. A grid of θ that is coarser supplies them.
+STEPS = 96
+# Up to this many listed values each have an input of their own, so their laws may be unrelated.
+MOST_CATEGORIES = 32
+MOST_SELECTED = 20
+# No spline at a bound is narrower than this many rows.
+FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Splines:
+    """Functions of one parameter, linear between `nodes`. `values` is by node and function."""
+
+    nodes: np.ndarray
+    values: np.ndarray
+
+    def at(self, theta: np.ndarray) -> np.ndarray:
+        return _hats(self.nodes, theta) @ self.values
+
+
+def is_categorical(parameter: Parameter) -> bool:
+    return 0 < len(parameter.values or ()) <= MOST_CATEGORIES
+
+
+def starting_splines(
+    parameter: Parameter, theta: np.ndarray, resolutions: np.ndarray, constants: Constants
+) -> tuple[Splines, np.ndarray]:
+    """The splines that a parameter always has, and the values at their nodes of those that may join."""
+    if is_categorical(parameter):
+        nodes = np.array(parameter.values)
+        return Splines(nodes, np.eye(len(nodes))), np.empty((len(nodes), 0))
+    ordered = parameter.to_unit(np.sort(theta))
+    knots = np.array(constants.boundary_knots)
+    with_rows = np.array([ordered[FEWEST_ROWS], 1 - ordered[-1 - FEWEST_ROWS]]) / knots.min(initial=8)
+    finest = np.maximum(resolutions, with_rows)
+    halvings = 2.0 ** -np.arange(2, 40, 0.5)
+    low, high = (halvings[(halvings > each / 6) & (halvings < 4 / STEPS)] for each in finest)
+    nodes = parameter.from_unit(np.r_[np.linspace(0, 1, STEPS + 1), low, 1 - high])
+    distinct = np.unique(theta)
+    nodes = np.union1d(distinct if len(distinct) <= STEPS else nodes, parameter.bounds)
+
+    unit = parameter.to_unit(nodes)
+    always, optional = [2 * unit - 1, (2 * unit - 1) ** 2 / 2], []
+    for distance, scale in zip((unit, 1 - unit), finest, strict=True):
+        always += [np.maximum(1 - distance / knot, 0) ** 2 for knot in scale * knots if knot < 0.7]
+        optional += [np.maximum(1 - distance / knot, 0) ** 2 for knot in 2 * halvings if knot > scale]
+    for count in 2 ** np.arange(1, 7):
+        optional += [
+            np.exp(-(((unit - centre) * count) ** 2) / 2) for centre in np.linspace(0, 1, 2 * count + 1)
+        ]
+    return Splines(nodes, np.transpose(always)), np.transpose(optional)
+
+
+def select_splines(
+    starts: list[tuple[Splines, np.ndarray]], theta: np.ndarray, response: np.ndarray, significance: float
+) -> list[Splines]:
+    """Each parameter's splines, centred, after three rounds of backfitting. The first selects none."""
+    hats = [_hats(splines.nodes, column) for (splines, _), column in zip(starts, theta.T, strict=True)]
+    grams = [(each.T @ each).toarray() for each in hats]
+    residuals = response.clip(*np.quantile(response, [0.001, 0.999]))
+    effects, chosen = [np.zeros(len(gram)) for gram in grams], [splines for splines, _ in starts]
+    for threshold in (np.inf, significance, significance):
+        sizes = np.abs(residuals - residuals.mean())
+        deviation, sizes = residuals.std() or 1.0, sizes / (sizes.std() or 1.0)
+        for j, (splines, optional) in enumerate(starts):
+            residuals = residuals + hats[j] @ effects[j]
+            sums = hats[j].T @ np.column_stack([residuals / deviation, sizes])
+            values, fitted = _forward_selection(grams[j], sums, splines.values, optional, threshold)
+            effects[j] = deviation * fitted[:, 0]
+            residuals = residuals - hats[j] @ effects[j]
+            chosen[j] = Splines(splines.nodes, values - grams[j].sum(axis=0) @ values / len(theta))
+    return chosen
+
+
+def _forward_selection(
+    gram: np.ndarray, sums: np.ndarray, values: np.ndarray, optional: np.ndarray, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen functions, and the least-squares fit of each response, at the nodes.
+
+    A function whose part outside the model is r has the score statistic (rᵀy)² / rᵀr.
+    """
+    while True:
+        model = np.column_stack([np.ones(len(values)), values])
+        hat = model @ np.linalg.pinv(model.T @ gram @ model, 1e-12, hermitian=True) @ model.T
+        outside = optional - hat @ gram @ optional
+        scores = np.max((outside.T @ sums) ** 2, axis=1) / (np.sum(outside * (gram @ outside), axis=0) + 1)
+        if values.shape[1] >= 8 + MOST_SELECTED or scores.max(initial=0) <= threshold:
+            return values, hat @ sums
+        values = np.column_stack([values, optional[:, scores.argmax()]])
+
+
+def _hats(nodes: np.ndarray, theta: np.ndarray) -> sparse.csr_array:
+    """The matrix that interpolates linearly from the nodes to each θ."""
+    columns, weights = map(np.column_stack, zip(*corners([nodes], theta[:, None]), strict=True))
+    starts = np.arange(0, weights.size + 1, 2)
+    return sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(theta), len(nodes)))

@@ -1,0 +1,73 @@
+"""The errors that the members' disagreement does not show, because all of them make the same one."""
+
+import numpy as np
+from scipy import special
+
+from calibray.inference.critical_values.ensemble.basis import is_categorical
+from calibray.inference.critical_values.ensemble.constants import Constants
+from calibray.inference.critical_values.ensemble.model import Margin
+from calibray.inference.critical_values.ensemble.neighbours import shared_variance
+from calibray.inference.critical_values.ensemble.sample import Sample
+from calibray.inference.critical_values.protocol import safety_bound
+from calibray.inference.parameters import Parameter
+
+FEWEST_PAIRS, TIES_PER_BIN, MOST_BINS = 200, 30, 24
+
+
+def fit_margin(
+    sample: Sample,
+    axes: tuple[np.ndarray, ...],
+    probits: np.ndarray,
+    residuals: np.ndarray,
+    constants: Constants,
+) -> Margin:
+    """`residuals` are the probits of the rows' statistics under the members that did not see them."""
+    columns = zip(sample.space.parameters, axes, sample.theta.T, sample.resolutions, strict=True)
+    near = [_share_as_near(*column, constants.reach) for column in columns]
+    near[0] = near[0] * len(residuals)
+    ties = _chance_of_ties(sample, axes)
+    ties[0] = ties[0] * constants.ties
+    terms = np.log(np.maximum([np.concatenate(near), np.concatenate(ties)], 1e-30)).T
+    levels = special.ndtr(probits)
+    allowances = constants.allowance * (probits - special.ndtri(np.maximum(safety_bound(levels), levels / 2)))
+    misfit = constants.misfit * shared_variance(residuals.clip(-3, 3))
+    numbers = terms, constants.sparsity, constants.prior_rows, misfit, constants.multiple, allowances
+    return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
+
+
+def _share_as_near(
+    parameter: Parameter, nodes: np.ndarray, theta: np.ndarray, resolutions: np.ndarray, reach: float
+) -> np.ndarray:
+    """At each node, the share of rows that are about as near to a bound, or that have the same listed value.
+
+    The product over parameters is the share of rows that can show how the bounds act together. In a corner
+    there are often none, and on a face there are none if the data is sharp enough.
+    """
+    unit, ordered = parameter.to_unit(nodes), parameter.to_unit(np.sort(theta))
+    if is_categorical(parameter):
+        rows = np.searchsorted(ordered, unit, "right") - np.searchsorted(ordered, unit)
+    else:
+        low = np.searchsorted(ordered, resolutions[0] + reach * unit, "right")
+        rows = np.minimum(low, len(theta) - np.searchsorted(ordered, 1 - resolutions[1] - reach * (1 - unit)))
+    return np.maximum(rows, 0.1) / len(theta)
+
+
+def _chance_of_ties(sample: Sample, axes: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+    """The chance that two draws at one θ give the same statistic, as a factor at each parameter's nodes.
+
+    Where it is κ, the law has about 1/κ atoms. Its quantiles follow a saw-tooth in θ that no smooth fit does,
+    and stray from that fit as those of 1/κ rows would.
+    """
+    distances = np.max(np.abs(np.diff(sample.unit, axis=0)) / sample.resolutions.max(axis=1), axis=1)
+    pairs = np.flatnonzero(distances <= max(2, np.sort(distances)[:FEWEST_PAIRS][-1]))
+    is_tied = sample.statistic_at(pairs + 1, sample.theta[pairs]) == sample.statistic_at(
+        pairs, sample.theta[pairs]
+    )
+    factors: list[np.ndarray] = []
+    for nodes, theta in zip(axes, sample.theta[pairs].T, strict=True):
+        bins = np.array_split(np.argsort(theta), np.clip(is_tied.sum() // TIES_PER_BIN, 1, MOST_BINS))
+        centres, chances = np.transpose([(theta[each].mean(), is_tied[each].mean()) for each in bins])
+        factors.append(
+            np.interp(nodes, centres, chances) / (is_tied.mean() if factors and is_tied.any() else 1)
+        )
+    return factors

@@ -1,0 +1,63 @@
+"""A monotone transformation of the statistic after which its spread at a fixed θ is about one.
+
+Quantiles follow a monotone transformation, so they can be fitted on any scale. This one is the variance-
+stabilising y = ∫ dτ / s(τ), where s is the spread of pairs of neighbouring rows whose midpoint is τ.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+PAIRS_PER_BIN, MOST_BINS, KNOTS_PER_BIN = 400, 10, 8
+# The upper quartile of |a − b|, for two standard normal numbers. Unlike the median, ties leave it positive.
+QUARTILE = np.sqrt(2) * special.ndtri(0.875)
+
+
+@dataclass(frozen=True)
+class Stabiliser:
+    """Linear between its knots, and beyond them.
+
+    >>> statistic = np.random.default_rng(0).normal(3e-9, 1e-9, 50_000)
+    >>> stabiliser = Stabiliser.fit(statistic)
+    >>> bool(0.8 < stabiliser.apply(statistic).std() < 1.2)
+    True
+    """
+
+    statistic: np.ndarray
+    stabilised: np.ndarray
+
+    @staticmethod
+    def fit(statistic: np.ndarray) -> Stabiliser:
+        """From the statistic of rows that are ordered so that neighbours follow each other."""
+        middles, gaps = (statistic[1:] + statistic[:-1]) / 2, np.abs(np.diff(statistic))
+        bins = np.array_split(np.argsort(middles), np.clip(len(gaps) // PAIRS_PER_BIN, 1, MOST_BINS))
+        centres = np.array([np.median(middles[each]) for each in bins])
+        spreads = np.array([np.quantile(gaps[each], 0.75) for each in bins]) / QUARTILE
+        usable = (spreads > 0) & (np.diff(centres, prepend=-np.inf) > 1e-6 * spreads)
+        if not usable.any():
+            centres, spreads = centres[:1], np.array([gaps.max() or abs(centres[0]) or 1.0])
+        else:
+            centres, spreads = centres[usable], spreads[usable]
+        # A statistic that hardly varies still needs knots that differ.
+        spreads = np.maximum(spreads, 1e-9 * np.abs(centres))
+        steps = np.arange((len(centres) - 1) * KNOTS_PER_BIN + 1) / KNOTS_PER_BIN
+        knots = np.interp(steps, np.arange(len(centres)), centres)
+        knots = np.unique(np.r_[knots[0] - spreads[0], knots, knots[-1] + spreads[-1]])
+        rises = np.diff(knots) / np.interp((knots[1:] + knots[:-1]) / 2, centres, spreads)
+        stabilised = np.append(0, np.cumsum(rises))
+        return Stabiliser(knots, stabilised - np.interp(np.median(statistic), knots, stabilised))
+
+    def apply(self, statistic: np.ndarray) -> np.ndarray:
+        return _extended(statistic, self.statistic, self.stabilised)
+
+    def undo(self, stabilised: np.ndarray) -> np.ndarray:
+        return _extended(stabilised, self.stabilised, self.statistic)
+
+
+def _extended(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    slopes = np.diff(values) / np.diff(knots)
+    beyond = slopes[0] * np.minimum(x - knots[0], 0) + slopes[-1] * np.maximum(x - knots[-1], 0)
+    return np.interp(x, knots, values) + beyond
