@@ -1,12 +1,20 @@
-"""A diagnosis, drawn on given axes. Each function adds to what is there, so models can be overlaid."""
+"""A diagnosis, drawn on given axes. Each function adds to what is there, so models can be overlaid.
+
+Parameters are on their own scales. An axis takes its parameter's name and unit, unless it is given a label.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
+from matplotlib.colors import TwoSlopeNorm
 
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.diagnostics.diagnosis import Diagnosis
-from calibray.runs.report import PALETTE
+from calibray.inference.diagnostics.regions import Bin
+from calibray.inference.diagnostics.summary import size_label
+from calibray.runs.report import PALETTE, as_text
+from calibray.studies.parameter_axes import drawn, show_parameter
 
 
 def draw_coverage(
@@ -14,32 +22,53 @@ def draw_coverage(
     diagnosis: Diagnosis,
     label: str | None = None,
     color: str = PALETTE[0],
-    parameter: str = "θ",
+    parameter: str | None = None,
     marker: str = "o",
+    *,
+    axis: int = 0,
 ) -> None:
-    """Coverage against one parameter, with bands that hold for all bins at once."""
-    bins = diagnosis.bins
-    low, high = 100 * np.array([(each.low, each.high) if each.rows else (np.nan,) * 2 for each in bins]).T
-    coverage = 100 * np.array([each.coverage for each in bins], float)
-    axes.fill_between(
-        _limits(diagnosis).ravel(), low.repeat(2), high.repeat(2), color=color, alpha=0.15, lw=0
-    )
-    axes.plot(
-        _limits(diagnosis).mean(axis=1), coverage, marker=marker, color=color, markersize=4, label=label
-    )
+    """Coverage against the parameter numbered `axis`, with bands that hold for all bins at once."""
+    bins, shown = diagnosis.along(axis), diagnosis.space.parameters[axis]
+    places = drawn(shown, _spans(bins, axis))
+    low, coverage, high = _percentages(bins)
+    show_parameter(axes, shown, parameter)
+    axes.fill_between(places[:, ::2].ravel(), low.repeat(2), high.repeat(2), color=color, alpha=0.15, lw=0)
+    axes.plot(places[:, 1], coverage, marker=marker, color=color, markersize=4, label=label)
     axes.axhline(100 * diagnosis.level, color="black", linestyle="--", linewidth=1)
-    axes.set(xlim=diagnosis.bounds[0], xlabel=parameter, ylabel="coverage (%)")
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.set_ylabel("coverage (%)")
+
+
+def draw_bounds(axes: Axes, diagnosis: Diagnosis, color: str = PALETTE[0], *, axis: int = 0) -> None:
+    """Coverage at each bound of a parameter that has enough rows near it, as an open mark with its band."""
+    for bound, face in zip(diagnosis.bounds[axis], diagnosis.faces[2 * axis :], strict=False):
+        if face.rows >= diagnosis.standard.rows_to_look:
+            low, coverage, high = _percentages([face])
+            errors = coverage - low, high - coverage
+            axes.errorbar(bound, coverage, errors, fmt="D", color=color, mfc="white", clip_on=False, zorder=3)
 
 
 def draw_length(
-    axes: Axes, diagnosis: Diagnosis, label: str | None = None, color: str = PALETTE[0], parameter: str = "θ"
+    axes: Axes,
+    diagnosis: Diagnosis,
+    label: str | None = None,
+    color: str = PALETTE[0],
+    parameter: str | None = None,
+    *,
+    axis: int = 0,
 ) -> None:
-    """The median length of the sets against one parameter."""
-    lengths = np.array([each.median_length for each in diagnosis.bins], float)
-    axes.plot(_limits(diagnosis).mean(axis=1), lengths, "o-", color=color, markersize=4, label=label)
-    axes.update_datalim([(diagnosis.bounds[0][0], 0)])
+    """The median length of the sets against the parameter numbered `axis`."""
+    bins, shown = diagnosis.along(axis), diagnosis.space.parameters[axis]
+    lengths = np.array([each.median_length for each in bins], float)
+    show_parameter(axes, shown, parameter)
+    axes.plot(drawn(shown, _spans(bins, axis))[:, 1], lengths, "o-", color=color, markersize=4, label=label)
+    axes.set_ylabel(as_text(f"median {size_label(diagnosis.space.parameters)}"))
+    if shown.scale == "log" and np.any(lengths > 0):
+        axes.set_yscale("log", nonpositive="mask")
+        return
+    axes.update_datalim([(shown.bounds[0], 0)])
     axes.autoscale(axis="y")
-    axes.set(xlim=diagnosis.bounds[0], xlabel=parameter, ylabel="median length", ylim=(0, None))
+    axes.set_ylim(0, None)
 
 
 def draw_precision(
@@ -53,34 +82,52 @@ def draw_precision(
 
 
 def draw_coverage_map(
-    axes: Axes, diagnosis: Diagnosis, parameters: tuple[str, str] = ("θ1", "θ2"), reach: float = 10
+    axes: Axes,
+    diagnosis: Diagnosis,
+    parameters: tuple[str, str] | None = None,
+    reach: float | None = None,
+    *,
+    pair: Sequence[int] = (0, 1),
 ) -> None:
-    """Coverage over the first two parameters, pooled over any others, within `reach` points of the level.
+    """Coverage over the parameters numbered `pair`, pooled over any others.
 
-    Numbers are bold where a cell holds a bin whose simultaneous band is wholly below the level.
+    Colours span `reach` points each way from the level, by default ten times the tolerance, and stop at 100%.
+    If the sets fail, a number is bold where its simultaneous band is wholly below the tolerated coverage.
     """
-    first, second = (np.unique([each.box[axis] for each in diagnosis.bins]) for axis in (0, 1))
-    shape = (len(first) - 1, len(second) - 1, -1)
-    rows = np.reshape([each.rows for each in diagnosis.bins], shape).sum(axis=2)
-    covered = np.reshape([each.rows * (each.coverage or 0) for each in diagnosis.bins], shape).sum(axis=2)
-    is_low = np.reshape([each.high < diagnosis.level for each in diagnosis.bins], shape).max(axis=2)
-    coverage = 100 * np.divide(covered, rows, out=np.full(rows.shape, np.nan), where=rows > 0)
-    level = 100 * diagnosis.level
-    mesh = axes.pcolormesh(first, second, coverage.T, cmap="RdBu", norm=CenteredNorm(level, reach))
-    axes.figure.colorbar(mesh, ax=axes, label="coverage (%)", extend="both")
-    for i, j in np.argwhere(rows > 0):
+    bins, standard, places = diagnosis.along(*pair), diagnosis.standard, []
+    for along, axis, label in zip(("x", "y"), pair, parameters or (None, None), strict=True):
+        shown = diagnosis.space.parameters[axis]
+        show_parameter(axes, shown, label, along)  # type: ignore[arg-type]
+        places.append(drawn(shown, np.unique(_spans(bins, axis), axis=0)))
+    _, coverage, high = _percentages(bins).reshape(3, *map(len, places))
+    level, reach = 100 * diagnosis.level, reach or 1000 * standard.tolerance
+    bottom, top = max(level - reach, 0), min(level + reach, 100)
+    norm, edges = TwoSlopeNorm(level, bottom, top), [np.append(each[:, 0], each[-1, 2]) for each in places]
+    mesh = axes.pcolormesh(*edges, coverage.T, cmap="RdBu", norm=norm)
+    bar = axes.figure.colorbar(mesh, ax=axes, label="coverage (%)", extend="min" if top == 100 else "both")
+    bar.set_ticks([bottom, level, top], labels=[f"{each:g}" for each in (bottom, level, top)])
+    is_low = (high < 100 * standard.tolerated) & (diagnosis.verdict == "fail")
+    decimals = standard.decimals - (diagnosis.level < 0.9)
+    for i, j in np.argwhere(~np.isnan(coverage)):
         axes.text(
-            first[i : i + 2].mean(),
-            second[j : j + 2].mean(),
-            f"{coverage[i, j]:.0f}",
+            places[0][i, 1],
+            places[1][j, 1],
+            f"{coverage[i, j]:.{decimals}f}",
             ha="center",
             va="center",
-            fontsize=9,
-            color="white" if abs(coverage[i, j] - level) > 0.6 * reach else "black",
+            fontsize=9 - decimals,
+            color="white" if abs(norm(coverage[i, j]) - 0.5) > 0.3 else "black",
             fontweight="bold" if is_low[i, j] else "normal",
         )
-    axes.set(xlabel=parameters[0], ylabel=parameters[1])
 
 
-def _limits(diagnosis: Diagnosis) -> np.ndarray:
-    return np.array([each.box[0] for each in diagnosis.bins])
+def _spans(bins: Sequence[Bin], axis: int) -> np.ndarray:
+    return np.array([each.box[axis] for each in bins])
+
+
+def _percentages(bins: Sequence[Bin]) -> np.ndarray:
+    """The low end of each band, the coverage and the high end, NaN where there are no rows."""
+    return (
+        100
+        * np.array([(each.low, each.coverage, each.high) if each.rows else (np.nan,) * 3 for each in bins]).T
+    )

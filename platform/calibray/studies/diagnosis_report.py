@@ -1,55 +1,97 @@
 """The report of a diagnosis."""
 
-from calibray.inference.diagnostics.diagnosis import Diagnosis, Region
-from calibray.inference.diagnostics.summary import summary_rows
+from collections.abc import Sequence
+
+import numpy as np
+
+from calibray.inference.diagnostics.diagnosis import Diagnosis
+from calibray.inference.diagnostics.regions import Bin
+from calibray.inference.diagnostics.summary import size_label, summary_rows
+from calibray.inference.space import Space
 from calibray.runs.report import Picture, Report, Section, Table, panels
 from calibray.storage.commits import committing, write_record
 from calibray.storage.locations import Place
-from calibray.studies.coverage_plots import draw_coverage, draw_coverage_map, draw_length
+from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
+from calibray.studies.coverage_plots import draw_length
 from calibray.studies.tables import SIMULATOR_CAVEAT
+
+COUNTS = "Rows", "Coverage", "Band"
 
 
 def write_diagnosis(diagnosis: Diagnosis, place: Place, title: str = "Coverage of confidence sets") -> None:
-    """Commit a folder with `report.html`, `diagnosis.json` and the figure as a PDF."""
-    sections = [
-        Section("Summary", [Table(("Quantity", "Value"), summary_rows(diagnosis))]),
-        Section("Coverage against θ", [_picture(diagnosis), _bins(diagnosis)]),
-    ]
+    """Commit a folder with `report.html`, `diagnosis.json` and the figures as PDFs."""
+    curve = Curve(diagnosis)
+    if len(diagnosis.bounds) == 1:
+        coverage = Section(
+            f"Coverage against {diagnosis.space.names[0]}", [_picture(curve), _bins(diagnosis)]
+        )
+    else:
+        coverage = Section("Coverage", [profiles([curve]), maps([(curve, pair) for pair in diagnosis.pairs])])
+    summary = Section("Summary", [Table(("Quantity", "Value"), summary_rows(diagnosis))])
+    sections = [summary, coverage, *_bounds(diagnosis), *_corners(diagnosis)]
     report = Report(title, [diagnosis.explanation, SIMULATOR_CAVEAT], sections, diagnosis.verdict)
     with committing(place, "report") as folder:
         write_record(diagnosis, folder / "diagnosis.json")
         report.write(folder)
 
 
-def _picture(diagnosis: Diagnosis) -> Picture:
-    if len(diagnosis.bounds) > 1:
-        figure, (axes,) = panels(height=5.5)
-        draw_coverage_map(axes, diagnosis)
-        return Picture("coverage", figure, "Coverage in per cent. A bold number is significantly too low.")
+def _picture(curve: Curve) -> Picture:
     figure, (left, right) = panels(columns=2)
-    draw_coverage(left, diagnosis)
-    draw_length(right, diagnosis)
-    caption = (
-        "Left: coverage in bins of θ. The band holds for all bins at once, at 95% confidence, and the dashed "
-        "line is the stated level. Right: the median length of the sets."
-    )
-    return Picture("coverage", figure, caption)
+    draw_curves(left, [curve])
+    low, high = left.get_ylim()
+    left.set_ylim(max(low, 0), min(high, 100))
+    draw_length(right, curve.diagnosis)
+    return Picture("coverage", figure, f"Left: coverage. {BANDS} {BOUNDS} Right: the sets' median length.")
 
 
 def _bins(diagnosis: Diagnosis) -> Table:
     rows = [
         (
-            diagnosis.space.describe(each.box),
-            f"{each.rows:,}",
-            _coverage(each),
-            f"{each.low:.1%} to {each.high:.1%}",
+            each.describe(diagnosis.space),
+            *_counts(each, diagnosis),
             "–" if each.median_length is None else f"{each.median_length:.4g}",
         )
         for each in diagnosis.bins
     ]
-    size = "Median length" if len(diagnosis.bounds) == 1 else "Median volume"
-    return Table(("Bin", "Rows", "Coverage", "Band", size), rows)
+    return Table(("Bin", *COUNTS, f"Median {size_label(diagnosis.space.parameters)}"), rows)
 
 
-def _coverage(region: Region) -> str:
-    return "–" if region.coverage is None else f"{region.coverage:.1%}"
+def _bounds(diagnosis: Diagnosis) -> list[Section]:
+    rows = [
+        (face.describe(diagnosis.space), ("lower", "upper")[number % 2], *_counts(face, diagnosis))
+        for number, face in enumerate(diagnosis.faces)
+    ]
+    note = (
+        "The rows within 1% of the range from each bound. A place counts as tested with "
+        f"{diagnosis.standard.rows_to_look:,} rows. The bands hold for all bounds at once, at 95% confidence."
+    )
+    return [Section("At the bounds", [note, Table(("Rows with", "Bound", *COUNTS), rows)])] if rows else []
+
+
+def _corners(diagnosis: Diagnosis) -> list[Section]:
+    space, corners = diagnosis.space, 2 ** len(diagnosis.bounds)
+    rows = [(*_corner(each, space), *_counts(each, diagnosis)) for each in diagnosis.corners]
+    which = "The" if len(rows) == corners else f"The lowest {len(rows)} of the"
+    note = (
+        f"{which} {corners:,} corners. Each reaches in as far as it takes to find "
+        f"{diagnosis.standard.rows_to_look:,} rows, and at most half of every range. "
+        "The bands hold for all corners at once, at 95% confidence."
+    )
+    header = ", ".join(parameter.label for parameter in space.parameters), "Reach", *COUNTS
+    return [Section("In the corners", [note, Table(header, rows)])] if rows else []
+
+
+def _corner(corner: Bin, space: Space) -> tuple[str, str]:
+    """The bound of each parameter, and how far in the bin reaches."""
+    box = np.array(corner.box)
+    bounds = np.where(box[:, 0] == space.bounds[:, 0], *space.bounds.T)
+    return ", ".join(
+        f"{bound:g}" for bound in bounds
+    ), f"{100 * np.ptp(space.to_unit(box.T), axis=0).max():.2g}%"
+
+
+def _counts(region: Bin, diagnosis: Diagnosis) -> Sequence[str]:
+    if region.coverage is None:
+        return "0", "–", "–"
+    percent = diagnosis.standard.percent
+    return f"{region.rows:,}", percent(region.coverage), f"{percent(region.low)} to {percent(region.high)}"

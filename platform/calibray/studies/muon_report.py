@@ -10,8 +10,10 @@ from calibray.muon import published
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.runs.report import Picture, Report, Section, Table, panels
-from calibray.studies.job_report import BANDS, colours, draw_sets, intervals_table, job_report
+from calibray.studies.coverage_pictures import BANDS, BOUNDS
+from calibray.studies.job_report import job_report
 from calibray.studies.outcomes import Outcome, figure, with_error
+from calibray.studies.sets_report import colours, draw_sets, intervals_table
 
 DISPLAYED_GEV = 3200
 
@@ -21,9 +23,7 @@ def muon_report(outcome: Outcome, events: Events) -> Report:
     picture, (display, coverage, length) = panels(3, height=4.2)
     _draw_event(display, events)
     draw_sets(coverage, length, outcome)
-    caption = (
-        f"Left: one event, summed over y. Centre: coverage. {BANDS} Right: the median length in 19 bins."
-    )
+    caption = f"Left: one event, summed over y. Centre: coverage. {BANDS} {BOUNDS} Right: the median length in bins."
     is_comparable = (events.detector, outcome.parameters[0].bounds, round(outcome.job.level, 3)) == (
         Detector(),
         published.BOUNDS_GEV,

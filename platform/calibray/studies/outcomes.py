@@ -9,7 +9,9 @@ from typing import Any
 
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.diagnostics.diagnosis import Verdict
+from calibray.inference.diagnostics.summary import size_label
 from calibray.inference.parameters import Parameter
+from calibray.inference.space import Space
 from calibray.runs.report import Table
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.inputs import Origin, simulators_of
@@ -69,16 +71,11 @@ class Outcome:
         return worst_verdict(sets.assessment.diagnosis.verdict for _, _, sets in self.procedures())
 
     @property
-    def size_name(self) -> str:
-        return "volume" if len(self.parameters) > 1 else "length"
-
-    @property
-    def size_unit(self) -> str:
-        return " × ".join(parameter.unit for parameter in self.parameters if parameter.unit)
-
-    @property
-    def size_label(self) -> str:
-        return f"{self.size_name} ({self.size_unit})" if self.size_unit else self.size_name
+    def space(self) -> Space:
+        """The parameters, each on the scale on which it was diagnosed."""
+        diagnosed = next(self.procedures())[2].assessment.diagnosis.space.parameters
+        pairs = zip(self.parameters, diagnosed, strict=True)
+        return Space(tuple(own.model_copy(update={"scale": other.scale}) for own, other in pairs))
 
     def rows(self, role: Role) -> int:
         return sum(origin.rows.get(str(role), 0) for origin in self.origins.values())
@@ -98,12 +95,16 @@ class Outcome:
         rows = []
         for name, model, sets in self.procedures():
             found = sets.assessment.diagnosis
-            coverage = f"{found.coverage:.1%} ± {100 * found.coverage_error:.1f}"
+            coverage = " ± ".join(map(found.standard.percent, (found.coverage, found.coverage_error)))[:-1]
             sizes = with_error(found.mean_length, found.mean_length_error), figure(found.median_length)
             rows.append([name, found.verdict, coverage, *sizes, ", ".join(map(figure, model.errors.rmse))])
-        units = ", ".join(parameter.unit or "1" for parameter in self.parameters)
-        rmse = f"RMSE ({units})" if self.size_unit else "RMSE"
-        return Table(["model", "verdict", "coverage", f"mean {self.size_label}", "median", rmse], rows)
+        labels = ", ".join(parameter.label for parameter in self.parameters)
+        # With one parameter, its name would only widen the table.
+        unit = self.parameters[0].unit
+        rmse = f"RMSE of {labels}" if len(self.parameters) > 1 else f"RMSE ({unit})" if unit else "RMSE"
+        return Table(
+            ["model", "verdict", "coverage", f"mean {size_label(self.parameters)}", "median", rmse], rows
+        )
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:

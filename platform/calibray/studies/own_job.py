@@ -16,9 +16,10 @@ from calibray.storage.datasets import Dataset, is_data_set
 from calibray.storage.locations import Location
 from calibray.storage.tables import read_table, write_table
 from calibray.studies.algorithm import run_algorithm
-from calibray.studies.job_report import job_report, sets_section
+from calibray.studies.job_report import job_report
 from calibray.studies.job_settings import OwnJob
 from calibray.studies.own_problem import Module, OwnProblem, OwnSettings, Problem, import_problem
+from calibray.studies.sets_report import sets_section
 from calibray.studies.sources import Source, Sources
 from calibray.studies.splits import Role
 from calibray.studies.study import Findings

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from calibray.inference.diagnostics.regions import Bin, banded
-from calibray.inference.diagnostics.standard import NEAR
+from calibray.inference.diagnostics.standard import NEAR, Standard
 from calibray.inference.diagnostics.trials import Trials
 from calibray.inference.diagnostics.windows import Place, Windows, nested
 
@@ -17,8 +16,8 @@ from calibray.inference.diagnostics.windows import Place, Windows, nested
 # and `NEAR` is another.
 RADII = np.concatenate([[0], NEAR * 2 ** (np.arange(-200, 46) / 8), [0.5]])
 NEAR_SHELL = int(np.searchsorted(RADII, NEAR))
-# With more parameters than this, the 3ᵖ − 1 faces are too many to search one by one.
-EVERY_FACE_UP_TO = 5
+# Faces with more parameters at a bound are too many to search one by one, and lie within those that are.
+MOST_AT_BOUNDS = 4
 CORNERS_SHOWN = 16
 
 
@@ -40,11 +39,9 @@ class Boundary:
     def every_axis(self) -> range:
         return range(len(self.shell))
 
-    def face_axes(self) -> list[list[tuple[int, ...]]]:
-        """The groups of parameters that are searched at their bounds together, by their size."""
-        count = len(self.shell)
-        sizes = range(1, count + 1) if count <= EVERY_FACE_UP_TO else (1, 2, count)
-        return [list(itertools.combinations(self.every_axis, size)) for size in sizes]
+    def face_sizes(self) -> list[int]:
+        """How many parameters are searched at their bounds together."""
+        return sorted({*range(1, min(len(self.shell), MOST_AT_BOUNDS) + 1), len(self.shell)})
 
     def around(self, axes: Sequence[int]) -> Windows:
         """Windows that grow from each face where these parameters are all at a bound."""
@@ -71,18 +68,18 @@ class Boundary:
         boxes = [self._box([axis], side, NEAR_SHELL) for axis in self.every_axis for side in (0, 1)]
         return banded(np.array(boxes), *np.hstack(counts))
 
-    def corners(self, enough: int) -> tuple[list[Bin], int]:
-        """The corners that cover least, and how many of all have not `enough` rows near them.
+    def corners(self, standard: Standard) -> tuple[list[Bin], int]:
+        """The corners that cover least, and how many of all have too few rows near them.
 
-        Each reaches as far in as it takes to hold that many, and at most to the middle.
+        Each reaches as far in as it takes to hold enough, and at most to the middle.
         """
         if len(self.shell) == 1:
             return [], 0
         counts = self._count(self.every_axis).cumsum(axis=2)
-        reach = np.minimum(np.sum(counts[0] < enough, axis=1), len(RADII) - 1)
+        reach = np.minimum(np.sum(counts[0] < standard.rows_to_look, axis=1), len(RADII) - 1)
         boxes = [self._box(self.every_axis, corner, shell) for corner, shell in enumerate(reach)]
         bins = banded(np.array(boxes), *counts[:, np.arange(len(reach)), reach])
-        lowest = sorted(bins, key=lambda each: each.high)[:CORNERS_SHOWN]
+        lowest = sorted(bins, key=lambda each: each.pull(standard.level))[:CORNERS_SHOWN]
         return lowest, int(np.sum(reach > NEAR_SHELL))
 
     def _count(self, axes: Sequence[int]) -> np.ndarray:

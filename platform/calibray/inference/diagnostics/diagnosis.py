@@ -174,7 +174,7 @@ def _diagnose(trials: Trials, empty_share: float, level: float) -> Diagnosis:
     slabs = [Slabs.along(trials, axis) for axis in range(len(space))]
     p_value, worst = scan(trials, slabs, boundary, 1 - standard.tolerated)
     assured, weakest = weakest_tenth(slabs)
-    faces, (corners, thin_corners) = boundary.faces(), boundary.corners(standard.rows_to_look)
+    faces, (corners, thin_corners) = boundary.faces(), boundary.corners(standard)
     unseen = explanation.unseen_places(trials, faces, thin_corners, standard.rows_to_look)
     verdict: Verdict
     if p_value <= RISK:

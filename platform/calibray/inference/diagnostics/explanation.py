@@ -14,11 +14,9 @@ def unseen_places(trials: Trials, faces: Sequence[Bin], thin_corners: int, enoug
     """The bounds, listed values and corners that have not `enough` rows."""
     places, space = [], trials.space
     is_thin = np.reshape([face.rows < enough for face in faces], (-1, 2))
-    for sides, words in ((1, 1), "both bounds"), ((1, 0), "the lower bound"), ((0, 1), "the upper bound"):
+    for sides, words in ((1, 1), "either bound"), ((1, 0), "the lower bound"), ((0, 1), "the upper bound"):
         if names := [space.names[axis] for axis in np.flatnonzero((is_thin == sides).all(axis=1))]:
-            places.append(
-                f"{words} of {'every parameter' if 1 < len(names) == len(space) else listing(names)}"
-            )
+            places.append(f"{words} of {'any parameter' if 1 < len(names) == len(space) else listing(names)}")
     for axis, parameter in enumerate(space.parameters):
         values = np.array(parameter.values or ())
         thin = values[Grid.of(trials, [axis], len(values)).count()[0] < enough] if len(values) else values
@@ -30,7 +28,7 @@ def unseen_places(trials: Trials, faces: Sequence[Bin], thin_corners: int, enoug
     if thin_corners:
         corners = 2 ** len(space)
         places.append(
-            f"{'all' if thin_corners == corners else f'{thin_corners:,} of the'} {corners:,} corners"
+            f"{'any' if thin_corners == corners else f'{thin_corners:,}'} of the {corners:,} corners"
         )
     return places
 
@@ -44,7 +42,11 @@ def explain_failure(standard: Standard, worst: Region, space: Space) -> str:
 
 def explain_pass(standard: Standard, assured: float, unseen: Sequence[str], space: Space) -> str:
     text = f"{_not_found(standard)}, and it is at least {standard.at_least(assured)} over {_tenths(space)}."
-    return f"{text} There were too few rows to look at {'; '.join(unseen)}." if unseen else text
+    return f"{text} {too_few_rows(unseen)}" if unseen else text
+
+
+def too_few_rows(unseen: Sequence[str]) -> str:
+    return f"There were too few rows to look at {', or at '.join(unseen)}."
 
 
 def explain_doubt(standard: Standard, assured: float, weakest: Region, space: Space) -> str:

@@ -1,6 +1,5 @@
 """Fixed windows for faults too small to show in a slab: runs of rows, repeated θ, and boxes."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -58,10 +57,9 @@ def repeats(trials: Trials) -> list[Windows]:
     return [points, *listed]
 
 
-def box_axes(parameters: int) -> list[tuple[int, ...]]:
-    """Every pair of parameters, and every larger group while they are few."""
-    sizes = SIDES if parameters <= max(SIDES) else [2]
-    return [axes for size in sizes for axes in itertools.combinations(range(parameters), size)]
+def box_sizes(parameters: int) -> list[int]:
+    """How many parameters a box restricts: two, three, and four if that is all."""
+    return [size for size in CELLS if size <= min(parameters, 3) or size == parameters]
 
 
 def boxes(trials: Trials, axes: tuple[int, ...]) -> list[Windows]:

@@ -1,5 +1,6 @@
 """Parts of the parameter space, with the coverage that T″ shows in them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,6 +41,12 @@ class Bin(Region):
     low: float
     high: float
     median_length: float | None
+
+    def pull(self, level: float) -> float:
+        """How many standard errors its coverage is above the level. Without rows, it is infinite."""
+        if self.coverage is None:
+            return math.inf
+        return (self.coverage - level) * math.sqrt(self.rows / level / (1 - level))
 
 
 def banded(

@@ -4,11 +4,12 @@ The hypothesis is that no θ is missed more often than is tolerated. Each kind o
 the risk, and the p-value is the least of theirs, each over its share (a weighted Bonferroni test).
 """
 
+import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from calibray.inference.diagnostics import pockets
 from calibray.inference.diagnostics.boundary import Boundary
-from calibray.inference.diagnostics.learner import learned
 from calibray.inference.diagnostics.regions import Region
 from calibray.inference.diagnostics.slabs import Slabs, worst_slab
 from calibray.inference.diagnostics.standard import RISK
@@ -52,13 +53,21 @@ def _searches(
         yield "runs", 1 / parameters / len(sizes), pockets.runs(trials, axis, sizes)
     repeats = pockets.repeats(trials)
     yield "repeats", 1 / len(repeats), repeats
-    by_size = boundary.face_axes()
-    for alike in by_size:
-        yield "faces", 1 / len(by_size) / len(alike), map(boundary.around, alike)
+    for part, axes in _groups(parameters, boundary.face_sizes()):
+        yield "faces", part, [boundary.around(axes)]
     yield "pooled faces", 1, [boundary.pooled()]
     if parameters > 1:
-        groups = pockets.box_axes(parameters)
-        for axes in groups:
+        # Loading the learners takes longer than a whole diagnosis of one parameter.
+        from calibray.inference.diagnostics.held_out import SEARCHES, learned
+
+        yield "learned", 1 / SEARCHES, learned(trials)
+        for part, axes in _groups(parameters, pockets.box_sizes(parameters)):
             boxes = pockets.boxes(trials, axes)
-            yield "boxes", 1 / len(groups) / len(boxes), boxes
-        yield "learned", 1 / 2, learned(trials)
+            yield "boxes", part / len(boxes), boxes
+
+
+def _groups(parameters: int, sizes: Sequence[int]) -> Iterator[tuple[float, tuple[int, ...]]]:
+    """Every group of parameters with one of these sizes, and its part. The sizes get equal parts in all."""
+    for size in sizes:
+        for axes in itertools.combinations(range(parameters), size):
+            yield 1 / len(sizes) / math.comb(parameters, size), axes

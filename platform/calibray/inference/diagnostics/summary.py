@@ -18,7 +18,7 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     rows = [
         ("level", f"{100 * diagnosis.level:g}%"),
         ("coverage", f"{percent(diagnosis.coverage)} ± {error} on {diagnosis.rows:,} rows"),
-        ("worst region", _coverage_in(diagnosis.worst, diagnosis, chance)),
+        ("worst region", coverage_in(diagnosis.worst, diagnosis, chance)),
         *(("parameter", _along(diagnosis, axis)) for axis in range(len(space))),
         (f"mean {size}", f"{diagnosis.mean_length:.4g} {unit}".rstrip() + sample),
         (f"median {size}", f"{diagnosis.median_length:.4g} {unit}".rstrip()),
@@ -26,9 +26,9 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     ]
     if diagnosis.overcovered:
         most = max(diagnosis.overcovered, key=lambda region: region.coverage or 0)
-        rows.append(("overcoverage", f"up to {_coverage_in(most, diagnosis)}"))
-    if diagnosis.unseen:
-        rows.append(("too few rows", "; ".join(diagnosis.unseen)))
+        rows.append(("overcoverage", f"up to {coverage_in(most, diagnosis)}"))
+    if diagnosis.unseen and diagnosis.verdict != "fail":
+        rows.append(("too few rows", f"for {', or for '.join(diagnosis.unseen)}"))
     return rows
 
 
@@ -51,7 +51,8 @@ def spread(bins: Sequence[Bin], diagnosis: Diagnosis) -> str:
     return " to ".join(map(diagnosis.standard.percent, (min(found), max(found))))
 
 
-def _coverage_in(region: Region, diagnosis: Diagnosis, remark: str = "") -> str:
+def coverage_in(region: Region, diagnosis: Diagnosis, remark: str = "") -> str:
+    """A region that has rows, with its coverage."""
     coverage = diagnosis.standard.percent(region.coverage or 0)
     return f"{coverage} for {region.describe(diagnosis.space)} ({region.rows:,} rows{remark})"
 

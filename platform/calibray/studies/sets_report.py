@@ -1,0 +1,85 @@
+"""The part of a job's report that shows the coverage and the size of its sets against θ."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from calibray.inference.diagnostics.diagnosis import Diagnosis
+from calibray.inference.diagnostics.summary import coverage_in, size_label, spread
+from calibray.runs.report import GREY, MARKERS, PALETTE, Picture, Section, Table, as_text, panels
+from calibray.studies.assessment import Assessment
+from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
+from calibray.studies.coverage_plots import draw_length
+from calibray.studies.outcomes import Outcome, figure
+
+
+def colours(outcome: Outcome) -> Mapping[str, str]:
+    return {name: colour for (name, _, _), colour in zip(outcome.procedures(), cycle(PALETTE), strict=False)}
+
+
+def draw_sets(coverage: Axes, length: Axes, outcome: Outcome) -> None:
+    """Coverage and median length against one parameter, with the last model's prediction intervals."""
+    curves, (parameter,) = _curves(outcome), outcome.space.parameters
+    draw_curves(coverage, curves)
+    # At a high level, the whole scale would hide what a verdict turns on.
+    coverage.set_ylim(0 if outcome.job.level < 0.9 else max(coverage.get_ylim()[0], 0), 100)
+    for curve, assessment in zip(curves, _assessments(outcome).values(), strict=True):
+        draw_length(length, curve.diagnosis, as_text(curve.label), curve.colour)
+        length.lines[-1].set_marker(curve.marker)
+        # The paper's bins, which metrics.json has too, suit only a linear scale.
+        if assessment.binned and parameter.scale != "log" and not parameter.values:
+            length.lines[-1].set_data(assessment.binned.centres, np.array(assessment.binned.medians, float))
+
+
+def sets_section(outcome: Outcome) -> Section:
+    """Coverage and size against θ, for any problem."""
+    if len(outcome.parameters) == 1:
+        picture, (coverage, length) = panels(2)
+        draw_sets(coverage, length, outcome)
+        length.legend(frameon=False)
+        shown = Picture("coverage", picture, f"{BANDS} {BOUNDS}")
+        return Section("Coverage and length", [shown, intervals_table(outcome)])
+    curves = _curves(outcome)
+    pictures = profiles(curves), maps([(curve, curve.diagnosis.pairs[0]) for curve in curves])
+    return Section("Coverage", [*pictures, *_boundary(curves), intervals_table(outcome)])
+
+
+def intervals_label(outcome: Outcome) -> str:
+    if len(outcome.parameters) > 1:
+        return "prediction ellipses"
+    return "1σ prediction intervals" if round(outcome.job.level, 3) == 0.683 else "prediction intervals"
+
+
+def intervals_table(outcome: Outcome) -> Table:
+    rows = []
+    for name, model in outcome.models.items():
+        found = model.errors.intervals.diagnosis
+        coverage = found.standard.percent(found.coverage), spread(found.bins, found)
+        rows.append([name, found.verdict, *coverage, figure(found.mean_length)])
+    first = f"{intervals_label(outcome)}, not calibrated"
+    return Table([first, "verdict", "coverage", "by bin", f"mean {size_label(outcome.parameters)}"], rows)
+
+
+def _assessments(outcome: Outcome) -> dict[str, Assessment]:
+    last, model = list(outcome.models.items())[-1]
+    calibrated = {name: sets.assessment for name, _, sets in outcome.procedures()}
+    return calibrated | {f"{last}, {intervals_label(outcome)}": model.errors.intervals}
+
+
+def _curves(outcome: Outcome) -> list[Curve]:
+    named = {"parameters": list(outcome.space.parameters)}
+    return [
+        Curve(each.diagnosis.model_copy(update=named), name, colours(outcome).get(name, GREY), marker)
+        for (name, each), marker in zip(_assessments(outcome).items(), cycle(MARKERS), strict=False)
+    ]
+
+
+def _boundary(curves: list[Curve]) -> list[Table]:
+    def lowest(found: Diagnosis) -> list[str]:
+        face = min(found.faces, key=lambda each: each.high)
+        return [coverage_in(each, found) if each.rows else "no rows" for each in (face, found.corners[0])]
+
+    rows = [[curve.label, *lowest(curve.diagnosis)] for curve in curves if curve.diagnosis.corners]
+    return [Table(["model", "the lowest bound", "the lowest corner"], rows)] if rows else []
