@@ -9,8 +9,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from calibray import Parameter, diagnose_intervals
+from calibray import Diagnosis, Parameter, diagnose_intervals
 from calibray.inference.critical_values.precision import Precision
+from calibray.inference.space import Space
 from calibray.runs.report import Picture, as_text, panels
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.diagnosis_report import write_diagnosis
@@ -18,6 +19,7 @@ from calibray.studies.inputs import Origin
 from calibray.studies.job_report import job_report
 from calibray.studies.job_settings import CalibratingJob
 from calibray.studies.outcomes import ModelOutcome, Outcome, SetsOutcome
+from calibray.studies.sets_report import sets_section
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = [
@@ -70,20 +72,64 @@ def test_a_figure_for_a_paper_has_outline_fonts_and_takes_any_name():
     assert b"/Type3" not in document
 
 
-def test_a_model_that_fails_is_not_called_the_best():
-    theta = np.linspace(0, 1, 1000)
-    mass = Parameter("mass", (0, 1), "GeV")
-
-    def model(lower, upper):
-        assessment = Assessment(diagnosis=diagnose_intervals(theta, lower, upper), binned=None)
-        errors = {"theta": [[0]], "standard_error": [0.01], "band": [0.02], "typical_error": 0.01}
-        precision = Precision(level=0.683, rows=1000, resamples=10, thin_ends=[], **errors)
+def outcome_of(parameters, diagnoses, level=0.683):
+    def model(diagnosis):
+        assessment = Assessment(diagnosis=diagnosis, binned=None)
+        errors = {"standard_error": [0.01], "band": [0.02], "typical_error": 0.01}
+        theta = [[parameter.bounds[0] for parameter in parameters]]
+        precision = Precision(level=level, rows=1000, resamples=10, thin_ends=[], theta=theta, **errors)
         sets = {"waldo": SetsOutcome(precision, assessment)}
-        return ModelOutcome([], Errors(rmse=[1], intervals=assessment), sets)
+        return ModelOutcome([], Errors(rmse=[1] * len(parameters), intervals=assessment), sets)
 
     rows = {"train": 1, "calibration": 1, "test": 1}
     origin = Origin(paths=[], fingerprint="", file_digests=[], simulators=["mine"], rows=rows)
-    models = {"narrow": model(theta + 0.1, theta + 0.2), "wide": model(theta - 1, theta + 1)}
-    report = job_report("", Outcome(CalibratingJob(problem="any"), [mass], {"inputs": origin}, models), [])
+    models = {name: model(diagnosis) for name, diagnosis in diagnoses.items()}
+    return Outcome(CalibratingJob(problem="any", level=level), parameters, {"inputs": origin}, models)
+
+
+def test_a_model_that_fails_is_not_called_the_best():
+    theta = np.linspace(0, 1, 1000)
+    found = {
+        "narrow": diagnose_intervals(theta, theta + 0.1, theta + 0.2),
+        "wide": diagnose_intervals(theta, theta - 1, theta + 1),
+    }
+    report = job_report("", outcome_of([Parameter("mass", (0, 1), "GeV")], found), [])
     assert report.answer[0].startswith("Do not publish the sets of narrow:")
     assert report.answer[0].endswith("are those of wide, with a mean length of 1 ± 0 GeV.")
+
+
+def test_a_job_shows_every_parameter_on_its_own_scale_and_no_colour_beyond_100_per_cent():
+    parameters = [
+        Parameter("mass", (1, 1e4), "GeV", scale="log"),
+        Parameter("planets", values=[0, 1, 2, 20]),
+        Parameter(r"$\nothing$ <b>", (0, 1)),
+    ]
+    theta = Space(tuple(parameters)).draw(3000, np.random.default_rng(0))
+    diagnosis = diagnose_intervals(theta, theta - 1, theta + 1, parameters, 0.95)
+    outcome = outcome_of(parameters, {"net": diagnosis}, 0.95)
+    section = sets_section(outcome)
+    along, maps = (picture.figure.axes for picture in section.content[:2])
+    assert [axes.get_xlabel() for axes in along] == ["mass (GeV)", "planets", r"\$\nothing\$ <b>"]
+    assert along[0].lines[0].get_xdata()[0] == pytest.approx(10 ** (4 / 30))
+    assert along[0].get_xscale() == "log"
+    steps = np.diff(along[1].xaxis.get_transform().transform(along[1].lines[0].get_xdata()))
+    assert steps == pytest.approx([1, 1, 1])
+    bar = maps[0].collections[0].colorbar
+    assert (bar.vmax, bar.extend) == (100, "min")
+    report = job_report("", outcome, [section])
+    assert "too few rows to look at either bound of mass" in report.answer[0]
+    assert "<b>" not in report.html()
+
+
+def test_a_stored_diagnosis_with_bins_alone_is_drawn_under_the_jobs_names():
+    theta = np.random.default_rng(1).random((4000, 2))
+    stored = diagnose_intervals(
+        theta, theta - np.where(theta[:, 1:] < 0.25, -0.1, 1), theta + 1, [(0, 1)] * 2
+    )
+    left_out = {"parameters", "views", "faces", "corners", "unseen", "measured_rows"}
+    diagnosis = Diagnosis.model_validate_json(stored.model_dump_json(exclude=left_out))
+    section = sets_section(
+        outcome_of([Parameter("a", (0, 1)), Parameter("b", (0, 1), "m")], {"net": diagnosis})
+    )
+    second = section.content[0].figure.axes[1]
+    assert (second.get_xlabel(), second.lines[0].get_ydata().tolist()) == ("b (m)", [0, 100, 100, 100])

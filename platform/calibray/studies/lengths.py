@@ -16,7 +16,6 @@ class BinnedLengths(BaseModel):
         mean_error: its bootstrap standard error over T″, for this one calibration.
     """
 
-    centres: list[float]
     medians: list[float | None]
     mean: float
     mean_error: float
@@ -38,7 +37,6 @@ def binned_lengths(theta: NDArray, length: NDArray, bounds: ArrayLike) -> Binned
     ]
     medians = [float(np.median(group)) if len(group) else None for group in groups]
     return BinnedLengths(
-        centres=((edges[1:] + edges[:-1]) / 2).tolist(),
         medians=medians,
         mean=float(np.mean([median for median in medians if median is not None])),
         mean_error=np.mean(resampled, axis=0).std(),

@@ -23,7 +23,7 @@ def muon_report(outcome: Outcome, events: Events) -> Report:
     picture, (display, coverage, length) = panels(3, height=4.2)
     _draw_event(display, events)
     draw_sets(coverage, length, outcome)
-    caption = f"Left: one event, summed over y. Centre: coverage. {BANDS} {BOUNDS} Right: the median length in bins."
+    caption = f"Left: one event, summed over y. Centre: coverage. {BANDS} {BOUNDS} Right: the median length."
     is_comparable = (events.detector, outcome.parameters[0].bounds, round(outcome.job.level, 3)) == (
         Detector(),
         published.BOUNDS_GEV,

@@ -95,7 +95,8 @@ class Outcome:
         rows = []
         for name, model, sets in self.procedures():
             found = sets.assessment.diagnosis
-            coverage = " ± ".join(map(found.standard.percent, (found.coverage, found.coverage_error)))[:-1]
+            percent = found.standard.percent
+            coverage = f"{percent(found.coverage)} ± {percent(found.coverage_error).removesuffix('%')}"
             sizes = with_error(found.mean_length, found.mean_length_error), figure(found.median_length)
             rows.append([name, found.verdict, coverage, *sizes, ", ".join(map(figure, model.errors.rmse))])
         labels = ", ".join(parameter.label for parameter in self.parameters)
@@ -140,5 +141,5 @@ def _metrics(assessment: Assessment) -> dict[str, Any]:
     names = "coverage coverage_error verdict mean_length mean_length_error median_length empty_share"
     metrics = {name: getattr(assessment.diagnosis, name) for name in names.split()}
     if assessment.binned is not None:
-        metrics["binned_median_length"] = assessment.binned.model_dump(exclude={"centres"})
+        metrics["binned_median_length"] = assessment.binned.model_dump()
     return metrics

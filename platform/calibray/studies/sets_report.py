@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 from itertools import cycle
 
-import numpy as np
 from matplotlib.axes import Axes
 
-from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.diagnostics.summary import coverage_in, size_label, spread
 from calibray.runs.report import GREY, MARKERS, PALETTE, Picture, Section, Table, as_text, panels
-from calibray.studies.assessment import Assessment
 from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
 from calibray.studies.coverage_plots import draw_length
 from calibray.studies.outcomes import Outcome, figure
@@ -21,16 +18,13 @@ def colours(outcome: Outcome) -> Mapping[str, str]:
 
 def draw_sets(coverage: Axes, length: Axes, outcome: Outcome) -> None:
     """Coverage and median length against one parameter, with the last model's prediction intervals."""
-    curves, (parameter,) = _curves(outcome), outcome.space.parameters
+    curves = _curves(outcome)
     draw_curves(coverage, curves)
     # At a high level, the whole scale would hide what a verdict turns on.
     coverage.set_ylim(0 if outcome.job.level < 0.9 else max(coverage.get_ylim()[0], 0), 100)
-    for curve, assessment in zip(curves, _assessments(outcome).values(), strict=True):
+    for curve in curves:
         draw_length(length, curve.diagnosis, as_text(curve.label), curve.colour)
         length.lines[-1].set_marker(curve.marker)
-        # The paper's bins, which metrics.json has too, suit only a linear scale.
-        if assessment.binned and parameter.scale != "log" and not parameter.values:
-            length.lines[-1].set_data(assessment.binned.centres, np.array(assessment.binned.medians, float))
 
 
 def sets_section(outcome: Outcome) -> Section:
@@ -62,24 +56,26 @@ def intervals_table(outcome: Outcome) -> Table:
     return Table([first, "verdict", "coverage", "by bin", f"mean {size_label(outcome.parameters)}"], rows)
 
 
-def _assessments(outcome: Outcome) -> dict[str, Assessment]:
-    last, model = list(outcome.models.items())[-1]
-    calibrated = {name: sets.assessment for name, _, sets in outcome.procedures()}
-    return calibrated | {f"{last}, {intervals_label(outcome)}": model.errors.intervals}
-
-
 def _curves(outcome: Outcome) -> list[Curve]:
+    last, model = list(outcome.models.items())[-1]
+    found = {name: sets.assessment.diagnosis for name, _, sets in outcome.procedures()}
+    found[f"{last}, {intervals_label(outcome)}"] = model.errors.intervals.diagnosis
+    # A stored diagnosis need not know its parameters' names.
     named = {"parameters": list(outcome.space.parameters)}
     return [
-        Curve(each.diagnosis.model_copy(update=named), name, colours(outcome).get(name, GREY), marker)
-        for (name, each), marker in zip(_assessments(outcome).items(), cycle(MARKERS), strict=False)
+        Curve(diagnosis.model_copy(update=named), name, colours(outcome).get(name, GREY), marker)
+        for (name, diagnosis), marker in zip(found.items(), cycle(MARKERS), strict=False)
     ]
 
 
-def _boundary(curves: list[Curve]) -> list[Table]:
-    def lowest(found: Diagnosis) -> list[str]:
-        face = min(found.faces, key=lambda each: each.high)
-        return [coverage_in(each, found) if each.rows else "no rows" for each in (face, found.corners[0])]
-
-    rows = [[curve.label, *lowest(curve.diagnosis)] for curve in curves if curve.diagnosis.corners]
-    return [Table(["model", "the lowest bound", "the lowest corner"], rows)] if rows else []
+def _boundary(curves: list[Curve]) -> list[str | Table]:
+    rows = []
+    for curve in curves:
+        found = curve.diagnosis
+        for place, bins in ("bound", found.faces), ("corner", found.corners):
+            if tested := [each for each in bins if each.rows]:
+                lowest = min(tested, key=lambda each: each.pull(found.level))
+                band = " to ".join(map(found.standard.percent, (lowest.low, lowest.high)))
+                rows.append([curve.label, place, coverage_in(lowest, found), band])
+    note = "The bound and the corner that cover least. Their bands allow for their being the lowest."
+    return [note, Table(["model", "lowest", "coverage", "band"], rows)] if rows else []

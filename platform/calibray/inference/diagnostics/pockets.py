@@ -23,7 +23,10 @@ def run_sizes(rows: int, miss_rate: float) -> np.ndarray:
 
 
 def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[Windows]:
-    """For each size, windows of rows that are neighbours in one parameter, however they crowd."""
+    """For each size, windows of rows that are neighbours in one parameter, however they crowd.
+
+    Last come those of every size at the two ends, which are few enough to need less evidence.
+    """
     order = np.argsort(trials.theta[:, axis])
     values, running = trials.theta[order, axis], np.append(0, trials.missed[order].cumsum())
     # A window takes all the rows at a value or none of them, so their order does not matter.
@@ -33,12 +36,18 @@ def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[Windows]:
     def place(start: np.ndarray, stop: np.ndarray, each: int) -> Place:
         return trials.box({axis: (values[start[each]], values[stop[each] - 1])}), None
 
-    for size in sizes:
-        first = np.append(np.arange(0, len(values) - size, math.ceil(STEP * size)), len(values) - size)
-        start, stop = edges[tie[first]], edges[tie[first + size - 1] + 1]
+    def between(first: np.ndarray, last: np.ndarray) -> Windows:
+        start, stop = edges[tie[first]], edges[tie[last] + 1]
         differs = np.diff(start + stop, prepend=-1) > 0
         start, stop = start[differs], stop[differs]
-        yield Windows(stop - start, running[stop] - running[start], partial(place, start, stop))
+        return Windows(stop - start, running[stop] - running[start], partial(place, start, stop))
+
+    for size in sizes:
+        first = np.append(np.arange(0, len(values) - size, math.ceil(STEP * size)), len(values) - size)
+        yield between(first, first + size - 1)
+    yield between(
+        np.append(0 * sizes, len(values) - sizes[::-1]), np.append(sizes, 0 * sizes + len(values)) - 1
+    )
 
 
 def repeats(trials: Trials) -> list[Windows]:

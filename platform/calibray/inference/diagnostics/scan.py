@@ -50,7 +50,7 @@ def _searches(
     parameters = len(trials.space)
     sizes = pockets.run_sizes(len(trials), miss_rate)
     for axis in range(parameters if len(sizes) else 0):
-        yield "runs", 1 / parameters / len(sizes), pockets.runs(trials, axis, sizes)
+        yield "runs", 1 / parameters / (len(sizes) + 1), pockets.runs(trials, axis, sizes)
     repeats = pockets.repeats(trials)
     yield "repeats", 1 / len(repeats), repeats
     for part, axes in _groups(parameters, boundary.face_sizes()):
