@@ -1,8 +1,8 @@
 """How often a diagnosis gives each verdict, and how long it takes, for boxes whose coverage is known.
 
-python benchmarks/calibration_diagnostics.py [TRIALS [WORD]]
+python benchmarks/calibration_diagnostics.py [WORDS]
 
-Cases with several parameters get a share of the trials. WORD keeps the cases whose name holds it.
+WORDS keeps the cases whose name holds them. All of them take about seven minutes.
 """
 
 import sys
@@ -48,6 +48,7 @@ class Case:
     """Coverage is `elsewhere`, or else the level, but for the `share` of the rows at a random `place`."""
 
     name: str
+    trials: int
     parameters: int = 1
     rows: int = 25_000
     level: float = 0.683
@@ -70,37 +71,37 @@ class Case:
 
 
 CASES = [
-    Case("correct"),
-    Case("1 point low everywhere", elsewhere=0.673),
-    Case("5 points low over a tenth", share=0.1, there=0.633),
-    Case("30 rows in a row never covered", share=30 / 25_000),
-    Case("correct", rows=200_000, level=0.9973),
-    Case("a fifth more misses everywhere", rows=200_000, level=0.9973, elsewhere=1 - 1.2 * 0.0027),
-    Case("twice the misses over a tenth", rows=200_000, level=0.9973, share=0.1, there=1 - 2 * 0.0027),
-    Case("a fifth more misses everywhere", rows=200_000, level=0.99994, elsewhere=1 - 1.2 * 6e-5),
-    Case("correct", 2),
-    Case("1 point low everywhere", 2, elsewhere=0.673),
-    Case("5 points low in a square, a tenth of the area", 2, place=cube, share=0.1, there=0.633),
-    Case("1 point low everywhere", 4, elsewhere=0.673),
-    Case("25 rows in a corner never covered", 4, place=corner, share=0.001),
-    Case("correct", 10),
-    Case("1 point low everywhere", 10, elsewhere=0.673),
-    Case("5 points low over a tenth of one parameter", 10, share=0.1, there=0.633),
-    Case("25 rows in a corner never covered", 10, place=corner, share=0.001),
-    Case("30% in an oblique cap of 1% of the rows", 10, place=oblique_cap, share=0.01, there=0.3),
-    Case("30% in an inner ball of 2% of the rows", 10, place=ball, share=0.02, there=0.3),
-    Case("0% in an inner ball of 1% of the rows", 10, place=ball, share=0.01),
-    Case("0% in an oblique sheet of 3% of the rows", 10, place=oblique_sheet, share=0.03),
+    Case("correct", 400),
+    Case("1 point low everywhere", 400, elsewhere=0.673),
+    Case("5 points low over a tenth", 400, share=0.1, there=0.633),
+    Case("30 rows in a row never covered", 50, share=30 / 25_000),
+    Case("correct", 50, rows=200_000, level=0.9973),
+    Case("a fifth more misses everywhere", 100, rows=200_000, level=0.9973, elsewhere=1 - 1.2 * 0.0027),
+    Case("twice the misses over a tenth", 50, rows=200_000, level=0.9973, share=0.1, there=1 - 2 * 0.0027),
+    Case("a fifth more misses everywhere", 100, rows=200_000, level=0.99994, elsewhere=1 - 1.2 * 6e-5),
+    Case("correct", 50, 2),
+    Case("1 point low everywhere", 100, 2, elsewhere=0.673),
+    Case("5 points low in a square, a tenth of the area", 100, 2, place=cube, share=0.1, there=0.633),
+    Case("1 point low everywhere", 50, 4, elsewhere=0.673),
+    Case("25 rows in a corner never covered", 20, 4, place=corner, share=0.001),
+    Case("correct", 20, 10),
+    Case("1 point low everywhere", 80, 10, elsewhere=0.673),
+    Case("5 points low over a tenth of one parameter", 20, 10, share=0.1, there=0.633),
+    Case("25 rows in a corner never covered", 20, 10, place=corner, share=0.001),
+    Case("30% in an oblique cap of 1% of the rows", 20, 10, place=oblique_cap, share=0.01, there=0.3),
+    Case("30% in an inner ball of 2% of the rows", 20, 10, place=ball, share=0.02, there=0.3),
+    Case("0% in an inner ball of 1% of the rows", 20, 10, place=ball, share=0.01),
+    Case("0% in an oblique sheet of 3% of the rows", 20, 10, place=oblique_sheet, share=0.03),
 ]
 
 
-def main(trials: int, word: str) -> None:
+def main(words: str) -> None:
     print("| parameters | rows | level | true coverage | trials | pass | inconclusive | fail | CPU s |")
     print("|---" * 9 + "|")
     for seed, case in enumerate(CASES):
-        if word not in f"{case.parameters} {case.name}":
+        if words not in case.name:
             continue
-        rng, count = np.random.default_rng(seed), max(trials // min(case.parameters, 5), 1)
+        rng, count = np.random.default_rng(seed), case.trials
         verdicts, seconds = zip(*(case.trial(rng) for _ in range(count)), strict=True)
         shares = [Counter(verdicts)[verdict] / count for verdict in ("pass", "inconclusive", "fail")]
         cells = [
@@ -112,4 +113,4 @@ def main(trials: int, word: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200, sys.argv[2] if len(sys.argv) > 2 else "")
+    main(" ".join(sys.argv[1:]))

@@ -56,7 +56,7 @@ def maps(shown: Sequence[tuple[Curve, Sequence[int]]]) -> Picture:
         draw_coverage_map(panel, curve.diagnosis, pair=pair)
         panel.set_title(as_text(curve.label))
     caption = "Coverage in per cent. A bold number is significantly below what is tolerated."
-    if len(shown[0][0].diagnosis.bounds) > 2:
+    if len(shown[0][0].diagnosis.pairs) > 1:
         caption += " These are the pairs of parameters over which it varies most, pooled over the others."
     return Picture("maps", figure, caption)
 

@@ -35,6 +35,8 @@ def show_parameter(
         axis.set_minor_locator(NullLocator())
     elif parameter.scale == "log":
         set_scale("log")
+    else:
+        axes.locator_params(axis=along, nbins=MOST_TICKS - 1)
     limits = drawn(parameter, np.array([[low, high]]))[0, [0, 2]]
     axes.set(**{f"{along}lim": limits, f"{along}label": as_text(parameter.label) if label is None else label})
     # Matplotlib labels whole decades, of which a narrow range has too few.

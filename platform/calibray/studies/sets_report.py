@@ -75,7 +75,9 @@ def _boundary(curves: list[Curve]) -> list[str | Table]:
         for place, bins in ("bound", found.faces), ("corner", found.corners):
             if tested := [each for each in bins if each.rows]:
                 lowest = min(tested, key=lambda each: each.pull(found.level))
-                band = " to ".join(map(found.standard.percent, (lowest.low, lowest.high)))
+                band = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}".join(
+                    map(found.standard.percent, (lowest.low, lowest.high))
+                )
                 rows.append([curve.label, place, coverage_in(lowest, found), band])
     note = "The bound and the corner that cover least. Their bands allow for their being the lowest."
     return [note, Table(["model", "lowest", "coverage", "band"], rows)] if rows else []

@@ -16,7 +16,9 @@ Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 TREES = {"num_iterations": 40, "num_leaves": 12, "learning_rate": 0.15, "max_bin": 63, "objective": "binary"}
 # Of so many first guesses, the best few climb for so many steps.
-GUESSES, CLIMBS, STEPS = 100, 3, 30
+GUESSES, CLIMBS, STEPS = 100, 4, 30
+# Of a first guess at a sheet from the middle of the rows, in standard deviations.
+OFFSETS = -1, -0.5, 0, 0.5, 1
 # Without a penalty on its steepness, a window's edge winds around single rows.
 PENALTY = 0.01
 ROWS_TO_SIZE_GUESSES = 2000
@@ -50,11 +52,12 @@ def ball(points: np.ndarray, missed: np.ndarray, rng: np.random.Generator) -> Sc
 
 
 def sheet(points: np.ndarray, missed: np.ndarray, rng: np.random.Generator) -> Score:
-    """k = exp(−(a + b·θ)²): the rows near a plane. Guesses include the misses' principal axes."""
-    axes = np.linalg.eigh((points.T * (missed - missed.mean())) @ points)[1].T
-    normals = np.vstack([axes, rng.normal(size=(GUESSES, points.shape[1]))])
-    normals *= 3 / _spread(rng.choice(points, ROWS_TO_SIZE_GUESSES), normals)
-    guesses = np.column_stack([-normals @ points.mean(axis=0), normals])
+    """k = exp(−(a + b·θ)²): the rows near a plane. Guesses cross the misses' slope and principal axes."""
+    residual = missed - missed.mean()
+    axes = np.vstack([residual @ points, np.linalg.eigh((points.T * residual) @ points)[1].T])
+    normals = np.vstack([axes.repeat(len(OFFSETS), axis=0), rng.normal(size=(GUESSES // 2, points.shape[1]))])
+    normals /= _spread(rng.choice(points, ROWS_TO_SIZE_GUESSES), normals)
+    guesses = 2 * np.column_stack([np.resize(OFFSETS, len(normals)) - normals @ points.mean(axis=0), normals])
     best = _climb(np.column_stack([np.ones(len(points)), points]), missed, _bell, guesses)
     return lambda new: -np.abs(best[0] + new @ best[1:])
 

@@ -35,12 +35,14 @@ def scan(
 ) -> tuple[float, Region]:
     """The p-value, and the worst region: of those that fail, if any does, and else of the slabs."""
     shares = SHARES_OF_ONE if len(trials.space) == 1 else SHARES_OF_SEVERAL
-    findings = [worst_slab(slabs, miss_rate, shares["slabs"])]
+    worst = worst_slab(slabs, miss_rate, shares["slabs"])
+    p_value = min(worst.p_value, 1)
     for kind, part, group in _searches(trials, boundary, miss_rate):
-        findings += filter(None, (windows.test(miss_rate, shares[kind] * part) for windows in group))
-    failed = [each for each in findings if each.p_value <= RISK]
-    worst = max(failed, key=lambda each: each.surely_missed, default=findings[0])
-    return min(1, *(each.p_value for each in findings)), worst.region()
+        for found in filter(None, (windows.test(miss_rate, shares[kind] * part) for windows in group)):
+            if found.p_value <= RISK and (p_value > RISK or found.surely_missed > worst.surely_missed):
+                worst = found
+            p_value = min(p_value, found.p_value)
+    return p_value, worst.region()
 
 
 def _searches(

@@ -14,6 +14,7 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     percent, size, unit = standard.percent, size_name(space.parameters), size_unit(space.parameters)
     chance = "" if diagnosis.verdict == "fail" else "; not significant"
     sample = f", from {diagnosis.measured_rows:,} of the sets" if diagnosis.measured_rows else ""
+    about = "about " if sample and diagnosis.empty_share else ""
     error = percent(diagnosis.coverage_error)
     rows = [
         ("level", f"{100 * diagnosis.level:g}%"),
@@ -22,7 +23,10 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         *(("parameter", _along(diagnosis, axis)) for axis in range(len(space))),
         (f"mean {size}", f"{diagnosis.mean_length:.4g} {unit}".rstrip() + sample),
         (f"median {size}", f"{diagnosis.median_length:.4g} {unit}".rstrip()),
-        ("empty sets", f"{'about ' if sample else ''}{diagnosis.empty_share:.{standard.decimals + 1}%}"),
+        (
+            "empty sets",
+            f"{about}{diagnosis.empty_share:.{standard.decimals + 1}%}",
+        ),
     ]
     if diagnosis.overcovered:
         most = max(diagnosis.overcovered, key=lambda region: region.coverage or 0)
