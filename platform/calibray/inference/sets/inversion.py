@@ -1,6 +1,4 @@
-"""From tests to sets, for one parameter: the ends of a set are solved for, not read off a grid."""
-
-from collections.abc import Callable
+"""WALDO's sets for one parameter: their ends are solved for, not read off a grid."""
 
 import numpy as np
 
@@ -8,20 +6,21 @@ from calibray.inference.sets.results import Intervals
 from calibray.inference.space import Space
 
 ROWS_AT_ONCE = 4096
-SCAN_POINTS = 513
-HALVINGS = 44
-
-Margin = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# A listed value whose statistic equals C stays in its set, whichever way the arithmetic rounds.
+TIES = 1e-13
 
 
 def invert_waldo(
-    mean: np.ndarray, deviation: np.ndarray, nodes: np.ndarray, critical: np.ndarray
+    mean: np.ndarray, deviation: np.ndarray, nodes: np.ndarray, critical: np.ndarray, space: Space
 ) -> Intervals:
     """Every θ with |mean − θ| ≤ deviation × c(θ), where c is linear between its values at the nodes.
 
-    >>> invert_waldo(np.array([5.0]), np.array([2.0]), np.array([0.0, 10.0]), np.array([1.0, 1.0])).pieces
+    >>> ends = np.array([0.0, 10.0])
+    >>> invert_waldo(np.array([5.0]), np.array([2.0]), ends, np.ones(2), Space.between(ends)).pieces
     [[[3.0, 7.0]]]
     """
+    is_listed = bool(space.parameters[0].values)
+    critical = critical * (1 + TIES * is_listed)
     # Spans of cells halve from the whole range down to single cells; each knows the range of c within it.
     spans: list[np.ndarray] = []
     for depth in range((len(nodes) - 2).bit_length(), -1, -1):
@@ -47,7 +46,8 @@ def invert_waldo(
                 keep[:, side] = meets & (np.maximum(to_left, to_right) > scale * least.take(half))
             kept = np.flatnonzero(keep)
             rows, cells = rows.take(kept >> 1), 2 * cells.take(kept >> 1) + (kept & 1)
-        return _solve_in_cells(mean, deviation, nodes, critical, rows, cells)
+        pieces = _solve_in_cells(mean, deviation, nodes, critical, rows, cells)
+        return Intervals.of(*(_runs(*pieces, nodes) if is_listed else pieces), len(mean), space)
 
     batches = [slice(start, start + ROWS_AT_ONCE) for start in range(0, max(len(mean), 1), ROWS_AT_ONCE)]
     return Intervals.joined([invert(mean[batch], deviation[batch]) for batch in batches])
@@ -60,7 +60,7 @@ def _solve_in_cells(
     critical: np.ndarray,
     rows: np.ndarray,
     cells: np.ndarray,
-) -> Intervals:
+) -> tuple[np.ndarray, np.ndarray]:
     """Within a cell, the set is where two linear functions are both at least zero: one interval at most."""
     left, right = nodes[cells], nodes[cells + 1]
     reach_left, reach_right = deviation[rows] * critical[cells], deviation[rows] * critical[cells + 1]
@@ -79,55 +79,12 @@ def _solve_in_cells(
     opens = meets & (~left_in | (cells == 0))
     closes = meets & (~right_in | (cells == len(nodes) - 2))
     ends = np.column_stack([low[opens], np.maximum(high[closes], low[opens])])
-    return _intervals(ends, rows[opens], len(mean), nodes)
+    return ends, rows[opens]
 
 
-def invert_margin(margin: Margin, data: np.ndarray, nodes: np.ndarray) -> Intervals:
-    """Every θ with `margin(data, θ)` at most zero: a scan brackets the ends, and bisection finds them.
-
-    A set narrower than the scan's step is found by closing in on the best point. A second piece that
-    narrow, beside a wider one, can be missed.
-    """
-    scan = np.union1d(nodes, np.linspace(nodes[0], nodes[-1], SCAN_POINTS))
-    batches = range(0, max(len(data), 1), ROWS_AT_ONCE)
-    return Intervals.joined([_scan(margin, data[start : start + ROWS_AT_ONCE], scan) for start in batches])
-
-
-def _scan(margin: Margin, data: np.ndarray, scan: np.ndarray) -> Intervals:
-    margins = np.column_stack([margin(data, point) for point in scan[:, None]])
-    rows, edges = np.nonzero(np.diff(margins <= 0, axis=1, prepend=False, append=False))
-    # Edges alternate between a piece's first point and the one after its last.
-    padded = np.concatenate([scan[:1], scan, scan[-1:]])
-    is_high = np.arange(len(edges)) % 2
-    inside, outside = padded[edges + 1 - is_high], padded[edges + is_high]
-
-    missed = np.flatnonzero(margins.min(axis=1) > 0)
-    brackets = padded[margins[missed].argmin(axis=1)[:, None] + np.array([0, 2])]
-    if len(missed):
-        best = _closest(margin, data[missed], brackets)
-        found = margin(data[missed], best[:, None]) <= 0
-        rows = np.append(rows, np.repeat(missed[found], 2))
-        inside, outside = np.append(inside, np.repeat(best[found], 2)), np.append(outside, brackets[found])
-
-    bracketed = data[rows]
-    for _ in range(HALVINGS if len(rows) else 0):
-        middle = (inside + outside) / 2
-        accepted = margin(bracketed, middle[:, None]) <= 0
-        inside, outside = np.where(accepted, middle, inside), np.where(accepted, outside, middle)
-    order = np.argsort(rows, kind="stable")
-    return _intervals(inside[order].reshape(-1, 2), rows[order][::2], len(data), scan)
-
-
-def _closest(margin: Margin, data: np.ndarray, brackets: np.ndarray) -> np.ndarray:
-    """Where the margin is least within each bracket, by ternary search."""
-    low, high = brackets.T
-    for _ in range(HALVINGS):
-        left, right = (2 * low + high) / 3, (low + 2 * high) / 3
-        falls = margin(data, left[:, None]) > margin(data, right[:, None])
-        low, high = np.where(falls, left, low), np.where(falls, high, right)
-    return (low + high) / 2
-
-
-def _intervals(ends: np.ndarray, rows: np.ndarray, count: int, nodes: np.ndarray) -> Intervals:
-    offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
-    return Intervals(ends, offsets, Space.between(nodes[[0, -1]]))
+def _runs(ends: np.ndarray, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The runs of consecutive listed values that pieces hold, and the row of each."""
+    first, stop = np.searchsorted(values, ends[:, 0]), np.searchsorted(values, ends[:, 1], side="right")
+    first, stop, rows = first[first < stop], stop[first < stop], rows[first < stop]
+    opens = (np.diff(rows, prepend=-1) != 0) | (first > np.roll(stop, 1))
+    return values[np.column_stack([first[opens], stop[np.roll(opens, -1)] - 1])], rows[opens]

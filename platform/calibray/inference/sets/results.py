@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,16 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.inference.checks import as_rows, check_paired
-from calibray.inference.sets.extents import Extents, measure_extents
+from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.space import Space
+from calibray.inference.statistics.protocol import Statistic, evaluate
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from calibray.inference.sets.search.extents import Extents
 
 
 @dataclass(frozen=True)
 class Intervals:
     """Sets for one parameter. Each is a union of closed intervals, and may be empty.
+
+    With listed values, a piece is a run of consecutive values, and holds nothing between them.
 
     Attributes:
         ends: the low and high end of every piece, row after row.
@@ -34,6 +39,11 @@ class Intervals:
     ends: np.ndarray
     offsets: np.ndarray
     space: Space
+
+    @staticmethod
+    def of(ends: np.ndarray, rows: np.ndarray, count: int, space: Space) -> Intervals:
+        """From pieces in ascending order, and the row of each among `count` rows."""
+        return Intervals(ends, np.append(0, np.cumsum(np.bincount(rows, minlength=count))), space)
 
     @staticmethod
     def joined(parts: Sequence[Intervals]) -> Intervals:
@@ -69,7 +79,9 @@ class Intervals:
 
     @cached_property
     def length(self) -> np.ndarray:
-        """The total length of each set's pieces."""
+        """The total length of each set's pieces, or the number of listed values that it holds."""
+        if values := self.space.parameters[0].values:
+            return self._sum_by_row(np.diff(np.searchsorted(values, self.ends))[:, 0] + 1)
         return self._sum_by_row(self.ends[:, 1] - self.ends[:, 0])
 
     @property
@@ -83,8 +95,9 @@ class Intervals:
 
     def contains(self, theta: ArrayLike) -> np.ndarray:
         """Whether each set holds its own θ, or one θ given for all."""
-        points = np.repeat(_one_per_row(theta, len(self), 1)[:, 0], np.diff(self.offsets))
-        return self._sum_by_row((self.ends[:, 0] <= points) & (points <= self.ends[:, 1])) > 0
+        nearest, can_be = _possible(_one_per_row(theta, len(self), 1), self.space)
+        points = np.repeat(nearest[:, 0], np.diff(self.offsets))
+        return can_be & (self._sum_by_row((self.ends[:, 0] <= points) & (points <= self.ends[:, 1])) > 0)
 
     def to_table(self) -> pa.Table:
         import pyarrow as pa
@@ -102,15 +115,16 @@ class Intervals:
 
 @dataclass(frozen=True)
 class Regions:
-    """Sets for several parameters: every θ within the bounds where `margin(data, θ)` is at most zero.
+    """Sets for several parameters: every possible θ where the statistic is at most its critical value.
 
     `contains` is exact. The projections `lower` and `upper`, shaped `(n, p)`, and the volume `length` are
-    measured on first use, on a grid that closes in on each set.
+    searched for on first use. The limits err outwards, and the volume counts each listed value as one.
     """
 
-    margin: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    data: np.ndarray
+    statistic: Statistic
+    critical: CriticalSurface
     space: Space
+    data: np.ndarray
 
     @property
     def bounds(self) -> np.ndarray:
@@ -122,7 +136,11 @@ class Regions:
 
     @cached_property
     def _extents(self) -> Extents:
-        return measure_extents(self.margin, self.data, self.space.bounds)
+        # The search needs Numba, which is slow to load.
+        from calibray.inference.sets.search.extents import measure_extents
+        from calibray.inference.sets.search.landscape import Landscape
+
+        return measure_extents(Landscape(self.statistic, self.critical, self.space), self.data)
 
     @property
     def lower(self) -> np.ndarray:
@@ -151,8 +169,8 @@ class Regions:
     def contains(self, theta: ArrayLike) -> np.ndarray:
         """Whether each set holds its own θ, or one θ given for all."""
         points = _one_per_row(theta, len(self), len(self.space.bounds))
-        inside = points.clip(self.space.bounds[:, 0], self.space.bounds[:, 1])
-        return np.all(inside == points, axis=1) & (self.margin(self.data, inside) <= 0)
+        points, can_be = _possible(points, self.space)
+        return can_be & (evaluate(self.statistic, self.data, points) <= self.critical.at(points))
 
     def to_table(self) -> pa.Table:
         """As for one parameter, without `pieces`, and with a list wherever each parameter has a value.
@@ -179,6 +197,16 @@ def column_names(space: Space) -> list[str]:
     """
     is_unnamed = space.names == Space.between(space.bounds).names
     return [name.replace("θ", "theta") if is_unnamed else name for name in space.names]
+
+
+def _possible(points: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest θ that can be true, and whether it is the one given. Listed values allow for rounding."""
+    nearest = space.nearest(points)
+    can_be = [
+        parameter.can_be(given) if parameter.values else given == found
+        for parameter, given, found in zip(space.parameters, points.T, nearest.T, strict=True)
+    ]
+    return nearest, np.all(can_be, axis=0)
 
 
 def _one_per_row(theta: ArrayLike, rows: int, parameters: int) -> np.ndarray:

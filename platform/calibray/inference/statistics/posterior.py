@@ -13,6 +13,7 @@ from pydantic import BaseModel, field_validator
 
 from calibray.errors import InputError
 from calibray.inference.checks import as_numbers, refuse_rows
+from calibray.inference.statistics.protocol import Components
 from calibray.inference.statistics.waldo import squared_distance, whiteners
 
 
@@ -81,6 +82,14 @@ class MixtureDensity(BaseModel, frozen=True):
         peak += np.log(np.diagonal(matrices, axis1=-2, axis2=-1)).sum(axis=-1)
         parts = [means, matrices.reshape(rows, components, -1), peak[..., None]]
         return np.concatenate(parts, axis=-1).reshape(rows, -1)
+
+    @staticmethod
+    def components(data: np.ndarray, parameters: int) -> Components:
+        """What `pack` put into each row."""
+        width = parameters**2 + parameters + 1
+        parts = data.reshape(len(data), data.shape[1] // width, width)
+        matrices = parts[..., parameters:-1].reshape(*parts.shape[:2], parameters, parameters)
+        return Components(parts[..., :parameters], matrices, parts[..., -1])
 
     def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray:
         theta = theta if theta.ndim == 2 else theta[:, None]

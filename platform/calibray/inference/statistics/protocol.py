@@ -1,6 +1,6 @@
 """What a test statistic is."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,20 @@ class Statistic(Protocol):
     """
 
     def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray: ...
+
+
+class Components(NamedTuple):
+    """The k Gaussians that a built-in statistic is made of, which tell where its sets lie.
+
+    Attributes:
+        means: shaped `(n, k, p)`.
+        whiteners: W with WᵀW = V⁻¹, shaped `(n, k, p, p)`.
+        peaks: the logarithm of each one's highest density, shaped `(n, k)`.
+    """
+
+    means: np.ndarray
+    whiteners: np.ndarray
+    peaks: np.ndarray
 
 
 def evaluate(statistic: Statistic, data: np.ndarray, theta: np.ndarray) -> np.ndarray:

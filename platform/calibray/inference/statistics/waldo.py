@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from calibray.errors import InputError
 from calibray.inference.checks import as_numbers, as_rows, refuse_rows
+from calibray.inference.statistics.protocol import Components
 
 
 class WaldoRoot(BaseModel, frozen=True):
@@ -32,6 +33,12 @@ class WaldoRoot(BaseModel, frozen=True):
             wanted = shape[:1] if parameters == 1 else shape
             raise InputError(f"variance has shape {variance.shape}, where the mean calls for {wanted}")
         return np.hstack([mean, whiteners(variance.reshape(shape)).reshape(len(mean), parameters**2)])
+
+    @staticmethod
+    def components(data: np.ndarray, parameters: int) -> Components:
+        """The one Gaussian whose logarithm is −τ / 2."""
+        matrices = data[:, parameters:].reshape(-1, 1, parameters, parameters)
+        return Components(data[:, None, :parameters], matrices, np.zeros((len(data), 1)))
 
     def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray:
         if theta.ndim == 1:

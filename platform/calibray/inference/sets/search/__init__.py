@@ -1,0 +1,1 @@
+"""The limits and the volume of sets in several parameters."""

@@ -1,0 +1,87 @@
+"""What C looks like over the whole space. It is the same for every row of data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from calibray.inference.grids import grid_points
+from calibray.inference.sets.search.lattice import lattice
+from calibray.inference.space import Space
+
+POINTS, FIRST_POINTS, PEAKS = 8191, 251, 24
+# C is wild if, on the margin's scale, it changes by more than this for each parameter away from the bounds.
+WILD, WILD_POINTS, WILD_SAMPLES = 0.5, 65_521, 24
+# Along each parameter: the most ridges, and how far one must rise above both of its sides.
+RIDGES, PROMINENCE = 4, 0.01
+
+Ceiling = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The ceiling, which is C on the margin's scale, at points all over the space and its faces.
+
+    Attributes:
+        samples: θ and its ceiling. The first sample holds the corners and the peaks, and there are more
+            only if C is wild.
+        ridges: for each parameter, its two bounds and the values where C peaks, filled up with NaN.
+        least, most: the ceiling's range, moved out by a tenth for what lies between the points.
+    """
+
+    samples: list[tuple[np.ndarray, np.ndarray]]
+    ridges: np.ndarray
+    least: float
+    most: float
+
+    @property
+    def is_wild(self) -> bool:
+        return len(self.samples) > 1
+
+
+def survey_ceiling(ceiling: Ceiling, axes: tuple[np.ndarray, ...], space: Space) -> Survey:
+    theta = spread_points(POINTS, axes, space)
+    ceilings = ceiling(theta)
+    peaks = np.vstack([theta[np.argsort(-ceilings, kind="stable")[:PEAKS]], theta[:: POINTS // PEAKS]])
+    ridges = np.full((len(space), RIDGES), np.nan)
+    for j, axis in enumerate(axes):
+        lines = np.repeat(peaks, len(axis), axis=0)
+        lines[:, j] = np.tile(axis, len(peaks))
+        profiles = ceiling(lines).reshape(len(peaks), -1)
+        peaks[:, j] = axis[profiles.argmax(axis=1)]
+        found = axis[_ridges(profiles.mean(axis=0))]
+        ridges[j, : len(found)] = found
+
+    first = np.vstack(
+        [grid_points(list(space.bounds)), space.nearest(peaks), spread_points(FIRST_POINTS, axes, space)]
+    )
+    first = np.unique(first, axis=0)
+    samples = [(first, ceiling(first))]
+    inner = ceilings[np.abs(space.to_unit(theta) - 0.5).max(axis=1) < 0.4]
+    if len(inner) and np.ptp(inner) > WILD * len(space):
+        shuffled = np.random.default_rng(0).permutation(spread_points(WILD_POINTS, axes, space))
+        samples += [(part, ceiling(part)) for part in np.array_split(shuffled, WILD_SAMPLES)]
+    seen = np.concatenate([ceilings, *(values for _, values in samples)])
+    slack = np.ptp(seen) / 10
+    return Survey(samples, np.hstack([space.bounds, ridges]), seen.min() - slack, seen.max() + slack)
+
+
+def spread_points(count: int, axes: tuple[np.ndarray, ...], space: Space) -> np.ndarray:
+    """θ all over the space and its faces. Every other point crowds as the nodes do."""
+    unit = (1.2 * lattice(count, len(space)) - 0.1).clip(0, 1)
+    theta = space.from_unit(unit)
+    for j, axis in enumerate(axes):
+        theta[::2, j] = np.interp(unit[::2, j], np.linspace(0, 1, len(axis)), axis)
+    return space.nearest(theta)
+
+
+def _ridges(profile: np.ndarray) -> np.ndarray:
+    """The positions of the most prominent local maxima, within a tenth of the nodes on either side."""
+    reach = len(profile) // 10 + 1
+    windows = sliding_window_view(np.pad(profile, reach, mode="edge"), 2 * reach + 1)
+    prominences = profile - np.maximum(windows[:, :reach].min(axis=1), windows[:, -reach:].min(axis=1))
+    is_peak = (
+        (profile > windows[:, reach - 1]) & (profile >= windows[:, reach + 1]) & (prominences > PROMINENCE)
+    )
+    return np.flatnonzero(is_peak)[np.argsort(-prominences[is_peak], kind="stable")[:RIDGES]]
