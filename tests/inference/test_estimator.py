@@ -2,12 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from calibray import InputError, Parameter, WaldoRegressor
+from calibray.inference.space import Space
 
 
 def simulate(rows, seed):
@@ -46,10 +48,10 @@ def test_training_rows_can_neither_calibrate_nor_diagnose():
 
 def test_two_parameters():
     rng = np.random.default_rng(6)
-    theta = rng.uniform(0, 10, (9000, 2))
+    theta = rng.uniform(0, 10, (33_000, 2))
     X = rng.normal(theta @ [[1, 1], [0, 1]])
-    model = WaldoRegressor(LinearRegression(), bounds=[(0, 10)] * 2).fit(X[:6000], theta[:6000])
-    assert model.confidence_sets(X[6000:]).contains(theta[6000:]).mean() == pytest.approx(0.69, abs=0.04)
+    model = WaldoRegressor(LinearRegression(), bounds=[(0, 10)] * 2).fit(X[:30_000], theta[:30_000])
+    assert model.confidence_sets(X[30_000:]).contains(theta[30_000:]).mean() == pytest.approx(0.69, abs=0.04)
 
 
 def test_a_logarithmic_parameter_is_resolved_in_every_decade():
@@ -73,3 +75,16 @@ def test_a_logarithmic_parameter_is_resolved_in_every_decade():
 def test_parameters_are_checked_before_training(bounds, theta, cause):
     with pytest.raises(InputError, match=cause):
         WaldoRegressor("no estimator", bounds=bounds).fit(np.ones((9, 1)), theta)
+
+
+def test_ten_parameters_on_their_own_scales():
+    bounds = [Parameter("mass", (1, 1e4), scale="log"), Parameter("planets", values=range(4))]
+    bounds += [Parameter(name, (0, 10)) for name in "abcdefgh"]
+    rng = np.random.default_rng(8)
+    theta = Space(tuple(bounds)).draw(10_000, rng)
+    X = rng.normal(np.column_stack([np.log(theta[:, 0]), theta[:, 1:]]), 0.1)
+    model = clone(WaldoRegressor(LinearRegression(), DummyRegressor(), bounds=bounds, calibration_share=0.8))
+    sets = model.fit(X[:8000], theta[:8000]).confidence_sets(X[8000:])
+    assert model.predict(X) == pytest.approx(theta, rel=0.6, abs=0.6)
+    # So few rows for ten parameters may err on the long side.
+    assert 0.66 < sets.contains(theta[8000:]).mean() < 0.9

@@ -162,12 +162,12 @@ def test_a_model_from_python_needs_covariances_or_the_word_that_it_had_none(cli)
 
 def test_scales_and_values_are_stored(cli):
     rng = np.random.default_rng(6)
-    theta = np.column_stack([rng.integers(0, 21, 2000), rng.uniform(1, 3, 2000)])
+    theta = np.column_stack([rng.integers(0, 4, 2000), rng.uniform(1, 3, 2000)])
     write("rows.csv", (theta, rng.normal(theta), np.tile(SIGMA, (2000, 1, 1))))
-    options = ["--theta", "a,b", "--values", "a=0..20", "--scale", "B=log", "--bounds", 1, 3]
+    options = ["--theta", "a,b", "--values", "a=0..3", "--scale", "B=log", "--bounds", 1, 3]
     assert "logarithmic for b" in cli("calibrate", "rows.csv", "--out", "new", *options, *QUICK).stdout
     assert Waldo.load("new").space.parameters == (
-        Parameter("a", values=range(21), scale="linear"),
+        Parameter("a", values=range(4), scale="linear"),
         Parameter("b", (1, 3), scale="log"),
     )
 
