@@ -38,6 +38,7 @@ def from_arrays(
         (networks.output, networks.output.shape),
         (margin.terms, (nodes, 2)),
         (margin.allowances, (quantiles,)),
+        (margin.growth, (quantiles,)),
     ]
     numbers = margin.sparsity, margin.prior_rows, margin.misfit, margin.multiple
     knots = (max(stabiliser.statistic.size, 2),)
@@ -46,6 +47,7 @@ def from_arrays(
         all(array.dtype == np.float32 and array.shape == shape for array, shape in single)
         and all(number.shape == (1,) and number[0] >= 0 for number in numbers)
         and all(line.shape == shape and np.all(np.diff(line) > 0) for line, shape in rising)
+        and np.all(margin.growth >= 0)
         and positions.shape == levels.shape
         and np.all(np.diff(positions) >= 0)
     )

@@ -2,7 +2,7 @@
 
 Every parameter has a line, a parabola, and truncated parabolas (1 − d/k)₊² in the distance d from each bound,
 where critical values change within a resolution or two. Narrower splines join by forward selection in an
-additive model of the statistic's location and spread, as in Friedman's MARS (1991).
+additive model of the statistic's mean and exceedances, as in Friedman's MARS (1991).
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ MOST_CATEGORIES = 32
 MOST_SELECTED = 20
 # No spline at a bound is narrower than this many rows.
 FEWEST_ROWS = 20
+# Quantiles have cusps where moments have none, so splines are also tested on which rows exceed these levels.
+LEVELS = np.array([0.3, 0.683, 0.9, 0.98])
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,11 @@ def select_splines(
     residuals = response.clip(*np.quantile(response, [0.001, 0.999]))
     effects, chosen = [np.zeros(len(gram)) for gram in grams], [splines for splines, _ in starts]
     for threshold in (np.inf, significance, significance):
-        sizes = np.abs(residuals - residuals.mean())
-        deviation, sizes = residuals.std() or 1.0, sizes / (sizes.std() or 1.0)
+        deviation = residuals.std() or 1.0
+        exceeds = (residuals[:, None] > np.quantile(residuals, LEVELS)) / np.sqrt(LEVELS * (1 - LEVELS))
         for j, (splines, optional) in enumerate(starts):
             residuals = residuals + hats[j] @ effects[j]
-            sums = hats[j].T @ np.column_stack([residuals / deviation, sizes])
+            sums = hats[j].T @ np.column_stack([residuals / deviation, exceeds])
             values, fitted = _forward_selection(grams[j], sums, splines.values, optional, threshold)
             effects[j] = deviation * fitted[:, 0]
             residuals = residuals - hats[j] @ effects[j]
@@ -101,7 +103,9 @@ def _forward_selection(
         model = np.column_stack([np.ones(len(values)), values])
         hat = model @ np.linalg.pinv(model.T @ gram @ model, 1e-12, hermitian=True) @ model.T
         outside = optional - hat @ gram @ optional
-        scores = np.max((outside.T @ sums) ** 2, axis=1) / (np.sum(outside * (gram @ outside), axis=0) + 1)
+        # A few exceedances are far from Gaussian, and must not count as significant.
+        rows = np.sum(outside * (gram @ outside), axis=0)[:, None] + 1 / (1 - np.append(0, LEVELS))
+        scores = np.max((outside.T @ sums) ** 2 / rows, axis=1)
         if values.shape[1] >= 8 + MOST_SELECTED or scores.max(initial=0) <= threshold:
             return values, hat @ sums
         values = np.column_stack([values, optional[:, scores.argmax()]])

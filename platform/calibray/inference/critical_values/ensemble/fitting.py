@@ -20,7 +20,7 @@ from calibray.inference.statistics.protocol import Statistic
 # The networks give the quantiles at these probits, as far as this many rows lie beyond.
 PROBITS, ROWS_BEYOND = np.array([-1.5, -0.5, 0.476, 1.1, 1.645, 2.3, 2.9, 3.5]), 20
 ITEMS = 2
-FEWEST_STEPS, MOST_STEPS = 150, 4000
+FEWEST_STEPS, MOST_STEPS = 300, 4000
 
 
 def fit_ensemble(
@@ -70,10 +70,11 @@ def _tabulated(trained: list[Members], splines: list[Splines]) -> Networks:
 def _positions(residuals: np.ndarray, levels: np.ndarray, constants: Constants) -> np.ndarray:
     """Order statistics ⌈(n + 1) level⌉ of the held-out probits, as in cross-conformal prediction.
 
-    They make the coverage right on average at every level, between and beyond those of the networks. Far in
-    the tail their own binomial error matters, and gets the same margin as any other.
+    They make the coverage right on average at every level, between and beyond those of the networks. But a
+    small part of the space can have too many misses without the networks seeing it, so the level gets a
+    margin for the binomial error of such a part. Far in the tail, that leads to the largest residual.
     """
-    error = np.sqrt(levels * (1 - levels) / len(residuals))
+    error = np.sqrt(levels * (1 - levels) / (constants.smallest_share * len(residuals)))
     margin = np.maximum(constants.multiple * error - constants.allowance * (levels - safety_bound(levels)), 0)
     ranks = np.ceil((len(residuals) + 1) * (levels + margin)).astype(int).clip(1, len(residuals))
     return np.sort(residuals)[np.maximum.accumulate(ranks) - 1]

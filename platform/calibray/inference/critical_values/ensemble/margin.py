@@ -30,8 +30,10 @@ def fit_margin(
     terms = np.log(np.maximum([np.concatenate(near), np.concatenate(ties)], 1e-30)).T
     levels = special.ndtr(probits)
     allowances = constants.allowance * (probits - special.ndtri(np.maximum(safety_bound(levels), levels / 2)))
+    # The variance of a Gaussian sample's quantile, α (1 − α) / φ(z)², over that of its median.
+    growth = (4 * levels * (1 - levels) * np.exp(probits**2)) ** constants.growth
     misfit = constants.misfit * shared_variance(residuals.clip(-3, 3))
-    numbers = terms, constants.sparsity, constants.prior_rows, misfit, constants.multiple, allowances
+    numbers = terms, constants.sparsity, constants.prior_rows, misfit, constants.multiple, allowances, growth
     return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
 
 

@@ -17,13 +17,16 @@ LEAST_SLOPE = 0.05
 
 @dataclass(frozen=True)
 class Margin:
-    """The squared standard error of a quantile is v + sparsity / (N + prior_rows) + T + misfit.
+    """A quantile's squared standard error is v + growth (sparsity / (N + prior_rows)^⅘ + T + misfit).
 
-    Here v is the variance of the members. The margin is `multiple` standard errors, less the quantile's
-    `allowances` times its slope with the probit, or nothing if that is negative.
+    Here v is the variance of the members, N the number of rows that are as near to the same bounds as θ, and
+    T the variance that ties add. N^(−⅘) is the rate of nonparametric regression on smooth functions.
+    The margin is `multiple` standard errors, less `allowances` times the quantile's slope with the probit,
+    or nothing if that is negative.
 
     Attributes:
         terms: by node, each parameter's term in log N and in log T.
+        allowances: by quantile, as is `growth`.
     """
 
     terms: np.ndarray
@@ -32,6 +35,7 @@ class Margin:
     misfit: np.ndarray
     multiple: np.ndarray
     allowances: np.ndarray
+    growth: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,8 @@ class QuantileEnsemble:
         members -= mean
         variance = np.einsum("mqn,mqn->qn", members, members) / (len(members) - 1)
         near, ties = np.exp(additive(self.axes, margin.terms, theta).T)
-        error = np.sqrt(variance + (margin.sparsity / (near + margin.prior_rows) + ties + margin.misfit))
+        shared = margin.sparsity / (near + margin.prior_rows) ** 0.8 + ties + margin.misfit
+        error = np.sqrt(variance + margin.growth[:, None] * shared)
         slopes = np.maximum(np.diff(mean, axis=0), 0) / np.diff(self.probits)[:, None]
         allowed = margin.allowances[:, None] * np.vstack([slopes[:1], slopes])
         upper = ascending(mean + np.maximum(margin.multiple * error - allowed, 0), self.probits)

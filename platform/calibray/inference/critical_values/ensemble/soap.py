@@ -1,6 +1,6 @@
 """SOAP (Vyas et al., 2024): Adam in the eigenvectors of each weight matrix's gradient covariances.
 
-Splines are strongly correlated, and those at a bound are rarely active. Plain Adam takes about four times
+Splines are strongly correlated, and those at a bound are rarely active. Plain Adam takes several times
 as many steps to fit them.
 """
 
@@ -17,9 +17,9 @@ class Soap:
     def __init__(self, weights: Tensor) -> None:
         members, inputs, outputs = weights.shape
         self._weights, self._steps = weights, 0
-        self._mean, self._square = torch.zeros(weights.shape), torch.zeros(weights.shape)
-        self._covariances = [torch.zeros(members, size, size) for size in (inputs, outputs)]
-        self._bases = [torch.eye(size).expand(members, -1, -1) for size in (inputs, outputs)]
+        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
+        self._covariances = [weights.new_zeros(members, size, size) for size in (inputs, outputs)]
+        self._bases = [each + torch.diag(each.new_ones(each.shape[1])) for each in self._covariances]
 
     @torch.no_grad()
     def step(self, gradient: Tensor, rate: float) -> None:

@@ -1,6 +1,6 @@
 """Composite quantile regression (Zou and Yuan, 2008) by networks with one hidden layer.
 
-With inputs x, which end in a 1, a member's quantiles are q = x S + hardswish(x A) B. It minimises
+With inputs x, which end in a 1, a member's quantiles are q = z + x S + hardswish(x A) B. It minimises
 Σᵢ Σₖ ρₖ(yᵢ − qₖ(xᵢ)) over its half of the rows, where ρₖ is the pinball loss at level Φ(zₖ), under a Gaussian
 prior on the weights. This is the only part of inference that needs PyTorch.
 """
@@ -40,6 +40,33 @@ class Members:
     held_out: np.ndarray
 
 
+class Stack:
+    """Members that are trained side by side. Their weights are scaled so that all have the same prior."""
+
+    def __init__(
+        self,
+        members: int,
+        inputs: int,
+        directions: np.ndarray,
+        constants: Constants,
+        rng: np.random.Generator,
+    ) -> None:
+        self._directions, self._gain, self._width = _tensor(directions), constants.gain, constants.width
+        self.weights = [
+            _tensor(rng.normal(0, inputs**-0.5, (members, inputs, self._width))).requires_grad_(),
+            _tensor(rng.normal(0, 0.02, (members, self._width + inputs, len(directions)))).requires_grad_(),
+        ]
+
+    def matrices(self) -> tuple[Tensor, Tensor, Tensor]:
+        """A, B and S."""
+        first, second = self.weights[0], self.weights[1] @ self._directions
+        return self._gain * first, second[:, : self._width] / self._gain, second[:, self._width :]
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        hidden, output, skip = self.matrices()
+        return torch.baddbmm(inputs @ skip, torch.nn.functional.hardswish(inputs @ hidden), output)
+
+
 def train_members(
     inputs: np.ndarray,
     response: np.ndarray,
@@ -48,64 +75,54 @@ def train_members(
     constants: Constants,
     item: tuple[int, np.random.SeedSequence],
 ) -> Members:
-    """Train some pairs of members side by side. The two of a pair share no row."""
-    pairs, rng = item[0], np.random.default_rng(item[1])
-    rows, size = inputs.shape
+    """Train a number of pairs of members, from a seed. The two of a pair share no row."""
+    pairs, rng, rows = item[0], np.random.default_rng(item[1]), len(inputs)
     halves = np.vstack([rng.permutation(rows)[: rows // 2 * 2].reshape(2, -1) for _ in range(pairs)])
     batch = max(int(np.clip(rows // 16, *BATCH_ROWS)), FEWEST_EPOCHS * rows // (2 * steps))
-    # The outputs are a location, a scale, and a small shift of each quantile, so the levels share strength.
-    location = max(np.ptp(np.quantile(response, [0.05, 0.95])) / 3.3, 1)
-    shapes = np.vstack([location + 0 * probits, 0.4 * probits, constants.shape_share * np.eye(len(probits))])
-    x, y, z, mixing = (
-        torch.tensor(each, dtype=torch.float32) for each in (inputs, response, probits, shapes)
-    )
-    levels = torch.tensor(special.ndtr(probits), dtype=torch.float32)
-    spacing = torch.tensor(np.gradient(probits), dtype=torch.float32)
-
-    first, second = (
-        torch.tensor(rng.normal(0, deviation, (2 * pairs, *shape)), dtype=torch.float32, requires_grad=True)
-        for deviation, shape in [
-            (1 / np.sqrt(size), (size, constants.width)),
-            (0.02, (constants.width + size, len(shapes))),
-        ]
-    )
-
-    def matrices() -> tuple[Tensor, Tensor]:
-        output, skip = (second @ mixing).split([constants.width, size], dim=1)
-        return output, skip
-
-    def quantiles(points: Tensor) -> Tensor:
-        output, skip = matrices()
-        return z.baddbmm(torch.nn.functional.hardswish(points @ first), output).baddbmm(points, skip)
-
+    x, y, z, levels = map(_tensor, (inputs, response, probits, special.ndtr(probits)))
+    # Weights that follow the spacing of the probits are efficient for the location of a Gaussian. The tail
+    # needs more, or its few rows would not move it against the prior.
+    emphasis = _tensor(np.gradient(probits) * np.maximum(probits, 1) / batch)
     with _one_thread():
-        optimisers = [Soap(first), Soap(second)]
+        stack = Stack(len(halves), inputs.shape[1], _directions(response, probits, constants), constants, rng)
+        optimisers, decay = list(map(Soap, stack.weights)), constants.penalty / halves.shape[1]
         for step, chosen in zip(range(steps), _batches(halves, batch, rng), strict=False):
-            fitted = quantiles(x.index_select(0, chosen.ravel()).view(*chosen.shape, size))
-            above = torch.sigmoid((fitted.detach() - y[chosen, None]) / SMOOTHING)
-            gradients = torch.autograd.grad(fitted, [first, second], (above - levels) * spacing / batch)
-            rate = constants.learning_rate * min(
-                1, (step + 1) / WARM_UP_STEPS, (1 - step / steps) / DECAY_SHARE
-            )
-            for optimiser, weights, gradient in zip(optimisers, (first, second), gradients, strict=True):
+            fitted = stack(x.index_select(0, chosen.ravel()).unflatten(0, chosen.shape))
+            above = torch.sigmoid((z + fitted.detach() - y[chosen, None]) / SMOOTHING)
+            gradients = torch.autograd.grad(fitted, stack.weights, (above - levels) * emphasis)
+            schedule = min(1, (step + 1) / WARM_UP_STEPS, (1 - step / steps) / DECAY_SHARE)
+            for optimiser, weights, gradient in zip(optimisers, stack.weights, gradients, strict=True):
                 optimiser.step(
-                    gradient.add(weights.detach(), alpha=constants.penalty / halves.shape[1]), rate
+                    gradient.add(weights.detach(), alpha=decay), schedule * constants.learning_rate
                 )
-
         with torch.no_grad():
-            unseen = np.ones((2 * pairs, rows), bool)
-            np.put_along_axis(unseen, halves, False, axis=1)
-            shares = torch.tensor(unseen / unseen.sum(axis=0), dtype=torch.float32)
-            blocks = zip(x.split(ROWS_AT_ONCE), shares.split(ROWS_AT_ONCE, dim=1), strict=True)
-            held_out = [
-                (quantiles(part.expand(2 * pairs, -1, -1)) * share[..., None]).sum(0)
-                for part, share in blocks
-            ]
-            output, skip = matrices()
+            hidden, output, skip = stack.matrices()
             skip[:, -1] += z
-            return Members(
-                torch.cat([first, skip], dim=2).numpy(), output.numpy(), torch.cat(held_out).numpy()
-            )
+            held_out = z + _held_out(stack, x, halves)
+            return Members(torch.cat([hidden, skip], dim=2).numpy(), output.numpy(), held_out.numpy())
+
+
+def _directions(response: np.ndarray, probits: np.ndarray, constants: Constants) -> np.ndarray:
+    """How each output moves the quantiles: a location and a scale, which all levels share, and a shape.
+
+    A change of shape moves one central quantile, or all of the upper tail from one quantile on.
+    """
+    location = max(np.ptp(np.quantile(response, [0.05, 0.95])) / 3.3, 1)
+    in_tail = probits[:, None] > 1
+    shapes = np.where(in_tail, probits[:, None] * (probits >= probits[:, None]), np.eye(len(probits)))
+    return np.vstack([np.full(len(probits), location), 0.4 * probits, constants.shape_share * shapes])
+
+
+def _held_out(stack: Stack, inputs: Tensor, halves: np.ndarray) -> Tensor:
+    unseen = np.ones((len(halves), len(inputs)), bool)
+    np.put_along_axis(unseen, halves, False, axis=1)
+    shares = _tensor(unseen / unseen.sum(axis=0))[..., None]
+    blocks = zip(inputs.split(ROWS_AT_ONCE), shares.split(ROWS_AT_ONCE, dim=1), strict=True)
+    return torch.cat([(stack(part.expand(len(halves), -1, -1)) * share).sum(0) for part, share in blocks])
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.tensor(array, dtype=torch.float32, device="cpu")
 
 
 def _batches(halves: np.ndarray, batch: int, rng: np.random.Generator) -> Iterator[Tensor]:

@@ -1,0 +1,101 @@
+"""Fit the constants of the estimator for several parameters, or show what is lost without each rule.
+
+    python benchmarks/several_constants.py ablate
+    python benchmarks/several_constants.py fit [CONSTANT]...
+
+The loss is the mean over problems, sizes, levels and points of the error of the coverage, in units of what
+the safety bound allows. Any shortfall past 0.6 of that counts 60 times more, and overcoverage on and near the
+bounds counts a fifth. `fit` is one round of coordinate descent, which keeps a change that gains 2%.
+"""
+
+import sys
+from dataclasses import fields, replace
+from functools import cache, partial
+
+import numpy as np
+from several_problems import PROBLEMS
+
+from calibray.inference.critical_values.ensemble.constants import CONSTANTS, Constants
+from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+from calibray.inference.critical_values.protocol import safety_bound
+
+LEVELS = np.array([0.683, 0.95, 0.99])
+LARGE = ("correlated 2", "entangled 3", "decades, wavy", "two values 2", "very sharp 2", "counts 2")
+SMALL = (
+    "correlated 3",
+    "entangled 2",
+    "two values 2",
+    "posterior density 2",
+    "sharp and biased 2",
+    "steps 2",
+)
+CASES = [
+    (name, rows)
+    for names, sizes in ((LARGE, [100_000]), (SMALL, [1000, 10_000]))
+    for name in names
+    for rows in sizes
+]
+# These act after training, so their trials share the trained members.
+OF_THE_MARGIN = [field.name for field in fields(Constants)][-9:]
+WITHOUT = {
+    "splines at the bounds": {"boundary_knots": ()},
+    "selected splines": {"significance": np.inf},
+    "hidden units": {"gain": 1e-6},
+    "a shape that varies": {"shape_share": 0},
+    "any margin": {"multiple": 0},
+    "the allowance": {"allowance": 0},
+    "the error from few rows at the bounds": {"sparsity": 0},
+    "the error from ties": {"ties": 0},
+    "the error from misfit": {"misfit": 0},
+    "their growth in the tail": {"growth": 0},
+    "raised levels": {"smallest_share": np.inf},
+}
+trained = {}
+
+
+def remembering(key, function, items):
+    if key not in trained:
+        trained[key] = list(map(function, items))
+    return trained[key]
+
+
+@cache
+def loss(constants: Constants) -> float:
+    of_training = replace(constants, **dict.fromkeys(OF_THE_MARGIN, 0))
+    losses = []
+    for seed, (name, rows) in enumerate(CASES):
+        problem, mapper = PROBLEMS[name], partial(remembering, (seed, of_training))
+        fitted = fit_ensemble(
+            problem.statistic, *problem.sample(seed, rows), problem.space, seed, mapper, constants
+        )
+        points, kinds = problem.grid
+        coverage = np.array([problem.coverage(fitted.surface(level).at(points)) / 100 for level in LEVELS])
+        errors = ((coverage.T - LEVELS) / (LEVELS - safety_bound(LEVELS))).T
+        weights = np.where((errors > 0) & (kinds != "inside"), 0.2, 1)
+        losses.append(np.mean(weights * np.abs(errors) + 60 * np.maximum(-errors - 0.6, 0)))
+    return float(np.mean(losses))
+
+
+def ablate() -> None:
+    print(f"with every rule: {loss(CONSTANTS):.3f}")
+    for rule, change in WITHOUT.items():
+        print(f"without {rule}: {loss(replace(CONSTANTS, **change)):.3f}", flush=True)
+
+
+def fit(names: list[str]) -> None:
+    best = CONSTANTS
+    for name in names or [field.name for field in fields(Constants) if field.type is float]:
+        trials = [replace(best, **{name: round(getattr(best, name) * factor, 4)}) for factor in (0.7, 1.4)]
+        print(
+            name,
+            *(f"{getattr(each, name):g}: {loss(each):.3f}" for each in (best, *trials)),
+            sep=" | ",
+            flush=True,
+        )
+        if min(map(loss, trials)) < 0.98 * loss(best):
+            best = min(trials, key=loss)
+    print(best)
+
+
+if __name__ == "__main__":
+    fit(sys.argv[2:]) if sys.argv[1:2] == ["fit"] else ablate()
