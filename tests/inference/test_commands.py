@@ -87,6 +87,10 @@ def test_hulls_are_not_diagnosed_in_place_of_sets(cli, folder):
         'theta,pieces,lower,upper,length\n0,"[[0, 1]]",0,1,1\n2,"[[0, 1], [3, 4]]",0,4,2\n'
     )
     assert "row 2: the set is in pieces" in cli("diagnose", "sets.csv").stderr
+    # Listed values count towards the length, which can then equal that of the hull.
+    listed = {"theta": [0, 1], "pieces": [[], [[0, 0], [2, 2]]], "lower": [None, 0], "upper": [None, 2]}
+    write_table(pa.table(listed | {"length": [0, 2]}), "sets.parquet")
+    assert "row 2: the set is in pieces" in cli("diagnose", "sets.parquet").stderr
 
 
 def test_a_report_maps_two_parameters(folder):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from calibray.errors import InputError, naming
 from calibray.inference.checks import check_level, refuse_rows
@@ -18,9 +19,9 @@ from calibray.inference.stored import SETTINGS, Method
 from calibray.inference.waldo import Waldo
 from calibray.storage.commits import committing, read_record, write_record
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import beside, numeric_column, read_table, refuse_overwriting, table_writer
+from calibray.storage.tables import beside, find_column, read_table, refuse_overwriting, table_writer
 from calibray.studies.set_table import set_table
-from calibray.studies.table_columns import Columns, Layout, Quantity, Reader
+from calibray.studies.table_columns import Columns, Layout, Quantity, Reader, has_arrays
 from calibray.studies.table_moments import read_moments
 from calibray.studies.table_space import Ranges, name_parameters
 
@@ -111,9 +112,10 @@ def write_intervals(model: Place, source: Place, out: Place, columns: Columns, l
         joined = beside(reader.table, results, without=reader.taken)
         for start in range(0, len(joined), ROWS_PER_WRITE):
             write(joined.slice(start, ROWS_PER_WRITE))
-    pieces = results["pieces"].combine_chunks().value_lengths().to_numpy() if len(waldo.space) == 1 else 0
     at_a_bound = (sets.at_lower_bound | sets.at_upper_bound).reshape(len(sets), -1).any(axis=1)
-    empty, in_pieces, bounded = (int(np.sum(rows)) for rows in (sets.is_empty, pieces > 1, at_a_bound))
+    empty, in_pieces, bounded = (
+        int(np.sum(rows)) for rows in (sets.is_empty, _is_in_pieces(results), at_a_bound)
+    )
     return SetCounts(len(sets), empty, in_pieces, bounded, read.remark)
 
 
@@ -148,14 +150,22 @@ def _diagnose_ends(
     if reader.given.covariance is not None:
         raise InputError("--covariance is for a model's sets, but these are the table's own limits")
     lower, upper = reader.read("lower"), reader.read("upper")
-    if reader.has("length") and not _names_ends(reader.given):
+    if not _names_ends(reader.given):
         overstates = "would overstate coverage: name the model too"
-        if len(parameters) > 1 and reader.has("at_lower_bound"):
+        if len(parameters) > 1 and reader.has("length") and reader.has("at_lower_bound"):
             raise InputError(f"these limits are projections of sets, and the box around a set {overstates}")
-        if len(parameters) == 1 and reader.has("pieces"):
-            is_split = upper - lower > numeric_column(reader.table, "length") * (1 + 1e-6)
-            refuse_rows(is_split, f"the set is in pieces, and its hull {overstates}")
+        refuse_rows(_is_in_pieces(reader.table), f"the set is in pieces, and its hull {overstates}")
     return Diagnosed(diagnose_intervals(theta, lower, upper, parameters, level))
+
+
+def _is_in_pieces(table: pa.Table) -> np.ndarray:
+    if not has_arrays(table, "pieces"):
+        return np.zeros(len(table), bool)
+    pieces = table[find_column(table, "pieces")]
+    is_nested = pa.types.is_nested(pieces.type)
+    # As text, each piece opens a bracket, and so does the list of them.
+    counts = pc.list_value_length(pieces) if is_nested else pc.subtract(pc.count_substring(pieces, "["), 1)
+    return counts.fill_null(0).to_numpy() > 1
 
 
 def _names_ends(columns: Columns) -> bool:
