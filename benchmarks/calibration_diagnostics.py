@@ -76,7 +76,7 @@ CASES = [
     Case("5 points low over a tenth", 400, share=0.1, there=0.633),
     Case("30 rows in a row never covered", 50, share=30 / 25_000),
     Case("correct", 50, rows=200_000, level=0.9973),
-    Case("a fifth more misses everywhere", 100, rows=200_000, level=0.9973, elsewhere=1 - 1.2 * 0.0027),
+    Case("a fifth more misses everywhere", 700, rows=200_000, level=0.9973, elsewhere=1 - 1.2 * 0.0027),
     Case("twice the misses over a tenth", 50, rows=200_000, level=0.9973, share=0.1, there=1 - 2 * 0.0027),
     Case("a fifth more misses everywhere", 100, rows=200_000, level=0.99994, elsewhere=1 - 1.2 * 6e-5),
     Case("correct", 50, 2),

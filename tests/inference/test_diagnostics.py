@@ -150,6 +150,11 @@ def test_each_listed_value_is_judged_and_one_without_rows_is_named():
     assert (diagnosis.verdict, diagnosis.unseen) == ("pass", ["count = 137"])
 
 
+def test_an_interval_is_as_long_as_the_listed_values_that_it_holds():
+    found = diagnose_intervals([1, 5], [1, 2], [5, 4], [Parameter("count", values=[0, 1, 5, 9])])
+    assert (found.coverage, found.empty_share, found.mean_length) == (0.5, 0.5, 1)
+
+
 def test_tenths_are_on_the_parameters_own_scale():
     theta = np.geomspace(1, 1e4, 25_000)
     on = {

@@ -12,7 +12,12 @@ from scipy import stats
 
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.critical_values.protocol import CriticalSurface
-from calibray.inference.diagnostics.diagnosis import Diagnosis, diagnose_intervals, diagnose_sets
+from calibray.inference.diagnostics.diagnosis import (
+    Diagnosis,
+    diagnose_intervals,
+    diagnose_sets,
+    side_lengths,
+)
 from calibray.inference.neyman import Neyman
 from calibray.inference.parameters import Parameter
 from calibray.inference.sets.construction import invert
@@ -101,7 +106,7 @@ class Predicted:
         assert predictions.covariance is not None
         half = radius * np.sqrt(predictions.covariance[:, 0])
         lower, upper = predictions.mean - half, predictions.mean + half
-        length = upper.clip(*self.space.bounds[0]) - lower.clip(*self.space.bounds[0])
+        length = side_lengths(lower, upper, self.space)
         diagnosis = diagnose_intervals(theta, lower, upper, self.space.parameters, level)
         binned = binned_lengths(theta[:, 0], length[:, 0], self.space.bounds[0])
         return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=binned))

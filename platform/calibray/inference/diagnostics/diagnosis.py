@@ -102,7 +102,7 @@ def diagnose_intervals(
 ) -> Diagnosis:
     """Diagnose anyone's intervals, or boxes for several parameters. NaN at both ends is an empty set.
 
-    Lengths count only what lies within the bounds.
+    Lengths count only what lies within the bounds, and each listed value as one.
 
     >>> rng = np.random.default_rng(0)
     >>> theta = rng.uniform(0, 10, 25_000)
@@ -113,7 +113,7 @@ def diagnose_intervals(
     checks.check_level(level)
     points = checks.as_rows(theta, "theta")
     space = Space.of(bounds, points)
-    points, limits = space.check_inside(points), space.bounds
+    points = space.check_inside(points)
     low, high = checks.as_numbers(lower, "lower"), checks.as_numbers(upper, "upper")
     if not low.shape == high.shape == np.shape(theta):
         raise InputError(
@@ -122,10 +122,23 @@ def diagnose_intervals(
     low, high = low.reshape(points.shape), high.reshape(points.shape)
     checks.refuse_rows(np.isnan(low) != np.isnan(high), "only one of lower and upper is missing")
     checks.refuse_rows(low > high, "lower is {}, above upper", low)
-    is_empty = np.isnan(low).any(axis=1)
-    length = np.where(is_empty, 0, np.prod(high.clip(*limits.T) - low.clip(*limits.T), axis=1))
+    sides = side_lengths(low, high, space)
+    is_listed = np.array([bool(parameter.values) for parameter in space.parameters])
+    is_empty = np.any(np.isnan(low) | (is_listed & (sides == 0)), axis=1)
+    length = np.where(is_empty, 0, sides.prod(axis=1))
     covered = np.all((low <= points) & (points <= high), axis=1)
     return _diagnose(Trials.of(space, points, ~covered, length), float(is_empty.mean()), level)
+
+
+def side_lengths(lower: np.ndarray, upper: np.ndarray, space: Space) -> np.ndarray:
+    """Of boxes `(n, p)`, within the bounds. Along a listed parameter, it is the number of values held."""
+    sides = upper.clip(*space.bounds.T) - lower.clip(*space.bounds.T)
+    for axis, parameter in enumerate(space.parameters):
+        if values := parameter.values:
+            sides[:, axis] = np.searchsorted(values, upper[:, axis], "right") - np.searchsorted(
+                values, lower[:, axis]
+            )
+    return sides
 
 
 def diagnose_sets(

@@ -41,7 +41,8 @@ def size_name(parameters: Sequence[Parameter]) -> str:
 
 
 def size_unit(parameters: Sequence[Parameter]) -> str:
-    return " × ".join(parameter.unit for parameter in parameters if parameter.unit)
+    """A set's size counts listed values, whatever their unit."""
+    return " × ".join(filter(None, ("values" if each.values else each.unit for each in parameters)))
 
 
 def size_label(parameters: Sequence[Parameter]) -> str:
