@@ -10,8 +10,9 @@ from calibray.inference.diagnostics.trials import Grid, Trials
 from calibray.inference.diagnostics.windows import Place, Windows
 
 # By the number of parameters that a box restricts: the cells along each, and the sides of boxes in cells.
+# The first is the smallest that holds a tenth of the volume.
 CELLS = {2: 36, 3: 16, 4: 8}
-SIDES = {2: (1, 2, 4, 6, 9, 12, 18), 3: (1, 2, 4, 6, 8), 4: (1, 2, 3, 4, 5)}
+SIDES = {2: (12, 1, 2, 4, 6, 9, 18), 3: (8, 1, 2, 4, 6), 4: (5, 1, 2, 3, 4)}
 # A window moves on by this share of its width.
 STEP = 1 / 4
 

@@ -20,13 +20,14 @@ from calibray.inference.diagnostics.windows import Windows
 # With one parameter, runs of rows already take every shape that a learner could find.
 SHARES_OF_ONE = {"slabs": 0.85, "runs": 0.05, "repeats": 0.04, "faces": 0.05, "pooled faces": 0.01}
 SHARES_OF_SEVERAL = {
-    "slabs": 0.45,
-    "runs": 0.04,
-    "repeats": 0.04,
-    "faces": 0.1,
-    "pooled faces": 0.05,
-    "boxes": 0.2,
-    "learned": 0.12,
+    "slabs": 0.4,
+    "tenth boxes": 0.3,
+    "boxes": 0.06,
+    "runs": 0.03,
+    "repeats": 0.03,
+    "faces": 0.06,
+    "pooled faces": 0.04,
+    "learned": 0.08,
 }
 
 
@@ -64,7 +65,8 @@ def _searches(
 
         yield "learned", 1 / SEARCHES, learned(trials)
         for part, axes in _groups(parameters, pockets.box_sizes(parameters)):
-            boxes = pockets.boxes(trials, axes)
+            tenths, *boxes = pockets.boxes(trials, axes)
+            yield "tenth boxes", part, [tenths]
             yield "boxes", part / len(boxes), boxes
 
 
