@@ -1,14 +1,14 @@
 """Problems whose coverage can be computed exactly, because their data is one number with a known law.
 
-The predictions are the mean and variance of the posterior under a flat prior on the bounds.
+Unless a problem has a predictor, the predictions are the mean and variance of the flat-prior posterior.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 PAPER_ROWS = 172_417
 POINTS = 201
@@ -17,12 +17,17 @@ QUANTILES = 8000
 
 @dataclass(frozen=True)
 class Problem:
-    """`law(theta)` is the distribution of the data; `design` maps uniform numbers to the θ of T′."""
+    """`law(theta)` is the distribution of the data; `design` maps uniform numbers to the θ of T′.
+
+    `also_at` has values of θ at which to test, besides POINTS from bound to bound.
+    """
 
     bounds: tuple[float, float]
     law: Callable
     design: Callable | None = None
     logarithmic: bool = False
+    predictor: Callable | None = None
+    also_at: tuple[float, ...] = ()
 
     def spaced(self, count: int) -> np.ndarray:
         return (np.geomspace if self.logarithmic else np.linspace)(*self.bounds, count)
@@ -50,6 +55,8 @@ class Problem:
         return isinstance(self.law(self.bounds[1]).dist, stats.rv_discrete)
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.predictor:
+            return self.predictor(x)
         known, mean, variance = self.posterior
         return np.interp(x, known, mean), np.interp(x, known, variance)
 
@@ -59,16 +66,22 @@ class Problem:
         return theta, *self.predict(self.law(theta).rvs(random_state=rng))
 
     @cached_property
+    def points(self) -> np.ndarray:
+        return np.append(self.spaced(POINTS), self.also_at)
+
+    @cached_property
     def statistic(self) -> np.ndarray:
-        """τ at equally likely values of x, for each of POINTS values of θ from bound to bound."""
-        theta = self.spaced(POINTS)[:, None]
+        """τ at equally likely values of x, ascending, for each of the points."""
+        theta = self.points[:, None]
         mean, variance = self.predict(self.law(theta).ppf((np.arange(QUANTILES) + 0.5) / QUANTILES))
-        return (mean - theta) ** 2 / variance
+        return np.sort((mean - theta) ** 2 / variance)
 
     def errors(self, critical_values: Callable, level: float) -> np.ndarray:
         """Coverage minus level, in percentage points, given the critical value as a function of θ."""
-        accepted = self.statistic <= critical_values(self.spaced(POINTS))[:, None]
-        return 100 * (accepted.mean(axis=1) - level)
+        pairs = zip(self.statistic, critical_values(self.points), strict=True)
+        return 100 * (
+            np.array([row.searchsorted(value, "right") for row, value in pairs]) / QUANTILES - level
+        )
 
 
 def averaged(values: Sequence[float] | np.ndarray, digits: int) -> str:
@@ -90,3 +103,45 @@ PROBLEMS = {
 }
 # Feldman and Cousins (1998): a Poisson signal over a known background of three counts.
 COUNTING = Problem((0, 15), lambda theta: stats.poisson(theta + 3))
+
+
+def truncated(x: np.ndarray, deviation: float) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior on (0, 10) of a narrow Gaussian, which feels the nearer bound alone."""
+    z = (5 - np.abs(x - 5)) / deviation
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(-np.minimum(z, 20) / np.sqrt(2))
+    return x + np.sign(5 - x) * deviation * hazard, deviation**2 * (1 - hazard * (hazard + z))
+
+
+def sharp(deviation: float) -> Problem:
+    inside = deviation * np.array([0.03, 0.1, 0.2, 0.5, 1, 2, 3])
+    law, predictor = partial(stats.norm, scale=deviation), partial(truncated, deviation=deviation)
+    return Problem((0, 10), law, predictor=predictor, also_at=(*inside, *(10 - inside)))
+
+
+def in_steps(x: np.ndarray, blur: float) -> tuple[np.ndarray, np.ndarray]:
+    """Like a tree with 255 uneven leaves. `blur` stands for further features, which break the ties."""
+    rng = np.random.default_rng(0)
+    edges = (np.arange(256) + rng.uniform(-0.15, 0.15, 256)) * 10 / 255
+    leaf = np.searchsorted(edges[1:-1], x)
+    means = (edges[1:] + edges[:-1]) / 2 + rng.normal(0, 0.003, 255)
+    return means[leaf] + blur * np.sin(1e6 * x), 0.001 * rng.lognormal(0, 0.1, 255)[leaf]
+
+
+STEPS = Problem((0, 10), partial(stats.norm, scale=0.03), predictor=partial(in_steps, blur=0))
+# Too few rows lie within one resolution, or the statistic's law changes faster than any window shows.
+HARD_PROBLEMS = {
+    "resolution 1/100": sharp(0.1),
+    "resolution 1/10,000": sharp(0.001),
+    "sharp and biased": replace(STEPS, predictor=lambda x: (0.8 * x - 0.5, 0.001 + 0 * x)),
+    "narrow flaw": replace(
+        STEPS,
+        predictor=lambda x: (x + 0.1 * (np.abs(x - 4.56) < 0.04), 0.001 + 0 * x),
+        also_at=tuple(np.linspace(4.46, 4.66, 21)),
+    ),
+    "steps": STEPS,
+    "blurred steps": replace(STEPS, predictor=partial(in_steps, blur=0.002)),
+    "no noise": replace(
+        STEPS, law=partial(stats.norm, scale=1e-300), predictor=lambda x: (x + np.sin(2 * x) - 0.3, 1 + 0 * x)
+    ),
+    "counts": COUNTING,
+}

@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 from calibray import InputError, Neyman, Waldo
-from calibray.inference.critical_values.local.windows import Groups, Windows
+from calibray.inference.critical_values.local.windows import Windows
 
 NORMAL = special.ndtri((np.arange(2000) + 0.5) / 2000)
 
@@ -106,21 +106,21 @@ def test_few_rows_do_not_undercover_at_the_bounds(toy, half_range, rows):
         [toy.errors(Waldo.calibrate(*toy.simulate(rows, seed), toy.bounds)) for seed in range(6)]
     )
     assert errors[:, [0, -1]].mean() > -2
-    assert errors.min() > -20
-    assert np.abs(errors).mean() < 5
+    assert errors.min() > -7
+    assert np.abs(errors).mean() < (9 if rows == 300 else 5)
 
 
 def test_a_small_sample_takes_the_higher_order_statistic():
-    """The plain sample quantile of 60 rows covers 1.1 points too little, on average."""
+    """Of 60 rows it takes the 45th to keep the safety bound, even if the law is known to be steady."""
     coverages = []
-    for seed in range(30):
+    for seed in range(10):
         rng = np.random.default_rng(seed)
         theta = rng.random(60)
         # The statistic is uniform, so a critical value is its own coverage.
         values = (rng.permutation(60) + 1) / 61
         neyman = Neyman.calibrate(lambda data, theta: data, theta, values)
         coverages.append(neyman.critical_values(np.linspace(0.2, 0.8, 7), 0.683))
-    assert 0.683 < np.mean(coverages) < 0.73
+    assert 45 / 61 < np.mean(coverages) < 0.83
 
 
 def test_a_level_beyond_the_rows_is_refused_not_served_with_the_largest_value(toy):
@@ -166,11 +166,12 @@ def test_a_booster_serves_only_the_levels_it_was_fitted_for(toy, method):
 
 @pytest.mark.parametrize("point", [0.0, 0.37, 1.0])
 def test_local_weights_reproduce_polynomials(point):
-    groups, _ = Groups.gather(np.random.default_rng(10).random((5000, 1)))
-    windows = Windows(groups, np.array([point]), degree=4)
+    unit = np.linspace(0, 1, 21).repeat(np.random.default_rng(10).integers(50, 500, 21))
+    # Bins are narrow enough here to hold one value each.
+    windows = Windows(unit, np.append(0, np.cumsum(unit)), point, degree=4)
     shares = np.zeros(windows.variances.shape)
     shares[-4, 3] = 1
-    weights, counts = windows.weights(shares), groups.counts[windows.members]
+    rows, weights = windows.weights(shares)
     cubic = np.polynomial.Polynomial([1, -2, 3, 5])
-    assert (weights * counts) @ cubic(groups.centres[windows.members, 0]) == pytest.approx(cubic(point))
-    assert weights**2 @ counts == pytest.approx(windows.variances[-4, 3])
+    assert weights @ cubic(unit[rows]) == pytest.approx(cubic(point))
+    assert weights @ weights == pytest.approx(windows.variances[-4, 3])

@@ -12,7 +12,7 @@ TARGET = 0.01
 
 
 class ThinEnd(BaseModel):
-    """The stretch within one set's length of a bound, when it has too few rows for the bootstrap to judge."""
+    """The stretch within one set's length of a bound, when it has too few rows to fix the coverage there."""
 
     low: float
     high: float
@@ -27,6 +27,7 @@ class Precision(BaseModel):
         standard_error: the root mean square of coverage − level at each point, as a fraction.
         band: at all points at once, the coverage is within this of the level, at 95% confidence.
         typical_error: the median standard error.
+        excess: the part of coverage − level at each point that is foreseen, as from a margin or from ties.
         parameters: what the columns of `theta` are.
     """
 
@@ -37,12 +38,16 @@ class Precision(BaseModel):
     standard_error: list[float]
     band: list[float]
     typical_error: float
+    excess: list[float] = []
     thin_ends: list[ThinEnd] = []
     parameters: list[Parameter] = []
 
     def rows_needed(self, error: float = TARGET) -> int:
-        """About how many rows of T′ in all, spread like these, give a typical error of `error`."""
-        return int(float(f"{self.rows * (self.typical_error / error) ** (1 / RATE):.2g}"))
+        """About how many rows of T′ in all, spread like these, leave a typical random error of `error`."""
+        noise = self.typical_error
+        if self.excess:
+            noise = np.median(np.sqrt(np.maximum(np.square(self.standard_error) - np.square(self.excess), 0)))
+        return int(float(f"{self.rows * (noise / error) ** (1 / RATE):.2g}"))
 
     @property
     def explanation(self) -> str:
@@ -50,15 +55,20 @@ class Precision(BaseModel):
         place = self._describe([(value, value) for value in self.theta[worst]])
         text = (
             f"{self.rows:,} calibration rows fix the coverage to about ±{100 * self.typical_error:.1f} "
-            f"points, and to ±{100 * self.standard_error[worst]:.1f} at worst, at {place}."
+            f"points, and to ±{100 * self.standard_error[worst]:.1f} at the worst of {len(self.theta)} "
+            f"places, {place}"
         )
+        if self.excess and abs(self.excess[worst]) > 0.8 * self.standard_error[worst]:
+            text += f", where sets may be too {'long' if self.excess[worst] > 0 else 'short'}"
+        text += "."
         if self.rows_needed() > 1.2 * self.rows:
-            text += f" About {self.rows_needed():,} rows in all would give ±{100 * TARGET:.0f}."
+            text += f" About {self.rows_needed():,} rows in all would cut the random error"
+            text += f" to ±{100 * TARGET:.0f}."
         if self.thin_ends:
             ends = " and ".join(
                 f"{end.rows} with {self._describe([(end.low, end.high)])}" for end in self.thin_ends
             )
-            text += f" Few rows are near a bound ({ends}): coverage there can be much further off."
+            text += f" Few rows are near a bound ({ends}): coverage there is less certain."
         return text
 
     def _describe(self, box: list[tuple[float, float]]) -> str:

@@ -1,4 +1,9 @@
-"""The bootstrap of T′, for one parameter."""
+"""How far the true coverage of one parameter's critical values is likely to be from the level.
+
+The local law at θ puts the coverage of the stored C at F(C). The mean squared error is then
+(F(C) − level)² + variance + bias², whatever made C. The first term holds the margin, the overcoverage that
+ties force, and a booster's own errors. The multiplier bootstrap of the rows gives the band.
+"""
 
 from __future__ import annotations
 
@@ -9,82 +14,111 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from calibray.errors import InputError
-from calibray.inference.critical_values.boosting import Booster, boosted_quantile
+from calibray.inference.critical_values.local.listed import rows_at
 from calibray.inference.critical_values.local.local_law import LocalLaw
+from calibray.inference.critical_values.local.margin import critical_values
 from calibray.inference.critical_values.local.sample import Sample
 from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.precision import Precision, ThinEnd
-from calibray.inference.grids import grid_points
+from calibray.inference.critical_values.protocol import levels_served
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.statistics.protocol import evaluate
+from calibray.inference.statistics.protocol import VAST
 
 if TYPE_CHECKING:
     from calibray.inference.neyman import Neyman
 
-POINTS_PER_AXIS = {1: 41, 2: 7, 3: 4, 4: 3}
-RESAMPLES, BOOSTED_RESAMPLES = 400, 20
+POINTS, RESAMPLES = 41, 400
+# Runs of rows share a multiplier, so that memory does not grow with T′.
+MOST_RUNS = 2000
 ROWS_NEAR_BOUND = 100
 
 
 @dataclass(frozen=True)
-class Influence:
-    """How each group of T′ moves one point's estimate: sums over its rows of w (1[τ ≤ c] − F(c))."""
+class Coverage:
+    """The estimated coverage at one θ, its error, and Σ wᵢ (1[τᵢ ≤ C] − F(C)) over each run of rows."""
 
-    by_group: np.ndarray
-    deviation: float
-    thresholds: np.ndarray
-    cdf: np.ndarray
+    estimate: float
+    error: float
+    influence: np.ndarray
 
 
 def bootstrap_precision(
-    neyman: Neyman,
-    theta: np.ndarray,
-    data: np.ndarray,
-    level: float,
-    resamples: int | None,
-    mapper: Mapper,
+    neyman: Neyman, theta: np.ndarray, data: np.ndarray, level: float, resamples: int | None, mapper: Mapper
 ) -> Precision:
-    """The adaptive method keeps its windows and reweights rows; a booster is refitted to each resample."""
-    statistic, settings = neyman.statistic, neyman.settings
-    if resamples is None:
-        resamples = RESAMPLES if settings.method == "adaptive" else BOOSTED_RESAMPLES
+    resamples = RESAMPLES if resamples is None else resamples
     if not 10 <= resamples <= 100_000:
         raise InputError(f"resamples is {resamples}, but must be from 10 to 100,000")
-    space = neyman.space
-    sample = Sample.of(statistic, theta, data, space)
-    points = grid_points([np.linspace(0, 1, POINTS_PER_AXIS[len(space)])] * len(space))
-    influences = at_points(
-        partial(_influence, sample, Biases.estimate(sample, mapper), level), points, mapper
-    )
-    streams = np.random.SeedSequence(settings.seed).spawn(resamples)
-    if settings.method == "adaptive":
-        by_group = np.array([influence.by_group for influence in influences])
-        shifts = np.array(
-            [by_group @ np.random.default_rng(each).normal(size=by_group.shape[1]) for each in streams]
-        )
-        # Groups give the correlation between points; single rows give the size of the error more exactly.
-        shifts *= [influence.deviation for influence in influences] / np.maximum(shifts.std(axis=0), 1e-300)
+    sample = Sample.of(neyman.statistic, theta, data, neyman.space)
+    parameter = sample.parameter
+    points = np.unique(parameter.nearest(parameter.from_unit(np.linspace(0, 1, POINTS))))
+    if parameter.values:
+        counts = np.bincount(np.searchsorted(parameter.values, theta[:, 0]), minlength=len(parameter.values))
+        points, cover = np.union1d(points, parameter.values[counts.argmin()]), partial(_listed, sample, level)
     else:
-        own = evaluate(statistic, data, theta)
-        refit = partial(_refit, settings.method, space.to_unit(theta), own, points, level)
-        critical = np.transpose(list(mapper(refit, streams)))
-        coverages = [
-            np.interp(row, each.thresholds, each.cdf) for row, each in zip(critical, influences, strict=True)
-        ]
-        shifts = np.transpose(coverages) - np.mean(coverages, axis=1)
-    errors = shifts.std(axis=0)
-    multiple = np.quantile(np.abs(shifts / np.maximum(errors, 1e-12)).max(axis=1), 0.95)
+        cover = partial(_smoothed, sample, Biases.estimate(sample, mapper), level)
+    tests = np.column_stack([parameter.to_unit(points), neyman.critical_values(points, level)])
+    coverages = at_points(cover, tests, mapper)
+
+    excess = np.array([each.estimate - level for each in coverages])
+    noise, influences = (
+        np.array([each.error for each in coverages]),
+        np.array([each.influence for each in coverages]),
+    )
+    influences /= np.maximum(np.linalg.norm(influences, axis=1, keepdims=True), 1e-300)
+    rng = np.random.default_rng(neyman.settings.seed)
+    largest = [np.abs(influences @ rng.normal(size=influences.shape[1])).max() for _ in range(resamples)]
+    multiple = max(np.quantile(largest, 0.95), 1.96)
+    errors = np.hypot(excess, noise)
+    if not parameter.values:
+        # Estimated errors understate the largest, by the factor that the fitted margin makes up for.
+        multiple *= sample.tuning.margin / 1.645
+    band = np.maximum(np.abs(excess) + multiple * noise, 2 * errors)
     return Precision(
         level=level,
         rows=len(theta),
         resamples=resamples,
-        theta=space.from_unit(points).tolist(),
+        theta=points[:, None].tolist(),
         standard_error=errors.tolist(),
-        band=(multiple * errors).tolist(),
+        band=np.minimum(band, max(level, 1 - level)).tolist(),
         typical_error=float(np.median(errors)),
-        thin_ends=_thin_ends(neyman, theta[:, 0], data, level) if len(space) == 1 else [],
-        parameters=list(space.parameters),
+        excess=excess.tolist(),
+        thin_ends=[] if parameter.values else _thin_ends(neyman, theta[:, 0], data, level),
+        parameters=[parameter],
     )
+
+
+def _smoothed(sample: Sample, biases: Biases, level: float, test: np.ndarray) -> Coverage:
+    point, critical = test
+    law = LocalLaw(sample, biases, point)
+    by_row, estimate = np.zeros(len(sample)), 0.0
+    for share, view in zip(law.mixture.shares, law.mixture.views, strict=True):
+        accepted = view.values <= critical
+        by_row[view.rows] += share * view.weights * (accepted - view.weights @ accepted)
+        estimate += share * view.weights @ accepted
+    estimate = min(max(estimate, 0), 1)
+    spread = np.sqrt(estimate * (1 - estimate))
+    # Where no row is rejected there is no scatter, but the error is still about one row's weight.
+    error = np.hypot(max(float(np.linalg.norm(by_row)), law.mixture.variance), law.mixture.bias * spread)
+    if law.nearness:
+        # The law there may be as high as the guard allows: the further of the two coverages is taken.
+        levels = levels_served(len(sample))
+        guarded = np.interp(critical, critical_values(law, levels), levels)
+        estimate = max(estimate, guarded, key=lambda coverage: abs(coverage - level))
+    return Coverage(estimate, error, _by_run(by_row))
+
+
+def _listed(sample: Sample, level: float, test: np.ndarray) -> Coverage:
+    """The coverage of the r-th of n order statistics has the law Beta(r, n + 1 − r)."""
+    point, critical = test
+    rows, by_row = rows_at(sample, point), np.zeros(len(sample))
+    accepted = sample.own[rows] <= critical
+    estimate = 1.0 if critical >= VAST else accepted.sum() / (len(accepted) + 1) if len(accepted) else level
+    by_row[rows] = accepted - estimate
+    return Coverage(estimate, np.sqrt(estimate * (1 - estimate) / (len(accepted) + 2)), _by_run(by_row))
+
+
+def _by_run(by_row: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(by_row, np.arange(0, len(by_row), -(-len(by_row) // MOST_RUNS)))
 
 
 def _thin_ends(neyman: Neyman, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
@@ -96,26 +130,3 @@ def _thin_ends(neyman: Neyman, theta: np.ndarray, data: np.ndarray, level: float
             low, high = sorted([bound, bound + inwards * reach])
             ends.append(ThinEnd(low=low, high=high, rows=rows))
     return ends
-
-
-def _influence(sample: Sample, biases: Biases, level: float, point: np.ndarray) -> Influence:
-    law = LocalLaw(sample, biases, point)
-    critical = law.quantiles(np.array([level]))[0]
-    by_row = np.zeros(len(sample.own))
-    for share, view in zip(law.shares, law.views, strict=True):
-        accepted = view.values <= critical
-        by_row[view.rows] += share * view.weights * (accepted - view.weights @ accepted)
-    by_group = np.add.reduceat(by_row, sample.groups.starts[:-1])
-    return Influence(by_group, float(np.linalg.norm(by_row)), law.thresholds, np.sort(law.cdf).clip(0, 1))
-
-
-def _refit(
-    method: Booster,
-    unit: np.ndarray,
-    own: np.ndarray,
-    points: np.ndarray,
-    level: float,
-    stream: np.random.SeedSequence,
-) -> np.ndarray:
-    rows = np.random.default_rng(stream).integers(len(own), size=len(own))
-    return boosted_quantile(method, unit[rows], own[rows], points, 0, level)

@@ -1,183 +1,134 @@
 """The law of the statistic at one θ₀, as a weighted mixture of the rows of T′ around it.
 
-Every local fit is a set of weights on rows. Fits are averaged, with shares that fall steeply with their
-estimated squared error: that is steadier than picking the best one.
+Every local fit is a set of weights w on rows, and gives the distribution function F(c) = Σ wᵢ 1[τᵢ ≤ c].
+Fits, and then views, are averaged with shares that fall as a power of their estimated mean squared error:
+that is steadier than picking the best one. Errors are in units of one row's variance.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from calibray.inference.critical_values.local.sample import MOVED, OWN, VIEWS, Sample
-from calibray.inference.critical_values.local.smoothing import Biases
-from calibray.inference.critical_values.local.windows import RADII, Rows, Windows, highest_degree
+from calibray.inference.critical_values.local.sample import MOVED, Sample
+from calibray.inference.critical_values.local.smoothing import DEGREE, Biases
+from calibray.inference.critical_values.local.windows import RADII, Rows
 
-# Shares go as the squared error to minus these powers: among the fits of a view, and between views.
-FIT_STEEPNESS, VIEW_STEEPNESS = 3.3, 2.3
-OWN_HANDICAP = 1.35
 NEGLIGIBLE_SHARE = 0.02
-# OWN is distrusted where it is 3.5 standard errors from a MOVED fit that rests on enough rows.
-DISAGREEMENT, TRUSTED_ROWS = 3.5**2, 150
-# Near a bound this many standard errors are enough, to raise the estimated risk by at most this factor.
-BOUND_EVIDENCE, BOUND_CAP = 1.5, 2.5
-
-# A CDF is kept at about this many values of the statistic.
+# A distribution function is kept at about this many values of the statistic.
 RESOLUTION = 1500
-# A value that this share of the nearest rows have in common is an atom.
-ATOM_SHARE, ATOM_ROWS = 0.004, 4
-# Far in the tail, a window holds this many rows beyond the level; an OWN one has at most this bias.
-TAIL_ROWS, TAIL_BIAS = 10, 0.2
+# Where the law is rough, nodes must be closer than MOVED's radius. A floor under it limits their number.
+MOST_WINDOWS = 300
 
 
 @dataclass(frozen=True)
 class Weighted:
-    """One view's rows, with their values and weights.
-
-    Attributes:
-        error: the squared error of a weighted mean, in units of one row's variance.
-        radius: of a typical window in the mixture.
-    """
+    """One view's rows with their values and weights, and `running`: sorted values, Σw and Σw² up to each."""
 
     rows: Rows
     values: np.ndarray
     weights: np.ndarray
-    error: float
-    radius: float
+    running: tuple[np.ndarray, np.ndarray, np.ndarray]
 
-    @cached_property
-    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(self.values)
-        return self.values[order], self.weights[order]
+    @staticmethod
+    def of(rows: Rows, values: np.ndarray, weights: np.ndarray) -> Weighted:
+        order = np.argsort(values)
+        ordered = np.append(0, weights[order])
+        return Weighted(rows, values, weights, (values[order], np.cumsum(ordered), np.cumsum(ordered**2)))
 
     @property
     def landmarks(self) -> np.ndarray:
-        values, _ = self._sorted
-        return values[:: -max(len(values) // RESOLUTION, 1)]
+        """Evenly spaced order statistics, and more of the highest."""
+        descending, step = self.running[0][::-1], max(len(self.values) // RESOLUTION, 1)
+        return np.append(descending[::step], descending[: 50 * step : -(-step // 50)])
 
     def sums_below(self, thresholds: np.ndarray) -> np.ndarray:
         """Σw and Σw² over the rows at or below each threshold."""
-        values, weights = self._sorted
+        values, sums, squares = self.running
         ends = np.searchsorted(values, thresholds, side="right")
-        return np.array([np.cumsum(weights)[ends - 1], np.cumsum(weights**2)[ends - 1]]) * (ends > 0)
+        return np.array([sums[ends], squares[ends]])
 
 
-class LocalLaw:
-    """The estimated distribution of τ(D, θ₀) under θ₀, at a point of the unit cube.
+class Mixture:
+    """The distribution function of views with given shares. They share rows, so their errors add in full.
 
     Attributes:
-        atoms: a row of T′ for each value of the statistic that many rows share.
-        views: the weighted rows of each view, and `shares`, its part in the mixture.
         thresholds: values of the statistic, ascending, and `cdf`, the probability at or below each.
         variance: Σw², the inverse of the effective number of rows.
     """
 
-    def __init__(self, sample: Sample, biases: Biases, point: np.ndarray) -> None:
-        self._sample, self._point = sample, point
-        self._windows = Windows(sample.groups, point, highest_degree(len(point)))
-        self._values = sample.views(point, self._windows)
-        self._squared_bias = biases.squared_at(point)[:, self._windows.rungs]
-        self.atoms, heaviest_atom = self._find_atoms()
-        self.views = [self._weigh(view) for view in VIEWS]
-        self.thresholds = np.union1d(*(view.landmarks for view in self.views))
-        sums = np.array([view.sums_below(self.thresholds) for view in self.views])
-
-        own_cdf, moved_cdf = sums[:, 0]
-        self._own_share = self._share_of_own(own_cdf, moved_cdf, heaviest_atom)
-        share, self.cdf = self._guarded_at_bounds(own_cdf, moved_cdf)
-        self.shares = np.array([share, 1 - share])
-        squares = sums[:, 1]
-        # The views share rows, so their errors are taken to add in full.
-        self.variance = float(self.shares @ np.sqrt(squares[:, -1])) ** 2
-        self._tail_error = self.shares @ np.sqrt(np.maximum(squares[:, -1:] - squares, 0))
+    def __init__(self, shares: np.ndarray, views: list[Weighted], bias: float) -> None:
+        self.shares, self.views, self.bias = shares, views, bias
+        self.thresholds = np.unique(np.concatenate([view.landmarks for view in views]))
+        sums, self._squares = np.stack([view.sums_below(self.thresholds) for view in views], axis=1)
+        # Negative weights let it fall in places. Sorting mends that (Chernozhukov et al., 2010).
+        self.cdf = np.sort(shares @ sums)
+        self.variance = float(shares @ np.sqrt(self._squares[:, -1])) ** 2
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """Critical values. With n equal weights, they are the order statistics ⌈(n + 1) level⌉."""
-        positions = _positions(self.cdf, levels * (1 + self.variance))
-        values = self.thresholds[positions]
-        noisy = (levels > 0.85) & (self._tail_error[positions] > (1 - levels) / 3)
-        in_tail = np.logical_or.accumulate(noisy | (1 - levels < 3 * self.variance))
-        values[in_tail] = self._tail_quantiles(levels[in_tail])
-        return np.maximum.accumulate(values)
+        return self.thresholds[self._positions(levels)]
 
-    def _share_of_own(self, own_cdf: np.ndarray, moved_cdf: np.ndarray, heaviest_atom: float) -> float:
-        own, moved = self.views
-        # Atoms move with θ, so OWN blurs them, and a blurred critical value undercovers in a saw-tooth.
-        error = OWN_HANDICAP * own.error + 10 * heaviest_atom**2
-        if moved.error < 1 / TRUSTED_ROWS:
-            distance = np.mean(_lead(moved_cdf, own_cdf, (0.5, 0.683, 0.8, 0.9)) ** 2)
-            error += max(distance - DISAGREEMENT * moved.error, 0) / 2
-        return 1 / (1 + (error / moved.error) ** VIEW_STEEPNESS)
+    def deviations(self, levels: np.ndarray) -> np.ndarray:
+        """The sandwich standard error of F at each quantile: √(Σ wᵢ² (1[τᵢ ≤ c] − F)²)."""
+        below = self._squares[:, self._positions(levels)]
+        above = np.maximum(self._squares[:, -1:] - below, 0)
+        return self.shares @ np.sqrt(below * (1 - levels) ** 2 + above * levels**2)
 
-    def _guarded_at_bounds(self, own_cdf: np.ndarray, moved_cdf: np.ndarray) -> tuple[float, np.ndarray]:
-        """OWN's share and the mixture's CDF, erring towards longer sets near a bound.
+    def _positions(self, levels: np.ndarray) -> np.ndarray:
+        return np.minimum(np.searchsorted(self.cdf, levels - 1e-12), len(self.cdf) - 1)
 
-        Predictions pile up inside a bound, and critical values climb there faster than OWN can notice, so
-        weak evidence that its sets are too short hands over to MOVED. That may rest on few rows, so the
-        change is capped, at about what it takes when all errors fall to one side.
-        """
-        moved = self.views[MOVED]
-        plain = moved_cdf + self._own_share * (own_cdf - moved_cdf)
-        nearness = 1 - 3 * np.minimum(self._point, 1 - self._point).min() / moved.radius
-        if nearness <= 0:
-            return self._own_share, plain
-        evidence = max(np.mean(_lead(own_cdf, moved_cdf, (0.3, 0.5, 0.683))), 0) / np.sqrt(moved.error)
-        share = self._own_share * np.exp(-((evidence / BOUND_EVIDENCE) ** 4))
-        floor = plain - (BOUND_CAP - 1) * nearness * np.maximum(1 - plain, 0)
-        return share, np.maximum(moved_cdf + share * (own_cdf - moved_cdf), floor)
+
+class LocalLaw:
+    """The estimated distribution of τ(D, θ₀) under θ₀, at a point from 0 to 1.
+
+    Attributes:
+        values: for each view, a function from rows to their values.
+        fit_errors: the mean squared error by view, window and degree, apart from `rough`.
+        rough: what OWN's squared bias gains from changes that are too fast for any window.
+        radius: of a typical window in MOVED, and `moved_error`, that view's mean squared error.
+        shares: of each view in `mixture`.
+    """
+
+    def __init__(self, sample: Sample, biases: Biases, point: float) -> None:
+        self.point, self.tuning = point, (tuning := sample.tuning)
+        self.windows = windows = sample.windows(point, DEGREE)
+        self.values = sample.views(point, windows)
+        self.rough = biases.roughness.at(point)
+        squared_biases = biases.squared_at(point)[:, windows.rungs]
+        self.fit_errors = errors = windows.variances + squared_biases
+        if self.rough:
+            errors[MOVED, windows.sizes < min(len(sample) / MOST_WINDOWS, windows.sizes[-1])] = np.inf
+        self._fit_shares = fits = np.array([_shares(each, tuning.fit_steepness) for each in errors])
+        self._biases = np.sqrt(np.sum(fits * squared_biases, axis=(1, 2)) + np.array([self.rough, 0]))
+        self.radius = float(fits[MOVED].sum(axis=1) @ RADII[windows.rungs])
+        self._weighted: dict[int, Weighted] = {}
+
+        own, moved = np.sum(fits * np.where(fits > 0, errors, 0), axis=(1, 2))
+        self.moved_error = moved
+        # On a handful of rows MOVED gives sets that are far longer than a margin for roughness does.
+        own += self.rough * (moved < 1 / tuning.rough_rows)
+        self.shares = _shares(np.array([own, moved]), tuning.view_steepness)
+        self.mixture = self.mixed(self.shares)
+
+    @property
+    def nearness(self) -> float:
+        """1 on a bound, falling to 0 where MOVED has rows on both sides."""
+        reach = self.tuning.bound_reach * self.radius
+        return max(1 - min(self.point, 1 - self.point) / reach, 0) if reach else 0
+
+    def mixed(self, shares: np.ndarray) -> Mixture:
+        used = np.flatnonzero(shares)
+        return Mixture(shares[used], list(map(self._weigh, used.tolist())), float(shares @ self._biases))
 
     def _weigh(self, view: int) -> Weighted:
-        windows, groups = self._windows, self._sample.groups
-        errors = windows.variances + self._squared_bias[view]
-        shares = (errors.min() / errors) ** FIT_STEEPNESS
-        shares[shares < NEGLIGIBLE_SHARE] = 0
-        shares /= shares.sum()
-        members = windows.nearest(windows.rows[shares.any(axis=1)].max())
-        weights = np.zeros(len(groups.counts))
-        weights[windows.members] = windows.weights(shares)
-        rows = groups.rows(members)
-        by_row = np.repeat(weights[members] / (weights @ groups.counts), groups.counts[members])
-        radius = shares.sum(axis=1) @ RADII[windows.rungs]
-        return Weighted(rows, self._values[view](rows), by_row, np.sum(shares * errors), radius)
-
-    def _find_atoms(self) -> tuple[np.ndarray, float]:
-        groups = self._sample.groups
-        rows = np.r_[groups.rows(self._windows.nearest(np.clip(len(self._sample.own) // 10, 200, 2000)))]
-        values = self._values[MOVED](rows)
-        _, first, counts = np.unique(values, return_index=True, return_counts=True)
-        is_atom = counts >= max(ATOM_ROWS, ATOM_SHARE * len(rows))
-        return rows[first[is_atom]], counts[is_atom].max(initial=0) / len(rows)
-
-    def _tail_quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """Order statistics of plain windows, for levels where negative weights are too noisy.
-
-        A MOVED window that is too wide errs on the safe side: rows from other θ look more extreme.
-        """
-        windows, groups = self._windows, self._sample.groups
-        errors = 1 / windows.rows + self._squared_bias[:, :, 0]
-        errors[OWN, self._squared_bias[OWN, :, 0] > TAIL_BIAS**2] = np.inf
-        if self._own_share < NEGLIGIBLE_SHARE:
-            errors[OWN] = np.inf
-        wide_enough = windows.rows >= np.minimum(TAIL_ROWS / (1 - levels), windows.rows[-1])[:, None]
-        choices = (
-            np.where(wide_enough[:, None], errors, np.inf).reshape(len(levels), errors.size).argmin(axis=1)
-        )
-        quantiles = np.empty(len(levels))
-        for choice in np.unique(choices):
-            view, window = divmod(choice, len(windows.rows))
-            values = self._values[view](groups.rows(windows.nearest(windows.rows[window])))
-            ranks = np.ceil((len(values) + 1) * levels[choices == choice] - 1e-9).astype(int) - 1
-            largest = np.sort(np.partition(values, ranks[0])[ranks[0] :])
-            quantiles[choices == choice] = largest[ranks - ranks[0]]
-        return quantiles
+        if view not in self._weighted:
+            rows, weights = self.windows.weights(self._fit_shares[view])
+            self._weighted[view] = Weighted.of(rows, self.values[view](rows), weights)
+        return self._weighted[view]
 
 
-def _positions(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Where a CDF reaches each level. Negative weights let it fall in places, which sorting mends."""
-    return np.minimum(np.searchsorted(np.sort(cdf), levels - 1e-12), len(cdf) - 1)
-
-
-def _lead(cdf: np.ndarray, other: np.ndarray, levels: tuple[float, ...]) -> np.ndarray:
-    """How far a CDF is above another at its own quantiles, in units of one row's standard deviation."""
-    chosen = np.array(levels)
-    return (cdf - other)[_positions(cdf, chosen)] / np.sqrt(chosen * (1 - chosen))
+def _shares(errors: np.ndarray, steepness: float) -> np.ndarray:
+    shares = (errors.min() / errors) ** steepness
+    shares[shares < NEGLIGIBLE_SHARE] = 0
+    return shares / shares.sum()

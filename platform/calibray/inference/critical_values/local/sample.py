@@ -13,7 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from calibray.inference.critical_values.local.windows import Groups, Rows, Windows
+from calibray.inference.critical_values.local.tuning import Tuning
+from calibray.inference.critical_values.local.windows import Rows, Windows
+from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
@@ -21,50 +23,57 @@ OWN, MOVED = VIEWS = (0, 1)
 View = Callable[[Rows], np.ndarray]
 
 DRIFT_ROWS = 200
-# A linear trend is removed in part once it explains the first share of the variance, fully at the second.
-DRIFT_SHARES = (0.3, 0.5)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """T′, ordered by group. `unit` is θ in the unit cube, and `own` is each row's statistic there."""
+    """T′ in the order of θ, with the constants of its analysis.
+
+    Attributes:
+        unit: θ from 0 to 1 on the parameter's scale, and `running_sum`, its sum before each row.
+        own: each row's statistic at its own θ.
+    """
 
     statistic: Statistic
-    space: Space
+    parameter: Parameter
     unit: np.ndarray
+    running_sum: np.ndarray
     data: np.ndarray
     own: np.ndarray
-    groups: Groups
+    tuning: Tuning
 
     @staticmethod
     def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, space: Space) -> Sample:
-        unit = space.to_unit(theta)
-        groups, order = Groups.gather(unit)
-        own = evaluate(statistic, data, theta)[order]
+        (parameter,) = space.parameters
+        order = np.argsort(theta[:, 0], kind="stable")
+        unit, own = parameter.to_unit(theta[order, 0]), evaluate(statistic, data, theta)[order]
         # Statistics work column by column.
         by_column = np.asfortranarray(data.take(order, axis=0))
-        return Sample(statistic, space, unit.take(order, axis=0), by_column, own, groups)
+        return Sample(statistic, parameter, unit, np.append(0, np.cumsum(unit)), by_column, own, Tuning())
 
-    def views(self, point: np.ndarray, windows: Windows) -> tuple[View, View]:
-        """OWN and MOVED at a point of the unit cube, as functions from rows to their values."""
-        return partial(self._own, point, self._drift(windows)), partial(
-            self._moved, self.space.from_unit(point)
-        )
+    def __len__(self) -> int:
+        return len(self.own)
 
-    def _own(self, point: np.ndarray, drift: np.ndarray, rows: Rows) -> np.ndarray:
-        return self.own[rows] - (self.unit[rows] - point) @ drift if drift.any() else self.own[rows]
+    def windows(self, point: float, degree: int) -> Windows:
+        return Windows(self.unit, self.running_sum, point, degree)
 
-    def _moved(self, theta: np.ndarray, rows: Rows) -> np.ndarray:
+    def views(self, point: float, windows: Windows) -> tuple[View, View]:
+        """OWN and MOVED at a point, as functions from rows to their values."""
+        drift = self.drift(windows.nearest(max(DRIFT_ROWS, len(self) // 20)))
+        return partial(self._own, point, drift), partial(self.moved, point)
+
+    def moved(self, point: float | np.ndarray, rows: Rows) -> np.ndarray:
+        """The statistic of some rows at one point, or at a point for each."""
+        theta = self.parameter.from_unit(np.asarray(point)[..., None])
         return evaluate(self.statistic, self.data[rows], theta)
 
-    def _drift(self, windows: Windows) -> np.ndarray:
-        """The local slope of `own` where it dwarfs the spread, as for a sharp but biased prediction."""
-        rows = np.r_[self.groups.rows(windows.nearest(max(DRIFT_ROWS, len(self.own) // 20)))]
-        rows = rows[:: max(len(rows) // DRIFT_ROWS, 1)]
-        offsets, values = (
-            self.unit[rows] - self.unit[rows].mean(axis=0),
-            self.own[rows] - self.own[rows].mean(),
-        )
-        slope = np.linalg.lstsq(offsets, values)[0]
-        explained = np.sum((offsets @ slope) ** 2) / max(np.sum(values**2), np.finfo(float).tiny)
-        return slope * np.interp(explained, DRIFT_SHARES, (0, 1))
+    def _own(self, point: float, drift: float, rows: Rows) -> np.ndarray:
+        return self.own[rows] - (self.unit[rows] - point) * drift if drift else self.own[rows]
+
+    def drift(self, rows: Rows) -> float:
+        """The least-squares slope of `own` where it dwarfs the spread, as for a sharp, biased prediction."""
+        unit, own = self.unit[rows], self.own[rows]
+        every = slice(None, None, max(len(own) // DRIFT_ROWS, 1))
+        x, y = unit[every] - unit[0], own[every] - own[every].mean()
+        x -= x.mean()
+        return float(x @ y / (x @ x)) if (x @ y) ** 2 > self.tuning.drift_share * (x @ x) * (y @ y) else 0.0

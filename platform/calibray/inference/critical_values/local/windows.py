@@ -1,139 +1,97 @@
-"""Local polynomial fits in θ, for a whole ladder of windows and degrees at once.
-
-Rows are gathered into small groups of neighbours that share one weight, so the linear algebra
-does not grow with T′. Coordinates are scaled so that the bounds are the unit cube.
-"""
+"""Local polynomial regression (Fan and Gijbels, 1996) at one point, for a ladder of windows and degrees."""
 
 from __future__ import annotations
 
-import itertools
-from dataclasses import dataclass
-from functools import cache, cached_property
-
 import numpy as np
 
-from calibray.inference.grids import crowded_at_ends
-
-# Each window is √2 times as wide as the last. The widest spans the bounds from a corner.
+# Each window is √2 times as wide as the last. The widest spans the range from a bound.
 RADII = 2.0 ** (np.arange(-50, 1) / 2)
+# Rows share a weight within bins that widen with their distance, so the algebra does not grow with T′.
+BINS_PER_RUNG = 4
+EDGES = 2.0 ** (np.arange(-50 * BINS_PER_RUNG, 1) / (2 * BINS_PER_RUNG)) * (1 + 1e-9)
 FEWEST_ROWS = 16
 # With this many rows coverage is known to a tenth of a point, and more would only cost time.
 MOST_ROWS = 500_000
+# A fuller bin is thinned, so that a heap of rows at one θ does not use up its neighbours' windows.
+MOST_IN_BIN = 25_000
 
 Rows = slice | np.ndarray
 
 
-def highest_degree(parameters: int) -> int:
-    return 4 if parameters <= 2 else 2
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Runs of rows with nearly the same θ. Group g is rows `starts[g]` up to `starts[g + 1]`."""
-
-    centres: np.ndarray
-    starts: np.ndarray
-
-    @staticmethod
-    def gather(unit: np.ndarray) -> tuple[Groups, np.ndarray]:
-        """The groups, and the order of rows that makes each of them a run."""
-        rows, parameters = unit.shape
-        steps = {1: int(np.clip(np.sqrt(rows), 100, 3000)), 2: 24, 3: 8}.get(parameters, 4)
-        cell = np.zeros(rows, np.int64)
-        for axis in unit.T:
-            by_rank = np.sort(axis)[(crowded_at_ends(steps)[1:-1] * rows).astype(int)]
-            edges = np.union1d(by_rank, np.linspace(0, 1, steps + 1)[1:-1])
-            cell = cell * (len(edges) + 1) + np.searchsorted(edges, axis, side="right")
-        order = np.argsort(cell.astype(np.min_scalar_type(cell.max())), kind="stable")
-        starts = np.flatnonzero(np.diff(cell[order], prepend=-1, append=-1))
-        return Groups(np.add.reduceat(unit[order], starts[:-1]) / np.diff(starts)[:, None], starts), order
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return np.diff(self.starts)
-
-    def rows(self, chosen: np.ndarray) -> Rows:
-        """The rows of some groups, given in ascending order."""
-        if chosen[-1] - chosen[0] + 1 == len(chosen):
-            return slice(self.starts[chosen[0]], self.starts[chosen[-1] + 1])
-        counts = self.counts[chosen]
-        return np.repeat(self.starts[chosen] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-
-
 class Windows:
-    """Polynomials that are orthonormal over the rows of each window around one point.
+    """Polynomials φₖ of degree k that are orthonormal over the rows of each window around one point.
 
-    A least-squares fit of degree d to values y estimates their mean at the point as Σ φₖ(0) cₖ over the
-    polynomials of degree at most d, where cₖ = Σᵢ φₖ(θᵢ) yᵢ. Its variance is Var(y) Σ φₖ(0)².
+    A least-squares fit of degree d to values y estimates their mean at the point as Σ φₖ(0) cₖ over k ≤ d,
+    where cₖ = Σᵢ φₖ(θᵢ) yᵢ. Its variance is Var(y) Σ φₖ(0)².
 
     Attributes:
-        members: the groups in the widest window, nearest first.
         rungs: the positions in RADII of the windows that hold neither too few rows nor too many.
-        rows: the number of rows in each window.
-        degrees: each polynomial's degree, ascending.
-        at_point: φₖ(0), by window and polynomial.
+        sizes: the number of rows in each window.
+        at_point: φₖ(0), by window and degree.
     """
 
-    def __init__(self, groups: Groups, point: np.ndarray, degree: int) -> None:
-        offsets = groups.centres - point
-        distances = np.sqrt(np.mean(offsets**2, axis=1))
-        nearest = np.argsort(distances, kind="stable")
-        ends = np.searchsorted(distances[nearest], RADII * (1 + 1e-9), side="right")
-        rows = np.append(0, np.cumsum(groups.counts[nearest]))[ends]
-        # On a grid of θ, a window needs several distinct values before it can show that a fit is poor.
-        enough = (rows >= FEWEST_ROWS * len(point)) & (ends >= min(3 ** len(point), ends[-1]))
-        # However full they are, the narrowest windows that can bear a fit are kept.
-        spare = np.argmax(enough & (ends >= min(8 ** len(point), ends[-1])))
-        self.rungs = np.flatnonzero(enough & (rows <= max(MOST_ROWS, rows[spare])))
-        self.rows, self._ends = rows[self.rungs], ends[self.rungs]
-        self.members = nearest[: self._ends[-1]]
-        self._counts = groups.counts[self.members]
+    def __init__(self, unit: np.ndarray, running_sum: np.ndarray, point: float, degree: int) -> None:
+        """`unit` is the ascending θ of the rows, from 0 to 1, and `running_sum` its sum before each row."""
+        edges = np.append(unit.searchsorted(point - EDGES[::-1]), unit.searchsorted(point + EDGES, "right"))
+        filled = np.flatnonzero(edges[1:] > edges[:-1])
+        self._starts, self._stops = edges[filled], edges[filled + 1]
+        lengths, distances = self._stops - self._starts, np.abs(filled - (len(EDGES) - 1))
+        self._strides = np.where(distances > 0, -(-lengths // MOST_IN_BIN), 1)
+        self._counts = -(-lengths // self._strides)
+        offsets = (running_sum[self._stops] - running_sum[self._starts]) / lengths - point
 
-        exponents = _exponents(len(point), degree)
-        self.degrees = exponents.sum(axis=1)
-        self._monomials = np.ones((len(self.members), len(exponents)))
-        for axis, powers in zip(offsets[self.members].T, exponents.T, strict=True):
-            self._monomials *= np.vander(axis, degree + 1, increasing=True)[:, powers]
-        scale = RADII[self.rungs, None] ** -self.degrees.astype(float)
-        gram = self._moments(self._monomials * self._counts[:, None])
-        gram *= scale[:, :, None] * scale[:, None, :]
+        self._nearest = np.argsort(distances, kind="stable")
+        self._running_count = np.append(0, np.cumsum(self._counts[self._nearest]))
+        bins = distances[self._nearest].searchsorted(np.arange(len(RADII)) * BINS_PER_RUNG, "right")
+        sizes = self._running_count[bins]
+        # On a grid of θ, a window needs several distinct values before it can show that a fit is poor.
+        enough = (sizes >= FEWEST_ROWS) & (bins >= min(3, bins[-1]))
+        self.rungs = np.flatnonzero(enough & (sizes <= MOST_ROWS + sizes[enough.argmax()]))
+        self.sizes, self._bins = sizes[self.rungs], bins[self.rungs]
+
+        members, degrees = self._nearest[: self._bins[-1]], np.arange(degree + 1)
+        powers = np.vander(offsets[members], 2 * degree + 1, increasing=True)
+        self._monomials = powers[:, : degree + 1]
+        moments = np.cumsum(powers * self._counts[members, None], axis=0)[self._bins - 1]
+        scale = RADII[self.rungs, None] ** -degrees.astype(float)
+        gram = moments[:, degrees[:, None] + degrees] * scale[:, :, None] * scale[:, None, :]
         # Where a window has too few distinct θ for a degree, the ridge turns that into a vast variance.
-        gram += 1e-12 * self.rows[:, None, None] * np.eye(len(exponents))
+        gram += 1e-12 * self.sizes[:, None, None] * np.eye(degree + 1)
         self._orthonormal = np.tril(np.linalg.inv(np.linalg.cholesky(gram))) * scale[:, None, :]
         self.at_point = self._orthonormal[:, :, 0]
 
-    def nearest(self, rows: int) -> np.ndarray:
-        """The fewest members that hold this many rows, in ascending order."""
-        return np.sort(self.members[: np.searchsorted(np.cumsum(self._counts), rows) + 1])
+    def nearest(self, size: int) -> Rows:
+        """The rows of the fewest bins that hold this many, in the order of θ."""
+        span = self._span(size)
+        starts, stops, strides = self._starts[span], self._stops[span], self._strides[span]
+        if strides.max() == 1:
+            return slice(starts[0], stops[-1])
+        return np.concatenate(list(map(np.arange, starts, stops, strides)))
 
-    def coefficients(self, sums: np.ndarray) -> np.ndarray:
-        """cₖ by window, polynomial and column, from each member's sums of y."""
-        return self._orthonormal @ self._moments(sums)
-
-    def by_degree(self, values: np.ndarray) -> np.ndarray:
-        """Sum an array's second axis over the polynomials of each degree."""
-        return np.add.reduceat(values, np.flatnonzero(np.diff(self.degrees, prepend=-1)), axis=1)
+    def coefficients(self, events: np.ndarray) -> np.ndarray:
+        """cₖ by window, degree and event, from whether each event holds in each row of the widest window."""
+        span = self._span(self.sizes[-1])
+        firsts = np.cumsum(self._counts[span]) - self._counts[span]
+        sums = np.add.reduceat(events.view(np.uint8), firsts, axis=1, dtype=np.int32).T
+        products = self._monomials[:, :, None] * sums[self._nearest[: self._bins[-1]] - span.start, None]
+        return self._orthonormal @ np.cumsum(products, axis=0)[self._bins - 1]
 
     @property
     def variances(self) -> np.ndarray:
         """The variance of each fit, by window and degree, in units of one row's."""
-        return np.cumsum(self.by_degree(self.at_point**2), axis=1)
+        return np.cumsum(self.at_point**2, axis=1)
 
-    def weights(self, shares: np.ndarray) -> np.ndarray:
-        """The weight of one row of each member, in a mixture of fits with shares by window and degree."""
-        used = np.cumsum(shares[:, ::-1], axis=1)[:, ::-1][:, self.degrees]
+    def weights(self, shares: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """Rows and their weights in a mixture of fits, given its shares by window and degree."""
+        used = np.cumsum(shares[:, ::-1], axis=1)[:, ::-1]
         polynomials = np.einsum("wk,wkm->wm", used * self.at_point, self._orthonormal)
-        in_wider = np.cumsum(polynomials[::-1], axis=0)[::-1]
-        return np.einsum(
-            "gm,gm->g", self._monomials, np.repeat(in_wider, np.diff(self._ends, prepend=0), axis=0)
-        )
+        in_wider = np.repeat(np.cumsum(polynomials[::-1], axis=0)[::-1], np.diff(self._bins, prepend=0), 0)
+        weights = np.zeros(len(self._counts))
+        weights[self._nearest[: self._bins[-1]]] = np.einsum("bm,bm->b", self._monomials, in_wider)
+        size = self.sizes[shares.any(axis=1)][-1]
+        span = self._span(size)
+        return self.nearest(size), np.repeat(weights[span] / (weights @ self._counts), self._counts[span])
 
-    def _moments(self, sums: np.ndarray) -> np.ndarray:
-        rings = itertools.pairwise([0, *self._ends.tolist()])
-        return np.cumsum([self._monomials[start:end].T @ sums[start:end] for start, end in rings], axis=0)
-
-
-@cache
-def _exponents(parameters: int, degree: int) -> np.ndarray:
-    powers = (each for each in itertools.product(range(degree + 1), repeat=parameters) if sum(each) <= degree)
-    return np.array(sorted(powers, key=sum))
+    def _span(self, size: int) -> slice:
+        members = self._nearest[: self._running_count.searchsorted(size)]
+        return slice(members.min(), members.max() + 1)

@@ -1,0 +1,104 @@
+"""Ablate the rules of the one-parameter estimator, or fit its constants, on the exact coverage error.
+
+    python benchmarks/fit_constants.py ablate [RULE...]
+    python benchmarks/fit_constants.py fit [CONSTANT...]
+
+Every variant calibrates the same samples. The loss of one calibration is the logarithm of its mean error,
+plus the depth of its worst breach of the safety bound, both in units of the bound's tolerance. `fit` tries
+each constant a step up and a step down, and keeps a step that gains over two standard errors.
+"""
+
+import sys
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+from calibration_problems import HARD_PROBLEMS, PAPER_ROWS, PROBLEMS, averaged
+from scipy import stats
+
+from calibray.inference.critical_values.local.adaptive import fit_adaptive
+from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.tuning import Tuning
+from calibray.inference.critical_values.protocol import rows_for, safety_bound
+from calibray.inference.space import Space
+from calibray.inference.statistics.waldo import WaldoRoot
+
+LEVELS = (0.683, 0.9, 0.95, 0.99)
+STEP = 1.4
+# The other benchmarks start from seed 1000.
+CASES = [
+    (name, rows, seed)
+    for problems, seeds_by_rows in [
+        (PROBLEMS, {300: 2, 1200: 3, 10_000: 2, PAPER_ROWS: 1}),
+        (HARD_PROBLEMS, {1200: 1, 10_000: 1}),
+    ]
+    for name in problems
+    for rows, seeds in seeds_by_rows.items()
+    for seed in range(seeds)
+]
+ABLATIONS = {
+    "drift": {"drift_share": 2},
+    "weak bias": {"weak_share": 0},
+    "certain bias": {"certain_weight": 0},
+    "wider window": {"from_wider": 0},
+    "prior": {"prior_size": 0},
+    "saturation": {"saturation": 1000},
+    "roughness": {"rough_evidence": 1e9},
+    "spots": {"spot_evidence": 1e9},
+    "ties": {"tie_weight": 0},
+    "averaging": {"fit_steepness": 1000, "view_steepness": 1000},
+    "margin": {"margin": 0},
+    "noisy tail": {"tail_noise": 0},
+    "stretch": {"tail_stretch": 0},
+    "bounds": {"bound_reach": 0},
+    "kinks": {"kink_share": 0},
+}
+
+
+@cache
+def sample_of(name: str, rows: int, seed: int) -> Sample:
+    problem = (PROBLEMS | HARD_PROBLEMS)[name]
+    theta, mean, variance = problem.simulate(rows, seed)
+    space = Space.of(problem.bounds, theta[:, None])
+    return Sample.of(WaldoRoot(), theta[:, None], WaldoRoot.pack(mean, variance, 1), space)
+
+
+def loss_terms(tuning: Tuning, name: str, rows: int, seed: int) -> tuple[float, float]:
+    problem = (PROBLEMS | HARD_PROBLEMS)[name]
+    table = fit_adaptive(replace(sample_of(name, rows, seed), tuning=tuning), map)
+    levels = np.array([level for level in LEVELS if rows >= rows_for(level)])
+    surfaces = map(table.surface, levels)
+    points = [problem.errors(lambda at, c=each: c.at(at[:, None]) ** 2, 0) for each in surfaces]
+    errors = (np.transpose(points) / 100 - levels) / (levels - safety_bound(levels))
+    return np.log(np.abs(errors).mean()), max(-errors.min() - 1, 0)
+
+
+@cache
+def losses(tuning: Tuning) -> np.ndarray:
+    return np.array([loss_terms(tuning, *case) for case in CASES])
+
+
+def ablate(rules: list[str]) -> None:
+    is_plenty = np.array([rows == PAPER_ROWS for _, rows, _ in CASES])
+    print(f"{len(CASES)} calibrations: without | loss | error, % | with {PAPER_ROWS:,} rows, % | breach")
+    for rule in rules or ABLATIONS:
+        error, breach = (losses(Tuning(**ABLATIONS[rule])) - losses(Tuning())).T
+        columns = (averaged(100 * error, 1), averaged(100 * error[is_plenty], 1), averaged(breach, 3))
+        print(rule, averaged(error + breach, 3), *columns, sep=" | ", flush=True)
+
+
+def fit(constants: list[str]) -> None:
+    best = Tuning()
+    for name in constants or [field.name for field in fields(Tuning)]:
+        for factor in (STEP, 1 / STEP):
+            tried = replace(best, **{name: round(factor * getattr(best, name), 3)})
+            change = (losses(tried) - losses(best)).sum(axis=1)
+            print(name, getattr(tried, name), averaged(change, 3), sep=" | ", flush=True)
+            if change.mean() < -2 * stats.sem(change):
+                best = tried
+                break
+    print(best)
+
+
+if __name__ == "__main__":
+    {"ablate": ablate, "fit": fit}[sys.argv[1]](sys.argv[2:])

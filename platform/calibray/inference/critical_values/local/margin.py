@@ -1,0 +1,98 @@
+"""From an estimated law to critical values that err on the long side where rows are few.
+
+The safety bound is the level less 5 points, or less the miss rate if that is smaller. A critical value is
+the level's quantile, or a one-sided tolerance limit for the safety bound (Wilks, 1941) if that is higher.
+"""
+
+import numpy as np
+
+from calibray.inference.critical_values.local.local_law import LocalLaw, Mixture
+from calibray.inference.critical_values.local.sample import MOVED, OWN
+from calibray.inference.critical_values.protocol import safety_bound
+
+# The share of all T′ that may break the safety bound at one θ.
+RISK = 0.05
+# Stretching a statistic by this share about halves the miss rate at 99%, so the safety bound absorbs it.
+HARMLESS_STRETCH = 0.1
+# Above this roughness, θ all but fixes the statistic.
+NOISE_FREE = 0.25
+
+
+def raised_levels(
+    levels: np.ndarray,
+    multiple: float,
+    variance: np.ndarray | float,
+    deviations: np.ndarray | float = 0,
+    bias: float = 0,
+) -> np.ndarray:
+    """max(level × (1 + 1/n), bound + multiple × error + 1/2n), for n = 1 / `variance` effective rows.
+
+    The error joins the standard error, which is at least the binomial one, and the bias. A bias of b
+    deviations of one row stretches the statistic by about b, which moves the log odds by 1.9 b log(1/miss).
+    """
+    bound = np.maximum(safety_bound(levels), 0)
+    noise = multiple * np.maximum(deviations, np.sqrt(variance * bound * (1 - bound)))
+    odds = np.exp(-1.9 * multiple * bias * np.maximum(-np.log1p(-bound), 1))
+    margin = np.hypot(noise, bound / (bound + (1 - bound) * odds) - bound)
+    return np.maximum(levels * (1 + variance), bound + margin + variance / 2)
+
+
+def safe_ranks(levels: np.ndarray, multiple: float, size: np.ndarray | int) -> np.ndarray:
+    """The order statistics of `size` rows that are critical values, or `size` + 1 where none is high enough.
+
+    >>> safe_ranks(np.array([0.683, 0.95, 0.99]), 2, 100)
+    array([ 74,  97, 101])
+    """
+    ranks = np.ceil(size * raised_levels(levels, multiple, 1 / size) - 1e-9).astype(int)
+    return np.where(safety_bound(levels) ** size <= RISK, np.minimum(ranks, size), size + 1)
+
+
+def critical_values(law: LocalLaw, levels: np.ndarray) -> np.ndarray:
+    """At ascending levels, which must span the bulk of the law."""
+    values = _safe_quantiles(law, law.shares, law.mixture, levels)
+    if law.nearness and law.shares[OWN]:
+        # Predictions pile up inside a bound, and C climbs there faster than OWN can notice. MOVED sees it,
+        # but on few rows it overshoots without limit, so the rise is capped.
+        alone = np.eye(2)[MOVED]
+        low, high = np.interp([0.16, 0.84], levels, values)
+        most = law.tuning.bound_cap * law.nearness * (np.maximum(values, high) - low)
+        values = np.clip(_safe_quantiles(law, alone, law.mixed(alone), levels), values, values + most)
+    if law.rough > NOISE_FREE:
+        # Coverage is then all or nothing, and the nearest rows may all lie below the one value that counts.
+        nearest = law.windows.nearest(law.windows.sizes[0])
+        values += (law.rough - NOISE_FREE) * max(np.ptp(view(nearest)) for view in law.values)
+    return values
+
+
+def _safe_quantiles(law: LocalLaw, shares: np.ndarray, mixture: Mixture, levels: np.ndarray) -> np.ndarray:
+    deviations = mixture.deviations(safety_bound(levels))
+    raised = raised_levels(levels, law.tuning.margin, mixture.variance, deviations, mixture.bias)
+    values = mixture.quantiles(raised)
+    is_noisy = (levels > 0.85) & (law.tuning.tail_noise * deviations > 1 - levels)
+    in_tail = np.logical_or.accumulate(is_noisy | (raised > 1 - mixture.variance))
+    if in_tail.any():
+        values[in_tail] = _tail_quantiles(law, shares, levels[in_tail])
+    return np.maximum.accumulate(values)
+
+
+def _tail_quantiles(law: LocalLaw, shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Order statistics of the best plain window with rows beyond the level, stretched to allow for its bias.
+
+    Away from the bounds MOVED needs no stretch: rows from other θ look more extreme.
+    """
+    sizes, tuning = law.windows.sizes, law.tuning
+    errors = np.where(shares[:, None] > 0, law.fit_errors[:, :, 0], np.inf)
+    ranks = safe_ranks(levels[:, None], tuning.margin, sizes)
+    is_wide_enough = (ranks <= sizes) & (sizes >= np.minimum(5 / (1 - levels[:, None]), sizes[-1]))
+    choices = np.where(is_wide_enough[:, None], errors, np.inf).reshape(len(levels), -1).argmin(axis=1)
+    stretches = tuning.tail_stretch * np.sqrt(errors) - HARMLESS_STRETCH
+    stretches[OWN] += np.sqrt(law.rough)
+    stretches = stretches.clip(0, 1) * [[1], [law.nearness > 0]]
+    quantiles = np.empty(len(levels))
+    for choice in np.unique(choices):
+        view, window = divmod(choice, len(sizes))
+        values = np.sort(law.values[view](law.windows.nearest(sizes[window])))
+        plain = values[ranks[choices == choice, window] - 1]
+        reach = np.maximum(plain - values[len(values) // 4], 0)
+        quantiles[choices == choice] = plain + stretches[view, window] * reach
+    return quantiles

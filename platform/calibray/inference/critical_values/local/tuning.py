@@ -1,0 +1,55 @@
+"""The one-parameter estimator's tuned constants. `benchmarks/fit_constants.py` fits and ablates them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """They are the same for every problem, and have no units.
+
+    A coefficient's *power* is its square over its variance, which is about 1 for pure noise.
+    """
+
+    # sample.py: a linear trend is removed once it explains this share of the statistic's variance.
+    drift_share: float = 0.4
+
+    # smoothing.py: of any power above noise, this share counts as bias.
+    weak_share: float = 0.2
+    # Power above this is certain, and stays with every wider window, at this weight.
+    certain_power: float = 8.0
+    certain_weight: float = 4.0
+    # The next wider window measures the same bias more precisely. Its measure has this weight.
+    from_wider: float = 1.0
+    # Power above this counts towards v, the variance of the law across a window.
+    notable_power: float = 3.0
+    # The law of the data is expected to have a squared coefficient of size × (decay × v)ᵏ in degree k.
+    prior_size: float = 0.08
+    prior_decay: float = 0.9
+    # As v nears 1 the law is a step that no polynomial follows: the squared bias is v to this power.
+    saturation: float = 14.0
+
+    # roughness.py: roughness counts once it is this many standard errors from zero.
+    rough_evidence: float = 3.5
+    # One run of rows gets anchors of its own once it is this many from its neighbours.
+    spot_evidence: float = 4.5
+    # Atoms of mass m add this multiple of m² to OWN's squared bias.
+    tie_weight: float = 4.0
+
+    # local_law.py: shares go as the squared error to minus these powers, within a view and between views.
+    fit_steepness: float = 3.3
+    view_steepness: float = 2.3
+    # MOVED takes over from a rough OWN once it rests on this many effective rows.
+    rough_rows: float = 50.0
+
+    # margin.py: the margin, in estimated standard errors. It would be 1.64 if the bias were known.
+    margin: float = 2.5
+    # Order statistics take over where the standard error, times this, is above the miss rate.
+    tail_noise: float = 3.0
+    # They are stretched by this multiple of their window's root mean square error.
+    tail_stretch: float = 5.0
+    # A bound is near within this share of MOVED's radius. There C rises by at most this many spreads.
+    bound_reach: float = 0.2
+    bound_cap: float = 1.0
+
+    # adaptive.py: the share of the allowance for a kink between nodes that is made.
+    kink_share: float = 1.0

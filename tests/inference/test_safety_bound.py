@@ -1,0 +1,93 @@
+"""With one parameter, coverage errs on the long side where the rows cannot fix it. It is computed exactly."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from calibray import Neyman, Parameter, Waldo
+
+NORMAL = special.ndtri((np.arange(2000) + 0.5) / 2000)
+
+
+def coverage(waldo, theta, mean, variance, level=0.683):
+    """At each θ, given predictions for equally likely data in the columns."""
+    critical = waldo.critical_values(theta, level)
+    return np.mean((mean - theta[:, None]) ** 2 / variance <= critical[:, None], axis=1)
+
+
+@pytest.mark.parametrize(("half_range", "rows"), [(5, 50), (5, 1200), (5000, 1200)])
+def test_few_rows_keep_the_safety_bound_up_to_the_bounds(toy, half_range, rows):
+    toy = replace(toy, bounds=(-half_range, half_range))
+    inside = np.array([0, 0.05, 0.2, 1, 2.5, half_range])
+    theta = np.append(inside - half_range, half_range - inside)
+    predictions = toy.predict(theta[:, None] + NORMAL)
+    waldos = [Waldo.calibrate(*toy.simulate(rows, seed), toy.bounds) for seed in range(8)]
+    for level, bound in [(0.683, 0.633), (0.9, 0.85), (0.99, 0.98)][: 2 if rows < 500 else 3]:
+        covered = np.array([coverage(waldo, theta, *predictions, level) for waldo in waldos])
+        assert np.sum(covered < bound, axis=0).max() <= 1
+    if rows > 50:
+        assert np.mean([waldo.critical_values(0.0) for waldo in waldos]) < 1.25
+
+
+@pytest.mark.parametrize(("blur", "rows", "longest"), [(0, 1200, 2), (0.002, 1200, 2), (0.002, 12_000, 1.5)])
+def test_a_prediction_that_moves_in_steps(blur, rows, longest):
+    def predict(x):
+        return np.round(x / 0.04) * 0.04 + blur * np.sin(1e6 * x)
+
+    rng = np.random.default_rng(0)
+    theta = rng.uniform(0, 4, rows)
+    waldo = Waldo.calibrate(theta, predict(rng.normal(theta, 0.03)), np.full(rows, 0.001), bounds=(0, 4))
+    grid = np.linspace(0, 4, 1777)
+    assert coverage(waldo, grid, predict(grid[:, None] + 0.03 * NORMAL), 0.001).min() > 0.683 - 0.08
+    assert np.median(waldo.critical_values(grid)) < longest**2
+
+
+@pytest.mark.parametrize("predict", [lambda t: t + np.sin(2 * t) - 0.3, lambda t: 0.9 * t - 1, np.floor])
+def test_a_prediction_without_noise_is_always_covered(predict):
+    theta, grid = np.random.default_rng(1).uniform(0, 10, 1000), np.linspace(0, 10, 20_001)
+    waldo = Waldo.calibrate(theta, predict(theta), np.ones(1000), bounds=(0, 10))
+    assert coverage(waldo, grid, predict(grid)[:, None], 1).min() == 1
+    assert np.median(np.sqrt(waldo.critical_values(grid)) - np.abs(predict(grid) - grid)) < 1
+
+
+def test_a_flaw_far_narrower_than_the_spacing_of_the_anchors():
+    def predict(x):
+        return x + 0.03 * (np.abs(x - 4.56) < 0.015)
+
+    rng = np.random.default_rng(5)
+    theta, grid = rng.uniform(0, 10, 100_000), np.linspace(4.4, 4.7, 301)
+    waldo = Waldo.calibrate(theta, predict(rng.normal(theta, 0.01)), np.full(100_000, 1e-4), bounds=(0, 10))
+    assert coverage(waldo, grid, predict(grid[:, None] + 0.01 * NORMAL), 1e-4).min() > 0.683 - 0.1
+
+
+def test_a_heap_of_rows_on_a_bound_serves_there_and_beside_it():
+    rng = np.random.default_rng(2)
+    theta = np.append(rng.uniform(0, 10, 20_000), np.zeros(600_000))
+    neyman = Neyman.calibrate(lambda x, theta: x - theta, theta, rng.normal(theta), bounds=(0, 10))
+    assert special.ndtr(neyman.critical_values([0, 1e-9, 1e-3, 0.05], 0.9)) == pytest.approx(0.9, abs=0.004)
+    assert stats.norm.isf(neyman.p_values(0.0, [2, 3, 3.3])) == pytest.approx([2, 3, 3.3], abs=0.05)
+
+
+def test_rows_over_many_decades_need_no_option():
+    rng = np.random.default_rng(3)
+    theta, grid = 10 ** rng.uniform(0, 20, 5000), np.geomspace(1, 1e20, 301)
+    # The variance is the same everywhere, so the critical values span forty decades.
+    waldo = Waldo.calibrate(theta, theta * rng.lognormal(0, 0.2, 5000), np.ones(5000), bounds=(1, 1e20))
+    covered = coverage(waldo, grid, grid[:, None] * np.exp(0.2 * NORMAL), 1)
+    assert covered.min() > 0.633
+
+
+@pytest.mark.parametrize(
+    ("values", "rows", "longest"), [(2, 10_000, 0.7), (50, 50_000, 0.7), (5000, 99_000, 0.87)]
+)
+def test_listed_values_may_have_unrelated_laws(values, rows, longest):
+    rng = np.random.default_rng(4)
+    deviations, theta = rng.lognormal(0, 1, values), rng.permutation(rows) % values
+    listed = Parameter("count", values=range(values))
+    waldo = Waldo.calibrate(theta, rng.normal(theta, deviations[theta]), np.ones(rows), listed)
+    for level in (0.95, 0.683):
+        covered = stats.chi2.cdf(waldo.critical_values(np.arange(values), level) / deviations**2, 1)
+        assert np.mean(covered < level - 0.05) < 0.05
+    assert covered.mean() < longest
