@@ -5,7 +5,8 @@
 
 The loss is the mean over problems, sizes, levels and points of the error of the coverage, in units of what
 the safety bound allows. Any shortfall past 0.6 of that counts 60 times more, and overcoverage on and near the
-bounds counts a fifth. `fit` is one round of coordinate descent, which keeps a change that gains 2%.
+bounds counts a fifth. Coverage stops at 100% and lengths do not, so the loss adds how far the critical values
+are above the exact ones, in interquartile ranges. `fit` is one round of coordinate descent, which keeps a change that gains 2%.
 """
 
 import sys
@@ -20,7 +21,19 @@ from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
 from calibray.inference.critical_values.protocol import safety_bound
 
 LEVELS = np.array([0.683, 0.95, 0.99])
-LARGE = ("correlated 2", "entangled 3", "decades, wavy", "two values 2", "very sharp 2", "counts 2")
+LARGE = (
+    "correlated 2",
+    "entangled 3",
+    "decades, wavy",
+    "two values 2",
+    "very sharp 2",
+    "counts 2",
+    "rough 2",
+    "entangled 2",
+    "correlated 4",
+    "entangled 4",
+    "own statistic 2",
+)
 SMALL = (
     "correlated 3",
     "entangled 2",
@@ -71,8 +84,14 @@ def loss(constants: Constants) -> float:
         points, kinds = problem.grid
         coverage = np.array([problem.coverage(fitted.surface(level).at(points)) / 100 for level in LEVELS])
         errors = ((coverage.T - LEVELS) / (LEVELS - safety_bound(LEVELS))).T
+        low, exact, high = np.quantile(problem.toys, [0.25, LEVELS[0], 0.75], axis=1)
+        excess = (fitted.surface(LEVELS[0]).at(points) - exact) / np.maximum(
+            high - low, np.median(high - low)
+        )
         weights = np.where((errors > 0) & (kinds != "inside"), 0.2, 1)
-        losses.append(np.mean(weights * np.abs(errors) + 60 * np.maximum(-errors - 0.6, 0)))
+        losses.append(
+            np.mean(weights * np.abs(errors) + 60 * np.maximum(-errors - 0.6, 0) + np.maximum(excess, 0))
+        )
     return float(np.mean(losses))
 
 

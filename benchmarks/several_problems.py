@@ -160,6 +160,11 @@ def steps(theta, rng):
     return packed(np.round(rng.normal(theta, 0.03) * 25.5) / 25.5, 0.03)
 
 
+def rough(theta, rng):
+    """Steps that are wider than the resolution, and a little noise after them, so that nothing ties."""
+    return packed(rng.normal(np.round(rng.normal(theta, 0.05) * 8) / 8, 0.01), 0.06)
+
+
 def unrelated(theta, rng):
     """A listed θ1, with a resolution that has no order from one value to the next."""
     mean, deviation = truncated(rng.normal(theta), 1.0)
@@ -175,6 +180,15 @@ def two_priors(theta, rng):
     return MixtureDensity.pack(
         weights, centres + offsets / 2, np.broadcast_to(np.eye(2) / 2, (len(theta), 2, 2, 2))
     )
+
+
+def proportional(theta, rng):
+    return rng.normal(theta, 0.2 * theta + [0, 1])
+
+
+def squared_error(x, theta):
+    """A user's statistic that knows nothing of the resolution, so that its size spans eight decades."""
+    return np.sum((x - theta) ** 2, axis=1)
 
 
 def cube(size: int) -> Space:
@@ -202,6 +216,8 @@ PROBLEMS = {
     "two values 2": Problem(cube(2), two_values),
     "counts 2": Problem(cube(2), counts),
     "steps 2": Problem(cube(2), steps, 0.003),
+    "rough 2": Problem(cube(2), rough, 0.005),
+    "own statistic 2": Problem(DECADES, proportional, statistic=squared_error),
     "listed 2": Problem(LISTED, unrelated),
     "posterior density 2": Problem(cube(2), two_priors, statistic=MixtureDensity()),
 }

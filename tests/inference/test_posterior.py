@@ -23,7 +23,7 @@ def posterior(theta, rng):
 @pytest.mark.parametrize("statistic", ["waldo", "density"])
 def test_both_statistics_cover_where_credible_regions_do_not(statistic, tmp_path):
     rng = np.random.default_rng(0)
-    theta = rng.uniform(-2, 2, (30_000, 2))
+    theta = rng.uniform(-2, 2, (60_000, 2))
 
     def data(theta):
         mixture = posterior(theta, rng)
@@ -40,7 +40,6 @@ def test_both_statistics_cover_where_credible_regions_do_not(statistic, tmp_path
     coverage = [
         model.confidence_sets(*data(np.tile(truth, (10_000, 1)))).contains(truth).mean() for truth in grid
     ]
-    # These few rows fix the coverage to about 1.4 points.
     assert np.abs(np.array(coverage) - 0.683).mean() < 0.02
     assert 0.653 < min(coverage) < max(coverage) < 0.73
     far = np.full((1000, 2), -1.5)
@@ -54,14 +53,14 @@ def test_both_statistics_cover_where_credible_regions_do_not(statistic, tmp_path
     inside = sets.contains(theta)
     assert (diagnosis.verdict, diagnosis.coverage) == ("inconclusive", inside.mean())
     assert np.array_equal(model.p_values(theta, *rows) >= 0.317, inside)
-    assert np.mean(((sets.lower <= theta) & (theta <= sets.upper))[inside]) > 0.99
+    assert np.all(((sets.lower <= theta) & (theta <= sets.upper))[inside])
     assert sets.to_table()["lower"][0].as_py() == sets.lower[0].tolist()
 
 
 def test_three_parameters_recover_the_chi_squared_law():
     rng = np.random.default_rng(1)
-    theta = rng.uniform(0, 20, (2000, 3))
-    waldo = Waldo.calibrate(theta, rng.normal(theta), np.tile(np.eye(3), (2000, 1, 1)), [(0, 20)] * 3)
+    theta = rng.uniform(0, 20, (20_000, 3))
+    waldo = Waldo.calibrate(theta, rng.normal(theta), np.tile(np.eye(3), (20_000, 1, 1)), [(0, 20)] * 3)
     critical = stats.chi2(3).ppf(0.683)
     assert waldo.critical_values([10, 10, 10]) == pytest.approx(critical, rel=0.1)
     assert waldo.confidence_sets([10, 10, 10], np.eye(3)).length == pytest.approx(

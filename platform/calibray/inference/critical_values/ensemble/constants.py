@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Constants:
+    # The stabilised statistic's spread is within this factor of one.
+    slack: float = 3.0
     # A resolution is the step in one of p parameters that changes the statistic by this many of its standard
     # deviations, over √p. Each bound has splines that end these numbers of resolutions from it.
     resolution: float = 0.55
@@ -19,27 +21,27 @@ class Constants:
     width: int = 24
     # The precision of the Gaussian prior on every weight. That on a hidden unit's inputs is `gain` times as
     # wide, which lets it bend sharply, and that on the shape of the law is `shape_share` times as wide.
-    penalty: float = 2.5
-    gain: float = 6.0
-    shape_share: float = 0.3
+    penalty: float = 3.0
+    gain: float = 5.5
+    shape_share: float = 0.42
     # For 100,000 rows and two parameters. Steps grow as the root of both.
-    steps: int = 900
-    learning_rate: float = 0.03
+    steps: int = 1200
+    learning_rate: float = 0.042
 
     # A margin is this many standard errors, less this share of what the safety bound allows.
     multiple: float = 2.5
     allowance: float = 0.45
     # The weights of the errors that all members share: see `Margin`.
-    sparsity: float = 0.5
-    prior_rows: float = 2.0
+    sparsity: float = 0.4
+    prior_rows: float = 10.0
     ties: float = 0.2
     misfit: float = 1.0
     # Those errors grow towards the tails as a sample quantile's variance does, to this power.
     growth: float = 0.7
     # A row is as near to a bound as θ if it is within one resolution plus this many times θ's distance.
-    reach: float = 4.0
+    reach: float = 6.0
     # The levels are raised for the binomial error of this share of the rows.
-    smallest_share: float = 0.15
+    smallest_share: float = 0.18
 
 
 CONSTANTS = Constants()

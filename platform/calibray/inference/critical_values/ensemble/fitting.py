@@ -34,7 +34,7 @@ def fit_ensemble(
 ) -> QuantileEnsemble:
     """Regress the quantiles of each row's statistic at its own θ on θ, with half-samples for their error."""
     rows, (own_seed, *seeds) = len(theta), np.random.SeedSequence(seed).spawn(1 + ITEMS)
-    sample = Sample.of(statistic, theta, data, space, constants.resolution, np.random.default_rng(own_seed))
+    sample = Sample.of(statistic, theta, data, space, constants, np.random.default_rng(own_seed))
     starts = map(
         partial(starting_splines, constants=constants), space.parameters, theta.T, sample.resolutions
     )

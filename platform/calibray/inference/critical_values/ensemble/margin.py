@@ -1,8 +1,9 @@
 """The errors that the members' disagreement does not show, because all of them make the same one."""
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
+from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.ensemble.basis import is_categorical
 from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.model import Margin
@@ -32,9 +33,25 @@ def fit_margin(
     allowances = constants.allowance * (probits - special.ndtri(np.maximum(safety_bound(levels), levels / 2)))
     # The variance of a Gaussian sample's quantile, α (1 − α) / φ(z)², over that of its median.
     growth = (4 * levels * (1 - levels) * np.exp(probits**2)) ** constants.growth
-    misfit = constants.misfit * shared_variance(residuals.clip(-3, 3))
+    misfit = constants.misfit * _misfit(sample.theta, residuals)
     numbers = terms, constants.sparsity, constants.prior_rows, misfit, constants.multiple, allowances, growth
     return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
+
+
+def _misfit(theta: np.ndarray, residuals: np.ndarray) -> float:
+    """The variance of structure that is too fine for the networks, as from a predictor that moves in steps.
+
+    It shows among neighbours in θ, or else among the far nearer neighbours in one parameter at a time.
+    """
+    orders = np.argsort(theta, axis=0, kind="stable").T
+    # A quantile's influence function sees a saw-tooth that leaves the mean alone.
+    influence = (residuals > np.quantile(residuals, DEFAULT_LEVEL)) / stats.norm.pdf(
+        special.ndtri(DEFAULT_LEVEL)
+    )
+    return max(
+        max(shared_variance(each), sum(shared_variance(each[order]) for order in orders))
+        for each in (residuals.clip(-3, 3), influence)
+    )
 
 
 def _share_as_near(

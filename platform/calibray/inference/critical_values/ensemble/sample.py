@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.neighbours import along_z_curve
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
 from calibray.inference.space import Space
@@ -40,18 +41,20 @@ class Sample:
         theta: np.ndarray,
         data: np.ndarray,
         space: Space,
-        resolution: float,
+        constants: Constants,
         rng: np.random.Generator,
     ) -> Sample:
         order = along_z_curve(theta, rng)
         own = evaluate(statistic, data, theta)[order]
-        stabiliser, theta = Stabiliser.fit(own), theta[order]
+        stabiliser, theta = Stabiliser.fit(own, constants.slack), theta[order]
         response, resolutions = stabiliser.apply(own).clip(-LARGEST, LARGEST), np.empty((len(space), 2))
         sample = Sample(
             statistic, space, theta, space.to_unit(theta), data[order], stabiliser, response, resolutions
         )
         for axis, bound in np.ndindex(resolutions.shape):
-            resolutions[axis, bound] = sample._step_for(resolution / np.sqrt(len(space)), axis, bound, rng)
+            resolutions[axis, bound] = sample._step_for(
+                constants.resolution / np.sqrt(len(space)), axis, bound, rng
+            )
         return sample
 
     def statistic_at(self, rows: np.ndarray, theta: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 Quantiles follow a monotone transformation, so they can be fitted on any scale. This one is the variance-
 stabilising y = ∫ dτ / s(τ), where s is the spread of pairs of neighbouring rows whose midpoint is τ.
+A heavy tail would make it a logarithm, which turns a margin into a large factor. So s keeps its typical value
+wherever that is within a factor, the slack, of the truth.
 """
 
 from __future__ import annotations
@@ -21,7 +23,7 @@ class Stabiliser:
     """Linear between its knots, and beyond them.
 
     >>> statistic = np.random.default_rng(0).normal(3e-9, 1e-9, 50_000)
-    >>> stabiliser = Stabiliser.fit(statistic)
+    >>> stabiliser = Stabiliser.fit(statistic, slack=2)
     >>> bool(0.8 < stabiliser.apply(statistic).std() < 1.2)
     True
     """
@@ -30,7 +32,7 @@ class Stabiliser:
     stabilised: np.ndarray
 
     @staticmethod
-    def fit(statistic: np.ndarray) -> Stabiliser:
+    def fit(statistic: np.ndarray, slack: float) -> Stabiliser:
         """From the statistic of rows that are ordered so that neighbours follow each other."""
         middles, gaps = (statistic[1:] + statistic[:-1]) / 2, np.abs(np.diff(statistic))
         bins = np.array_split(np.argsort(middles), np.clip(len(gaps) // PAIRS_PER_BIN, 1, MOST_BINS))
@@ -41,6 +43,7 @@ class Stabiliser:
             centres, spreads = centres[:1], np.array([gaps.max() or abs(centres[0]) or 1.0])
         else:
             centres, spreads = centres[usable], spreads[usable]
+        spreads = np.clip(np.median(spreads), spreads / slack, spreads * slack)
         # A statistic that hardly varies still needs knots that differ.
         spreads = np.maximum(spreads, 1e-9 * np.abs(centres))
         steps = np.arange((len(centres) - 1) * KNOTS_PER_BIN + 1) / KNOTS_PER_BIN

@@ -1,0 +1,182 @@
+"""Critical values for several parameters, against toys and closed forms, on faces and in corners."""
+
+import itertools
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from calibray import InputError, Neyman, Parameter, Waldo
+from calibray.inference.stored import ARRAYS
+from calibray.storage.commits import committing
+
+SAFETY_BOUND = 0.633
+
+
+def diagonal(mean, variance):
+    return mean, np.broadcast_to(variance, mean.shape)[:, :, None] * np.eye(mean.shape[1])
+
+
+def coverage(waldo, simulate, points, level=0.683, toys=4000):
+    """At each point, to ±0.7 points."""
+    rng, found = np.random.default_rng(99), []
+    for point in points:
+        found.append(
+            waldo.confidence_sets(*simulate(np.tile(point, (toys, 1)), rng), level).contains(point).mean()
+        )
+    return np.array(found)
+
+
+def calibrated(simulate, bounds, rows, **options):
+    rng = np.random.default_rng(0)
+    theta = rng.uniform(*np.transpose(bounds), (rows, len(bounds)))
+    sample = theta, *simulate(theta, rng)
+    return Waldo.calibrate(*sample, bounds, **options), sample
+
+
+@pytest.fixture(scope="module")
+def posterior(toy):
+    return lambda theta, rng: diagonal(*toy.predict(rng.normal(theta)))
+
+
+@pytest.fixture(scope="module")
+def four(posterior):
+    return calibrated(posterior, [(-5, 5)] * 4, 100_000)
+
+
+@pytest.fixture(scope="module")
+def small(posterior):
+    return calibrated(posterior, [(-5, 5)] * 2, 1000)
+
+
+def test_four_parameters_cover_in_and_near_every_corner(four, posterior):
+    corners = np.array(list(itertools.product([-1, 1], repeat=4)))
+    for distance in (5, 4.7):
+        assert coverage(four[0], posterior, distance * corners, toys=2000).min() > 0.65
+    assert coverage(four[0], posterior, 5 * corners[::3], 0.95, toys=2000).min() > 0.93
+
+
+def test_four_parameters_cover_at_the_level_on_faces_and_inside(four, posterior):
+    inside = np.random.default_rng(1).uniform(-4, 4, (12, 4))
+    assert np.abs(coverage(four[0], posterior, inside) - 0.683).mean() < 0.015
+    on_faces = coverage(four[0], posterior, np.vstack([5 * np.eye(4), -5 * np.eye(4)]))
+    assert 0.65 < on_faces.min() <= on_faces.max() < 0.76
+
+
+def test_the_precision_foretells_the_errors_inside_and_in_corners(four, posterior):
+    waldo, sample = four
+    precision = waldo.precision(*sample)
+    theta, foretold = np.array(precision.theta), np.array(precision.standard_error)
+    for chosen in (np.abs(theta).max(axis=1) < 4, np.abs(theta).min(axis=1) == 5):
+        errors = coverage(waldo, posterior, theta[chosen][:12], toys=10_000) - 0.683
+        assert 0.5 < np.sqrt(np.mean(foretold[chosen][:12] ** 2) / np.mean(errors**2)) < 2
+        assert np.all(np.abs(errors) < np.array(precision.band)[chosen][:12] + 0.01)
+
+
+@given(level=st.floats(0.01, 0.9999), higher=st.floats(0, 1))
+def test_sets_nest_and_agree_with_p_values(four, level, higher):
+    waldo, (theta, mean, variance) = four[0], (each[:2000] for each in four[1])
+    above = level + higher * (0.9999 - level)
+    assert np.all(waldo.critical_values(theta, level) <= waldo.critical_values(theta, above) * (1 + 1e-9))
+    inside = waldo.confidence_sets(mean, variance, level).contains(theta)
+    assert np.array_equal(waldo.p_values(theta, mean, variance) >= 1 - level, inside)
+
+
+def test_ten_parameters_recover_the_chi_squared_law():
+    waldo, _ = calibrated(lambda theta, rng: diagonal(rng.normal(theta), 1.0), [(0, 20)] * 10, 12_000)
+    points = np.random.default_rng(2).uniform(2, 18, (200, 10))
+    exact = stats.chi2(10).cdf(waldo.critical_values(points, 0.9))
+    assert 0.87 < exact.min() <= exact.mean() < 0.96
+
+
+def test_rows_over_four_decades_need_no_option():
+    def simulate(theta, rng):
+        first = theta[:, 0] * np.exp(rng.normal(0.3 * np.sin(np.log(theta[:, 0])), 0.2))
+        return diagonal(np.c_[first, rng.normal(theta[:, 1])], np.c_[(0.2 * first) ** 2, 0 * first + 1])
+
+    rng = np.random.default_rng(3)
+    theta = np.c_[1e4 ** rng.random(50_000), rng.uniform(0, 10, 50_000)]
+    waldo = Waldo.calibrate(theta, *simulate(theta, rng), [(1, 1e4), (0, 10)])
+    found = coverage(waldo, simulate, [(first, 5) for first in np.geomspace(1, 1e4, 13)])
+    assert found.min() > 0.65
+    assert np.abs(found - 0.683).mean() < 0.02
+
+
+def test_bounds_that_no_row_comes_near_get_long_sets(toy):
+    def simulate(theta, rng):
+        mean, variance = type(toy)((-5e5, 5e5)).predict(rng.normal(theta))
+        return diagonal(mean, variance)
+
+    waldo, _ = calibrated(simulate, [(-5e5, 5e5)] * 2, 10_000)
+    assert coverage(waldo, simulate, [(5e5, 0), (0, -5e5), (5e5, 5e5), (-5e5, 5e5)]).min() > SAFETY_BOUND
+    assert coverage(waldo, simulate, [(0, 0), (3e5, -2e5)]) == pytest.approx(0.69, abs=0.03)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01], ids=["with ties", "without"])
+def test_a_predictor_that_moves_in_steps_does_not_undercover_in_a_saw_tooth(jitter):
+    def simulate(theta, rng):
+        return diagonal(rng.normal(np.round(rng.normal(theta, 0.05) * 10) / 10, jitter), 0.06**2)
+
+    waldo, _ = calibrated(simulate, [(0, 3)] * 2, 10_000)
+    within_a_step = np.linspace(1, 1.05, 4)
+    assert coverage(waldo, simulate, list(itertools.product(within_a_step, repeat=2))).min() > SAFETY_BOUND
+
+
+def test_listed_values_may_have_unrelated_laws():
+    rng, deviations = np.random.default_rng(4), np.array([1, 3, 0.5, 2])
+    theta = np.c_[rng.integers(4, size=20_000), rng.uniform(0, 10, 20_000)]
+    noise = deviations[theta[:, 0].astype(int)] * rng.normal(size=20_000)
+    bounds = [Parameter("planets", values=range(4)), Parameter("mass", (0, 10))]
+    neyman = Neyman.calibrate(lambda x, theta: np.abs(x - theta[:, 1]), theta, theta[:, 1] + noise, bounds)
+    exact = (
+        2 * stats.norm.cdf(neyman.critical_values([(planets, 5) for planets in range(4)]) / deviations) - 1
+    )
+    assert np.all((exact > 0.66) & (exact < 0.76))
+
+
+def test_few_rows_err_on_the_long_side(small, posterior):
+    points = list(itertools.product([-5, -4.5, -2, 0, 4, 5], repeat=2))
+    assert coverage(small[0], posterior, points, toys=1000).min() > 0.66
+
+
+def test_results_depend_neither_on_units_nor_on_who_runs_the_work(small):
+    def far_away(function, items):
+        return [pickle.loads(pickle.dumps(function))(item) for item in reversed(items)][::-1]
+
+    waldo, (theta, mean, variance) = small
+    unit = np.array([2.0**-40, 2.0**40])
+    scaled = theta * unit, mean * unit, variance * np.outer(unit, unit), np.outer(unit, [-5, 5])
+    there = Waldo.calibrate(*scaled, mapper=far_away)
+    assert there.critical_values(theta * unit) == pytest.approx(waldo.critical_values(theta))
+
+
+def test_a_stored_calibration_gives_the_same_values_without_pytorch(small, tmp_path):
+    small[0].save(tmp_path / "model")
+    code = "import calibray, sys; print(calibray.load(sys.argv[1]).critical_values([5, 1])[0], 'torch' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"], text=True).split()
+    assert (float(printed[0]), printed[1]) == (pytest.approx(small[0].critical_values([5, 1])[0]), "False")
+
+
+@pytest.mark.parametrize(
+    "name", ["nodes_1", "terms", "output", "margin_terms", "probits", "positions", "statistic"]
+)
+@pytest.mark.parametrize("spoil", [lambda array: array[1:], lambda array: array * np.nan])
+def test_damaged_networks_are_refused(small, tmp_path, name, spoil):
+    with committing(tmp_path / "model", "model") as folder:
+        small[0].write(folder)
+        arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
+        (folder / ARRAYS).write_bytes(safetensors.numpy.save(arrays | {name: spoil(arrays[name])}))
+    with pytest.raises(InputError, match="is damaged"):
+        Waldo.load(tmp_path / "model")
+
+
+def test_a_booster_is_told_how_far_off_its_corners_are(posterior):
+    waldo, sample = calibrated(posterior, [(-5, 5)] * 2, 10_000, method="lightgbm", levels=[0.683])
+    assert coverage(waldo, posterior, [(5, 5)])[0] < 0.3
+    assert waldo.precision(*sample).standard_error[-1] > 0.3
