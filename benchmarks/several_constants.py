@@ -6,7 +6,8 @@
 The loss is the mean over problems, sizes, levels and points of the error of the coverage, in units of what
 the safety bound allows. Any shortfall past 0.6 of that counts 60 times more, and overcoverage on and near the
 bounds counts a fifth. Coverage stops at 100% and lengths do not, so the loss adds how far the critical values
-are above the exact ones, in interquartile ranges. `fit` is one round of coordinate descent, which keeps a change that gains 2%.
+are above the exact ones, in interquartile ranges.
+`fit` is one round of coordinate descent, which keeps a change that gains 2%.
 """
 
 import sys

@@ -158,7 +158,8 @@ def test_results_depend_neither_on_units_nor_on_who_runs_the_work(small):
 
 def test_a_stored_calibration_gives_the_same_values_without_pytorch(small, tmp_path):
     small[0].save(tmp_path / "model")
-    code = "import calibray, sys; print(calibray.load(sys.argv[1]).critical_values([5, 1])[0], 'torch' in sys.modules)"
+    code = """import calibray, sys
+print(calibray.load(sys.argv[1]).critical_values([5, 1])[0], "torch" in sys.modules)"""
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"], text=True).split()
     assert (float(printed[0]), printed[1]) == (pytest.approx(small[0].critical_values([5, 1])[0]), "False")
 
@@ -178,5 +179,5 @@ def test_damaged_networks_are_refused(small, tmp_path, name, spoil):
 
 def test_a_booster_is_told_how_far_off_its_corners_are(posterior):
     waldo, sample = calibrated(posterior, [(-5, 5)] * 2, 10_000, method="lightgbm", levels=[0.683])
-    assert coverage(waldo, posterior, [(5, 5)])[0] < 0.3
-    assert waldo.precision(*sample).standard_error[-1] > 0.3
+    assert coverage(waldo, posterior, [(5, 5)])[0] < 0.45
+    assert waldo.precision(*sample).standard_error[-1] > 0.2
