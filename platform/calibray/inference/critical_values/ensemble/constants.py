@@ -19,9 +19,9 @@ class Constants:
 
     members: int = 12
     width: int = 24
-    # The precision of the Gaussian prior on every weight. That on a hidden unit's inputs is `gain` times as
-    # wide, which lets it bend sharply, and that on the shape of the law is `shape_share` times as wide.
-    penalty: float = 3.0
+    # The precision of the Gaussian prior on every weight, for each parameter. That on a hidden unit's inputs
+    # is `gain` times as wide, so that it can bend, and that on the law's shape `shape_share` times as wide.
+    penalty: float = 1.5
     gain: float = 5.5
     shape_share: float = 0.42
     # For 100,000 rows and two parameters. Steps grow as the root of both.

@@ -46,7 +46,9 @@ def fit_ensemble(
 
     probits = PROBITS[rows * special.ndtr(-PROBITS) >= ROWS_BEYOND]
     steps = int(np.clip(constants.steps * np.sqrt(rows / 100_000 * len(space) / 2), FEWEST_STEPS, MOST_STEPS))
-    train = partial(train_members, inputs, sample.response, probits, steps, constants)
+    train = partial(
+        train_members, inputs, sample.response, probits, steps, constants.penalty * len(space), constants
+    )
     trained = list(mapper(train, [(constants.members // (2 * ITEMS), each) for each in seeds]))
     networks = _tabulated(trained, splines)
 

@@ -72,6 +72,7 @@ def train_members(
     response: np.ndarray,
     probits: np.ndarray,
     steps: int,
+    penalty: float,
     constants: Constants,
     item: tuple[int, np.random.SeedSequence],
 ) -> Members:
@@ -85,7 +86,7 @@ def train_members(
     emphasis = _tensor(np.gradient(probits) * np.maximum(probits, 1) / batch)
     with _one_thread():
         stack = Stack(len(halves), inputs.shape[1], _directions(response, probits, constants), constants, rng)
-        optimisers, decay = list(map(Soap, stack.weights)), constants.penalty / halves.shape[1]
+        optimisers, decay = list(map(Soap, stack.weights)), penalty / halves.shape[1]
         for step, chosen in zip(range(steps), _batches(halves, batch, rng), strict=False):
             fitted = stack(x.index_select(0, chosen.ravel()).unflatten(0, chosen.shape))
             above = torch.sigmoid((z + fitted.detach() - y[chosen, None]) / SMOOTHING)
