@@ -22,7 +22,8 @@ NEGLIGIBLE_SHIFT, NARROWEST = 0.004, 1e-4
 # Where C is jagged, cells must be under the first share of MOVED's radius, and should be under the second.
 JAGGED_WIDTHS = (1 / 4, 1 / 48)
 MOST_NODES = 2000
-SLOPE_ROWS = 32
+# On each side of a cell.
+SLOPE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -108,13 +109,13 @@ def _above_kinks(sample: Sample, nodes: list[Node]) -> np.ndarray:
     for cell, (left, right) in enumerate(itertools.pairwise(nodes)):
         if left.is_jagged or right.is_jagged:
             middle = sample.unit.searchsorted(points[cell : cell + 2].mean())
-            first = np.clip(middle - SLOPE_ROWS // 2, 0, len(sample) - SLOPE_ROWS)
-            rows = slice(first, first + SLOPE_ROWS)
-            # The two steepest rows are outliers.
-            most = np.sort(np.abs(sample.moved(points[cell + 1], rows) - sample.moved(points[cell], rows)))[
-                -3
-            ]
-            if most > 0:
-                change = np.minimum(np.abs(right.values - left.values), most)
-                rises[cell + 1] = sample.tuning.kink_share * (most - change**2 / most) / 2
+            rows = slice(max(middle - SLOPE_ROWS, 0), middle + SLOPE_ROWS)
+            start, end = (sample.moved(point, rows) for point in points[cell : cell + 2])
+            start, first = np.unique(start, return_index=True)
+            steps = np.abs(end[first] - start)[:, None]
+            # Only rows that come near a quantile can carry it. Far in the tail, any row may.
+            is_near = np.abs(start[:, None] - left.values) <= 2 * steps + np.abs(right.values - left.values)
+            most = np.where(is_near.any(axis=0), np.max(steps * is_near, axis=0), steps.max())
+            change = np.minimum(np.abs(right.values - left.values), most)
+            rises[cell + 1] = sample.tuning.kink_share * (most - change**2 / np.where(most, most, 1)) / 2
     return np.maximum.accumulate(values + np.maximum(rises[1:], rises[:-1]), axis=1)

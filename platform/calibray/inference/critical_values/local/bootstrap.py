@@ -17,7 +17,7 @@ from calibray.errors import InputError
 from calibray.inference.critical_values.local.listed import rows_at
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.margin import critical_values
-from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.sample import OWN, Sample
 from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.precision import Precision, ThinEnd
 from calibray.inference.critical_values.protocol import levels_served
@@ -31,6 +31,7 @@ POINTS, RESAMPLES = 41, 400
 # Runs of rows share a multiplier, so that memory does not grow with T′.
 MOST_RUNS = 2000
 ROWS_NEAR_BOUND = 100
+MOST_UNSEEN = 0.05
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,9 @@ def _smoothed(sample: Sample, biases: Biases, level: float, test: np.ndarray) ->
     spread = np.sqrt(estimate * (1 - estimate))
     # Where no row is rejected there is no scatter, but the error is still about one row's weight.
     error = np.hypot(max(float(np.linalg.norm(by_row)), law.mixture.variance), law.mixture.bias * spread)
+    # Within its radius of a bound the law changes in ways that only MOVED sees, and only to its own error.
+    unseen = law.shares[OWN] * max(1 - min(point, 1 - point) / law.radius, 0) * np.sqrt(law.moved_error)
+    error = np.hypot(error, min(unseen * spread, MOST_UNSEEN))
     if law.nearness:
         # The law there may be as high as the guard allows: the further of the two coverages is taken.
         levels = levels_served(len(sample))
