@@ -7,13 +7,15 @@ mean and a worst error, and the table has their averages with standard errors. `
 that break the safety bound with few rows, and `bootstrap` compares the foretold error with the true one.
 """
 
+import itertools
 import sys
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 from calibration_problems import COUNTING, GAUSSIAN, HARD_PROBLEMS, PAPER_ROWS, PROBLEMS, Problem, averaged
 
-from calibray import Waldo
+from calibray import InputError, Waldo
 from calibray.inference.critical_values.protocol import rows_for, safety_bound
 
 LEVELS = (0.683, 0.9, 0.95)
@@ -24,8 +26,14 @@ FIRST_SEED = 1000
 
 
 def calibrations(problem: Problem, rows: int, seeds: int) -> list[Waldo]:
-    draws = (problem.simulate(rows, FIRST_SEED + seed) for seed in range(seeds))
-    return [Waldo.calibrate(*draw, bounds=problem.bounds) for draw in draws]
+    """Of the first samples that are not refused for a gap."""
+    waldos = []
+    for seed in itertools.count(FIRST_SEED):
+        with suppress(InputError):
+            waldos.append(Waldo.calibrate(*problem.simulate(rows, seed), bounds=problem.bounds))
+        if len(waldos) == seeds:
+            break
+    return waldos
 
 
 def errors(problem: Problem, waldos: list[Waldo], level: float) -> np.ndarray:

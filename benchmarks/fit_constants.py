@@ -48,6 +48,7 @@ ABLATIONS = {
     "ties": {"tie_weight": 0},
     "averaging": {"fit_steepness": 1000, "view_steepness": 1000},
     "margin": {"margin": 0},
+    "bias in the margin": {"bias_weight": 0, "bound_bias": 0},
     "noisy tail": {"tail_noise": 0},
     "stretch": {"tail_stretch": 0},
     "bounds": {"bound_reach": 0},

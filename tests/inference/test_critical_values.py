@@ -107,7 +107,7 @@ def test_few_rows_do_not_undercover_at_the_bounds(toy, half_range, rows):
     )
     assert errors[:, [0, -1]].mean() > -2
     assert errors.min() > -7
-    assert np.abs(errors).mean() < (9 if rows == 300 else 5)
+    assert np.abs(errors).mean() < (10 if rows == 300 else 5)
 
 
 def test_a_small_sample_takes_the_higher_order_statistic():

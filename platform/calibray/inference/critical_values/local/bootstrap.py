@@ -98,8 +98,9 @@ def _smoothed(sample: Sample, biases: Biases, level: float, test: np.ndarray) ->
         estimate += share * view.weights @ accepted
     estimate = min(max(estimate, 0), 1)
     spread = np.sqrt(estimate * (1 - estimate))
+    bias = np.hypot(law.mixture.bias, law.shares[OWN] * np.sqrt(law.rough))
     # Where no row is rejected there is no scatter, but the error is still about one row's weight.
-    error = np.hypot(max(float(np.linalg.norm(by_row)), law.mixture.variance), law.mixture.bias * spread)
+    error = np.hypot(max(float(np.linalg.norm(by_row)), law.mixture.variance), bias * spread)
     # Within its radius of a bound the law changes in ways that only MOVED sees, and only to its own error.
     unseen = law.shares[OWN] * max(1 - min(point, 1 - point) / law.radius, 0) * np.sqrt(law.moved_error)
     error = np.hypot(error, min(unseen * spread, MOST_UNSEEN))

@@ -56,6 +56,7 @@ class Mixture:
     Attributes:
         thresholds: values of the statistic, ascending, and `cdf`, the probability at or below each.
         variance: Σw², the inverse of the effective number of rows.
+        bias: that of the fits, in units of one row's deviation.
     """
 
     def __init__(self, shares: np.ndarray, views: list[Weighted], bias: float) -> None:
@@ -100,7 +101,7 @@ class LocalLaw:
         if self.rough:
             errors[MOVED, windows.sizes < min(len(sample) / MOST_WINDOWS, windows.sizes[-1])] = np.inf
         self._fit_shares = fits = np.array([_shares(each, tuning.fit_steepness) for each in errors])
-        self._biases = np.sqrt(np.sum(fits * squared_biases, axis=(1, 2)) + np.array([self.rough, 0]))
+        self._biases = np.sqrt(np.sum(fits * squared_biases, axis=(1, 2)))
         self.radius = float(fits[MOVED].sum(axis=1) @ RADII[windows.rungs])
         self._weighted: dict[int, Weighted] = {}
 

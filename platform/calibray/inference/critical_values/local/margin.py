@@ -8,7 +8,7 @@ import numpy as np
 
 from calibray.inference.critical_values.local.local_law import LocalLaw, Mixture
 from calibray.inference.critical_values.local.sample import MOVED, OWN
-from calibray.inference.critical_values.protocol import safety_bound
+from calibray.inference.critical_values.protocol import ROWS_BEYOND, safety_bound
 
 # The share of all T′ that may break the safety bound at one θ.
 RISK = 0.05
@@ -65,10 +65,13 @@ def critical_values(law: LocalLaw, levels: np.ndarray) -> np.ndarray:
 
 
 def _safe_quantiles(law: LocalLaw, shares: np.ndarray, mixture: Mixture, levels: np.ndarray) -> np.ndarray:
-    deviations = mixture.deviations(safety_bound(levels))
-    raised = raised_levels(levels, law.tuning.margin, mixture.variance, deviations, mixture.bias)
+    deviations, tuning = mixture.deviations(safety_bound(levels)), law.tuning
+    # A fit from one side extrapolates, and can hide a bias as large as its noise.
+    bias = tuning.bias_weight * mixture.bias + tuning.bound_bias * law.nearness * np.sqrt(mixture.variance)
+    bias = np.hypot(bias, shares[OWN] * np.sqrt(law.rough))
+    raised = raised_levels(levels, tuning.margin, mixture.variance, deviations, bias)
     values = mixture.quantiles(raised)
-    is_noisy = (levels > 0.85) & (law.tuning.tail_noise * deviations > 1 - levels)
+    is_noisy = (levels > 0.85) & (tuning.tail_noise * deviations > 1 - levels)
     in_tail = np.logical_or.accumulate(is_noisy | (raised > 1 - mixture.variance))
     if in_tail.any():
         values[in_tail] = _tail_quantiles(law, shares, levels[in_tail])
@@ -83,11 +86,11 @@ def _tail_quantiles(law: LocalLaw, shares: np.ndarray, levels: np.ndarray) -> np
     sizes, tuning = law.windows.sizes, law.tuning
     errors = np.where(shares[:, None] > 0, law.fit_errors[:, :, 0], np.inf)
     ranks = safe_ranks(levels[:, None], tuning.margin, sizes)
-    is_wide_enough = (ranks <= sizes) & (sizes >= np.minimum(5 / (1 - levels[:, None]), sizes[-1]))
+    is_wide_enough = (ranks <= sizes) & (sizes >= np.minimum(ROWS_BEYOND / (1 - levels[:, None]), sizes[-1]))
     choices = np.where(is_wide_enough[:, None], errors, np.inf).reshape(len(levels), -1).argmin(axis=1)
     stretches = tuning.tail_stretch * np.sqrt(errors) - HARMLESS_STRETCH
     stretches[OWN] += np.sqrt(law.rough)
-    stretches = stretches.clip(0, 1) * [[1], [law.nearness > 0]]
+    stretches = stretches.clip(0, tuning.most_stretch) * [[1], [law.nearness > 0]]
     quantiles = np.empty(len(levels))
     for choice in np.unique(choices):
         view, window = divmod(choice, len(sizes))

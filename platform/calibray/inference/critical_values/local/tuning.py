@@ -42,14 +42,19 @@ class Tuning:
     rough_rows: float = 50.0
 
     # margin.py: the margin, in estimated standard errors. It would be 1.64 if the bias were known.
-    margin: float = 2.5
+    margin: float = 2.7
+    # The estimated bias counts this many times in it.
+    bias_weight: float = 2.0
     # Order statistics take over where the standard error, times this, is above the miss rate.
     tail_noise: float = 3.0
-    # They are stretched by this multiple of their window's root mean square error.
+    # They are stretched by this multiple of their window's root mean square error, up to a limit.
     tail_stretch: float = 5.0
+    most_stretch: float = 3.0
     # A bound is near within this share of MOVED's radius. There C rises by at most this many spreads.
     bound_reach: float = 0.2
     bound_cap: float = 1.0
+    # On a bound, this many standard errors are added to the bias.
+    bound_bias: float = 0.5
 
     # adaptive.py: the share of the allowance for a kink between nodes that is made.
     kink_share: float = 1.0
