@@ -21,6 +21,8 @@ from calibray.inference.critical_values.protocol import rows_for, safety_bound
 LEVELS = (0.683, 0.9, 0.95)
 SAFETY_LEVELS = (*LEVELS, 0.99, 0.9973)
 SMALL_SIZES = (50, 300, 1200, 10_000)
+# These take ten times the nodes, so they get a quarter of the seeds.
+JAGGED = ("steps", "blurred steps", "no noise")
 # The method's constants were chosen on other seeds.
 FIRST_SEED = 1000
 
@@ -73,15 +75,15 @@ def plenty(seeds: int) -> None:
 
 
 def safety(seeds: int) -> None:
-    print(f"{seeds} seeds, at {SAFETY_LEVELS}: mean excess / breaches at the worst θ / share of all θ, %")
+    print(f"rows | seeds | at {SAFETY_LEVELS}: mean excess / most breaches at one θ / their share, %")
     for name, problem in (PROBLEMS | HARD_PROBLEMS).items():
         for rows in SMALL_SIZES:
-            waldos, cells = calibrations(problem, rows, seeds), []
+            waldos, cells = calibrations(problem, rows, -(-seeds // 4) if name in JAGGED else seeds), []
             for level in (each for each in SAFETY_LEVELS if rows >= rows_for(each)):
                 signed = errors(problem, waldos, level)
                 breaks = level + signed / 100 < safety_bound(np.array(level))
                 cells.append(f"{signed.mean():.1f} / {breaks.sum(axis=0).max()} / {100 * breaks.mean():.2f}")
-            print(name, rows, *cells, sep=" | ", flush=True)
+            print(name, rows, len(waldos), *cells, sep=" | ", flush=True)
 
 
 def bootstrap(seeds: int) -> None:

@@ -23,7 +23,7 @@ from calibray.inference.critical_values.protocol import rows_for, safety_bound
 from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
 
-LEVELS = (0.683, 0.9, 0.95, 0.99)
+LEVELS = (0.683, 0.9, 0.95, 0.99, 0.9973)
 STEP = 1.4
 # The other benchmarks start from seed 1000.
 CASES = [
@@ -52,6 +52,7 @@ ABLATIONS = {
     "noisy tail": {"tail_noise": 0},
     "stretch": {"tail_stretch": 0},
     "bounds": {"bound_reach": 0},
+    "unseen tail": {"bound_stretch": 0},
     "kinks": {"kink_share": 0},
 }
 

@@ -70,6 +70,24 @@ def test_a_heap_of_rows_on_a_bound_serves_there_and_beside_it():
     assert stats.norm.isf(neyman.p_values(0.0, [2, 3, 3.3])) == pytest.approx([2, 3, 3.3], abs=0.05)
 
 
+def test_levels_that_only_the_heap_serves_are_infinite_elsewhere():
+    rng = np.random.default_rng(6)
+    theta = np.append(rng.uniform(0, 10, 500), np.full(200_000, 5))
+    neyman = Neyman.calibrate(lambda x, theta: x - theta, theta, rng.normal(theta), bounds=(0, 10))
+    at_heap, elsewhere = neyman.critical_values([5, 9], 0.99994)
+    assert 3.7 < at_heap < 5.5
+    assert elsewhere > 1e100
+
+
+def test_a_far_tail_holds_a_few_resolutions_inside_a_bound(toy):
+    toy = replace(toy, bounds=(-50, 50))
+    theta = np.array([-47.8, -47.4, -47, 47, 47.4, 47.8])
+    predictions = toy.predict(theta[:, None] + special.ndtri((np.arange(20_000) + 0.5) / 20_000))
+    for seed in range(3):
+        waldo = Waldo.calibrate(*toy.simulate(10_000, seed), toy.bounds)
+        assert coverage(waldo, theta, *predictions, 0.9973).min() > 0.9946
+
+
 def test_rows_over_many_decades_need_no_option():
     rng = np.random.default_rng(3)
     theta, grid = 10 ** rng.uniform(0, 20, 5000), np.geomspace(1, 1e20, 301)

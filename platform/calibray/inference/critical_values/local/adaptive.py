@@ -15,6 +15,7 @@ from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.protocol import levels_served
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.sharing import Mapper, at_points
+from calibray.inference.statistics.protocol import VAST
 
 # A cell is halved while interpolating across it moves coverage by more than this and more than the noise,
 # down to this share of MOVED's radius.
@@ -113,6 +114,8 @@ def _above_kinks(sample: Sample, nodes: list[Node]) -> np.ndarray:
             start, end = (sample.moved(point, rows) for point in points[cell : cell + 2])
             start, first = np.unique(start, return_index=True)
             steps = np.abs(end[first] - start)[:, None]
+            # A statistic that jumps to infinity has no slope.
+            steps[steps > VAST / 2] = 0
             # Only rows that come near a quantile can carry it. Far in the tail, any row may.
             is_near = np.abs(start[:, None] - left.values) <= 2 * steps + np.abs(right.values - left.values)
             most = np.where(is_near.any(axis=0), np.max(steps * is_near, axis=0), steps.max())

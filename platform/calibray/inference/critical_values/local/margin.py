@@ -8,7 +8,9 @@ import numpy as np
 
 from calibray.inference.critical_values.local.local_law import LocalLaw, Mixture
 from calibray.inference.critical_values.local.sample import MOVED, OWN
+from calibray.inference.critical_values.local.windows import RADII
 from calibray.inference.critical_values.protocol import ROWS_BEYOND, safety_bound
+from calibray.inference.statistics.protocol import VAST
 
 # The share of all T′ that may break the safety bound at one θ.
 RISK = 0.05
@@ -16,6 +18,8 @@ RISK = 0.05
 HARMLESS_STRETCH = 0.1
 # Above this roughness, θ all but fixes the statistic.
 NOISE_FREE = 0.25
+# With this many rows beyond a level, twice the miss rate is plain to see.
+ROWS_TO_SHOW = 30
 
 
 def raised_levels(
@@ -50,18 +54,31 @@ def safe_ranks(levels: np.ndarray, multiple: float, size: np.ndarray | int) -> n
 def critical_values(law: LocalLaw, levels: np.ndarray) -> np.ndarray:
     """At ascending levels, which must span the bulk of the law."""
     values = _safe_quantiles(law, law.shares, law.mixture, levels)
+    low, high = np.interp([0.16, 0.84], levels, values)
     if law.nearness and law.shares[OWN]:
         # Predictions pile up inside a bound, and C climbs there faster than OWN can notice. MOVED sees it,
         # but on few rows it overshoots without limit, so the rise is capped.
         alone = np.eye(2)[MOVED]
-        low, high = np.interp([0.16, 0.84], levels, values)
         most = law.tuning.bound_cap * law.nearness * (np.maximum(values, high) - low)
         values = np.clip(_safe_quantiles(law, alone, law.mixed(alone), levels), values, values + most)
+    values += _unseen_tail(law, levels) * np.clip(values - low, 0, 5 * (high - low))
     if law.rough > NOISE_FREE:
         # Coverage is then all or nothing, and the nearest rows may all lie below the one value that counts.
         nearest = law.windows.nearest(law.windows.sizes[0])
         values += (law.rough - NOISE_FREE) * max(np.ptp(view(nearest)) for view in law.values)
     return values
+
+
+def _unseen_tail(law: LocalLaw, levels: np.ndarray) -> np.ndarray:
+    """The stretch for a far tail within three of MOVED's radii of a bound, if the rows there cannot show it.
+
+    The rare predictions that reach the bound from there have too small a variance. For a Gaussian's
+    truncated posterior that lifts C by up to a tenth at 99.73%, and a quarter at 99.99%.
+    """
+    closeness = np.clip(3 - min(law.point, 1 - law.point) / law.radius, 0, 1)
+    rows = np.interp(law.radius, RADII[law.windows.rungs], law.windows.sizes)
+    depth = np.maximum(-np.log1p(-levels) - 4, 0) * (rows * (1 - levels) < ROWS_TO_SHOW)
+    return law.tuning.bound_stretch * closeness * depth
 
 
 def _safe_quantiles(law: LocalLaw, shares: np.ndarray, mixture: Mixture, levels: np.ndarray) -> np.ndarray:
@@ -87,12 +104,14 @@ def _tail_quantiles(law: LocalLaw, shares: np.ndarray, levels: np.ndarray) -> np
     errors = np.where(shares[:, None] > 0, law.fit_errors[:, :, 0], np.inf)
     ranks = safe_ranks(levels[:, None], tuning.margin, sizes)
     is_wide_enough = (ranks <= sizes) & (sizes >= np.minimum(ROWS_BEYOND / (1 - levels[:, None]), sizes[-1]))
-    choices = np.where(is_wide_enough[:, None], errors, np.inf).reshape(len(levels), -1).argmin(axis=1)
+    candidates = np.where(is_wide_enough[:, None], errors, np.inf).reshape(len(levels), -1)
+    # Beside a heap of rows at one θ, no window may be wide enough for a level that T′ serves there.
+    choices = np.where(np.isfinite(candidates).any(axis=1), candidates.argmin(axis=1), -1)
     stretches = tuning.tail_stretch * np.sqrt(errors) - HARMLESS_STRETCH
     stretches[OWN] += np.sqrt(law.rough)
     stretches = stretches.clip(0, tuning.most_stretch) * [[1], [law.nearness > 0]]
-    quantiles = np.empty(len(levels))
-    for choice in np.unique(choices):
+    quantiles = np.full(len(levels), VAST)
+    for choice in np.unique(choices[choices >= 0]):
         view, window = divmod(choice, len(sizes))
         values = np.sort(law.values[view](law.windows.nearest(sizes[window])))
         plain = values[ranks[choices == choice, window] - 1]

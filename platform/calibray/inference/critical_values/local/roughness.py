@@ -69,13 +69,11 @@ def _significant(measures: np.ndarray, evidence: float) -> np.ndarray:
         for block in np.flatnonzero(found == 0).tolist():
             first = max(min(block - pool // 2, len(measures) - pool), 0)
             near = measures[first : first + pool]
-            estimate, variance, least = np.sort(near, axis=0)[
-                len(near) // 4 : len(near) - len(near) // 4
-            ].mean(axis=0)
+            quarter = len(near) // 4
+            estimate, variance, least = np.sort(near, axis=0)[quarter : len(near) - quarter].mean(axis=0)
             # An interquartile mean has 1.2 times the variance of a plain one.
-            found[block] = np.max(
-                estimate * (estimate > np.maximum(evidence * np.sqrt(1.2 * variance / len(near)), least))
-            )
+            needed = np.maximum(evidence * np.sqrt(1.2 * variance / len(near)), least)
+            found[block] = np.max(estimate * (estimate > needed))
     return found
 
 

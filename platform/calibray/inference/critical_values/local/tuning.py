@@ -48,13 +48,15 @@ class Tuning:
     # Order statistics take over where the standard error, times this, is above the miss rate.
     tail_noise: float = 3.0
     # They are stretched by this multiple of their window's root mean square error, up to a limit.
-    tail_stretch: float = 5.0
+    tail_stretch: float = 7.0
     most_stretch: float = 3.0
     # A bound is near within this share of MOVED's radius. There C rises by at most this many spreads.
     bound_reach: float = 0.2
     bound_cap: float = 1.0
     # On a bound, this many standard errors are added to the bias.
     bound_bias: float = 0.5
+    # Near one, an unseen tail is stretched by this for each factor of e by which the miss rate is under 2%.
+    bound_stretch: float = 0.06
 
     # adaptive.py: the share of the allowance for a kink between nodes that is made.
     kink_share: float = 1.0
