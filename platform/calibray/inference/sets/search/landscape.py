@@ -92,7 +92,7 @@ class Landscape:
         theta, ceilings = self.survey.samples[0]
         is_root = isinstance(self.statistic, WaldoRoot)
         return memoised(
-            self.critical, theta, np.sqrt(2 * np.median(ceilings)) if is_root else len(self.space)
+            self.critical.at, self.survey.axes, theta, np.sqrt(2 * np.median(ceilings)) if is_root else len(self.space)
         )
 
     def _scaled(self, at: Callable[[np.ndarray], np.ndarray], theta: np.ndarray) -> np.ndarray:

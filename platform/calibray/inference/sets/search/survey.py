@@ -15,6 +15,8 @@ POINTS, FIRST_POINTS, PEAKS = 8191, 251, 24
 WILD, WILD_POINTS, WILD_SAMPLES = 0.5, 65_521, 24
 # Along each parameter: the most ridges, and how far one must rise above both of its sides.
 RIDGES, PROMINENCE = 4, 0.01
+# A profile is straight if it is this near to a line, on the margin's scale.
+STRAIGHT = 3e-3
 
 Ceiling = Callable[[np.ndarray], np.ndarray]
 
@@ -27,12 +29,13 @@ class Survey:
         samples: θ and its ceiling. The first sample holds the corners and the peaks, and there are more
             only if C is wild.
         ridges: for each parameter, its two bounds and the values where C peaks, filled up with NaN.
-        least, most: the ceiling's range, moved out by a tenth for what lies between the points.
+        axes: the nodes that C needs, judging by lines through the space.
+        most: the highest ceiling, with a tenth of its range added for what lies between the points.
     """
 
     samples: list[tuple[np.ndarray, np.ndarray]]
     ridges: np.ndarray
-    least: float
+    axes: list[np.ndarray]
     most: float
 
     @property
@@ -44,7 +47,7 @@ def survey_ceiling(ceiling: Ceiling, axes: tuple[np.ndarray, ...], space: Space)
     theta = spread_points(POINTS, axes, space)
     ceilings = ceiling(theta)
     peaks = np.vstack([theta[np.argsort(-ceilings, kind="stable")[:PEAKS]], theta[:: POINTS // PEAKS]])
-    ridges = np.full((len(space), RIDGES), np.nan)
+    ridges, needed = np.full((len(space), RIDGES), np.nan), []
     for j, axis in enumerate(axes):
         lines = np.repeat(peaks, len(axis), axis=0)
         lines[:, j] = np.tile(axis, len(peaks))
@@ -52,6 +55,7 @@ def survey_ceiling(ceiling: Ceiling, axes: tuple[np.ndarray, ...], space: Space)
         peaks[:, j] = axis[profiles.argmax(axis=1)]
         found = axis[_ridges(profiles.mean(axis=0))]
         ridges[j, : len(found)] = found
+        needed.append(_thinned(axis, profiles))
 
     first = np.vstack(
         [grid_points(list(space.bounds)), space.nearest(peaks), spread_points(FIRST_POINTS, axes, space)]
@@ -63,8 +67,7 @@ def survey_ceiling(ceiling: Ceiling, axes: tuple[np.ndarray, ...], space: Space)
         shuffled = np.random.default_rng(0).permutation(spread_points(WILD_POINTS, axes, space))
         samples += [(part, ceiling(part)) for part in np.array_split(shuffled, WILD_SAMPLES)]
     seen = np.concatenate([ceilings, *(values for _, values in samples)])
-    slack = np.ptp(seen) / 10
-    return Survey(samples, np.hstack([space.bounds, ridges]), seen.min() - slack, seen.max() + slack)
+    return Survey(samples, np.hstack([space.bounds, ridges]), list(axes) if len(samples) > 1 else needed, seen.max() + np.ptp(seen) / 10)
 
 
 def spread_points(count: int, axes: tuple[np.ndarray, ...], space: Space) -> np.ndarray:
@@ -74,6 +77,18 @@ def spread_points(count: int, axes: tuple[np.ndarray, ...], space: Space) -> np.
     for j, axis in enumerate(axes):
         theta[::2, j] = np.interp(unit[::2, j], np.linspace(0, 1, len(axis)), axis)
     return space.nearest(theta)
+
+
+def _thinned(axis: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    """Without the nodes, up to two in a row, across which every profile is straight."""
+    kept = [0]
+    for end in range(2, len(axis)):
+        span = slice(kept[-1], end + 1)
+        shares = (axis[span] - axis[kept[-1]]) / (axis[end] - axis[kept[-1]])
+        chords = profiles[:, kept[-1], None] * (1 - shares) + profiles[:, end, None] * shares
+        if len(shares) > 4 or np.abs(chords - profiles[:, span]).max() > STRAIGHT:
+            kept.append(end - 1)
+    return axis[[*kept, len(axis) - 1]]
 
 
 def _ridges(profile: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from calibray.inference.sets.search.proposals import Proposals, draw
 # Sampling stops at this relative error, which for n effective points of a lattice is about n^−(p + 1)/2p.
 ERROR = 0.025
 # The first round's points for each parameter; and those of each round, as multiples of them.
-POINTS, ROUNDS = 45, (1, 4, 4, 8, 8, 16, 16, 32, 64, 128)
+POINTS, ROUNDS = 45, (1, 3, 4, 8, 8, 16, 16, 32, 64, 128)
 POINTS_AT_ONCE = 2**15
 # Points are drawn this share beyond the limits too, so that they can show a limit to be short.
 BEYOND = 0.03
@@ -82,10 +82,8 @@ def _sample(limits: Limits, proposals: Proposals, count: int, is_first: bool) ->
     is_alone = is_smooth & (np.bincount(owners)[owners] == 1) & (ellipsoids > 0) & (proposals.depths > 0)
     softness = np.where(is_alone, SOFTNESS / size * proposals.depths, 0)[:, None]
     heights = landscape.height(limits.slices, np.repeat(owners, count), theta).reshape(-1, count)
-    # Most points are in or out whatever C is.
-    margins = heights - landscape.survey.least
-    unsure = np.flatnonzero((margins > -softness) & (heights <= landscape.survey.most + softness))
-    margins.ravel()[unsure] = heights.ravel()[unsure] - landscape.ceiling(theta.take(unsure, axis=0))
+    margins, near = heights - landscape.survey.most, np.flatnonzero(heights <= landscape.survey.most + softness)
+    margins.ravel()[near] = heights.ravel()[near] - landscape.ceiling(theta.take(near, axis=0))
     accepted = np.flatnonzero(margins <= 0)
     limits.hold(
         np.searchsorted(limits.guides.owners, owners)[accepted // count],
