@@ -133,6 +133,14 @@ def test_a_horn_along_an_edge_sets_a_limit(statistic):
     assert sets.upper[0, 2] - 5 == pytest.approx(np.sqrt(8.5 - 0.64 / 0.5 - 0.16 / 0.2), rel=0.005)
 
 
+def test_a_horn_that_needs_many_parameters_on_their_bounds_sets_a_limit():
+    def critical(theta):
+        return np.sqrt(9 + np.exp(-theta[:, 1:] / 0.01).sum(axis=1) ** 3 / 20)
+
+    sets = regions(WALDO, critical, Space.between([(0, 20)] * 8), gaussians([10.0] + [1] * 7, np.eye(8)))
+    assert sets.upper[0, 0] - 10 == pytest.approx(np.sqrt(9 + 7**3 / 20 - 7), rel=0.005)
+
+
 @BOTH
 def test_a_biased_prediction_has_a_circle_of_apollonius(statistic):
     """With C = |θ| / 2σ, the set has the centre 4m / 3 and the radius 2|m| / 3."""

@@ -67,7 +67,9 @@ class Guides(Records):
 def components_of(landscape: Landscape, data: np.ndarray) -> tuple[Components, np.ndarray]:
     """A built-in statistic's Gaussians, and the greatest depth of each: k of them add up to k times one."""
     components: Components = landscape.statistic.components(data, len(landscape.space))  # type: ignore[attr-defined]
-    return components, landscape.survey.most + components.peaks + np.log(components.peaks.shape[1])
+    deepest = landscape.survey.most + components.peaks + np.log(components.peaks.shape[1])
+    # A listed value that ties with C stays within reach, however the arithmetic rounds.
+    return components, deepest * (1 + 1e-9)
 
 
 def find_guides(landscape: Landscape, slices: Slices) -> Guides:
@@ -77,7 +79,7 @@ def find_guides(landscape: Landscape, slices: Slices) -> Guides:
     owners = np.repeat(np.arange(len(slices)), peaks.shape[1])
     curvatures = (whiteners.mT @ whiteners).reshape(-1, *whiteners.shape[2:])
     guides = Guides.of(owners, means.reshape(len(owners), -1), curvatures, peaks.ravel(), deepest.ravel())
-    guides = guides[guides.nearest(slices.boxes[owners])[1] <= guides.deepest * (1 + 1e-9)]
+    guides = guides[guides.nearest(slices.boxes[owners])[1] <= guides.deepest]
     crossings = []
     for gap in range(1, peaks.shape[1]):
         pairs = np.flatnonzero(guides.owners[gap:] == guides.owners[:-gap])

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from calibray.inference.critical_values.protocol import CriticalSurface
-from calibray.inference.sets.search.memo import memoised
+from calibray.inference.sets.search.memo import Memo
 from calibray.inference.sets.search.quadratic import kernel
 from calibray.inference.sets.search.records import Records
 from calibray.inference.sets.search.survey import Survey, survey_ceiling
@@ -18,7 +18,7 @@ from calibray.inference.statistics.posterior import MixtureDensity
 from calibray.inference.statistics.protocol import Statistic, evaluate
 from calibray.inference.statistics.waldo import WaldoRoot
 
-POINTS_AT_ONCE, NUMBERS_AT_ONCE = 2**12, 2**17
+POINTS_AT_ONCE, NUMBERS_AT_ONCE = 2**16, 2**17
 
 
 @dataclass
@@ -86,13 +86,14 @@ class Landscape:
 
     @cached_property
     def _memo(self) -> Callable[[np.ndarray], np.ndarray]:
-        if not self.is_built_in:
+        if not self.is_built_in or not Memo.fits(self.survey.axes):
             return self.critical.at
         # WALDO's C is a set's radius. A log density's changes by about p as the radius grows by its own size.
-        theta, ceilings = self.survey.samples[0]
-        is_root = isinstance(self.statistic, WaldoRoot)
-        return memoised(
-            self.critical.at, self.survey.axes, theta, np.sqrt(2 * np.median(ceilings)) if is_root else len(self.space)
+        radius = np.sqrt(2 * np.abs(np.median(self.survey.samples[0][1])))
+        return Memo(
+            self.critical.at,
+            self.survey.axes,
+            radius if isinstance(self.statistic, WaldoRoot) else len(self.space),
         )
 
     def _scaled(self, at: Callable[[np.ndarray], np.ndarray], theta: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The farthest points of sets along each parameter, as far as they are known."""
 
+from functools import cached_property
+
 import numpy as np
 
 from calibray.inference.sets.search.guides import Guides
@@ -30,6 +32,12 @@ class Limits:
         self.ridges = ridges[:, ~np.isnan(ridges).all(axis=0)]
         self.ends = np.repeat(guides.centres[:, None], 2 * size, axis=1)
         self.depths = np.full((len(guides), 2 * size), np.nan)
+
+    @cached_property
+    def is_near(self) -> np.ndarray:
+        """Whether each guide can reach each of a parameter's `ridges`."""
+        radii = np.sqrt(2 * self.guides.deepest[:, None]) * self.guides.deviations
+        return np.abs(self.ridges - self.guides.centres[..., None]) <= radii[..., None]
 
     @property
     def boxes(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from calibray.inference.sets.search.quadratic import DOWNHILL, along, kernel
 from calibray.inference.sets.search.records import Records, best_of_each
 
 # Faces kept for each limit while parameters go to their bounds in turn, faces then walked from, and passes.
-BEAM, FACE_STARTS, PASSES = 4, 3, 4
+BEAM, FACE_STARTS, PASSES = 2, 3, 4
 # A face is worth a walk if its margin at the limit is below this share of the depth.
 HOPE = 0.1
 # Where C is wild: the places tried between a limit and the farthest that it could be.
@@ -26,13 +26,14 @@ CAUTION = 20.0
 
 @dataclass
 class Probes(Records):
-    """Boxes beyond a limit, each with its guide's lowest point, and the margin there over the depth."""
+    """Boxes beyond a limit, each with its guide's lowest point, and the margin and depth there."""
 
     sources: np.ndarray
     aims: np.ndarray
     boxes: np.ndarray
     points: np.ndarray
-    shortfalls: np.ndarray
+    margins: np.ndarray
+    depths: np.ndarray
 
 
 def find_limits(landscape: Landscape, slices: Slices, guides: Guides) -> Limits:
@@ -75,10 +76,11 @@ def _probe(limits: Limits, sources: np.ndarray, aims: np.ndarray, boxes: np.ndar
     """Those of the boxes that the set may reach."""
     guides = limits.guides
     points, rises, _ = guides.farthest(sources, np.zeros(len(aims)), boxes, np.full(len(aims), DOWNHILL))
-    probes = Probes(sources, aims, boxes, points, rises)[rises <= guides.deepest[sources]]
-    margins, depths = limits.margins_and_depths(probes.sources, probes.points)
-    probes.shortfalls = margins / depths
-    return probes
+    near = np.flatnonzero(rises <= guides.deepest[sources])
+    sources, points = sources[near], points.take(near, axis=0)
+    return Probes(
+        sources, aims[near], boxes.take(near, axis=0), points, *limits.margins_and_depths(sources, points)
+    )
 
 
 def _try_rungs(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> None:
@@ -92,10 +94,11 @@ def _try_rungs(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> None:
     sources, aims = np.repeat(sources[feet < tops], RUNGS), np.repeat(aims[feet < tops], RUNGS)
     probes = _probe(limits, sources, aims, _beyond(limits, sources, aims, rungs))
     is_last = (np.diff(probes.aims, append=-1) != 0) | (np.diff(probes.sources, append=-1) != 0)
-    is_dip = (np.diff(probes.shortfalls, prepend=-np.inf) < 0) & ~np.roll(is_last, 1)
-    probes = probes[
-        is_dip & (is_last | (np.diff(probes.shortfalls, append=0) >= 0)) & (probes.shortfalls < 1)
-    ]
+    ratios = probes.margins / probes.depths
+    is_dip = (
+        (ratios < np.roll(ratios, 1)) & ~np.roll(is_last, 1) & (is_last | (ratios <= np.roll(ratios, -1)))
+    )
+    probes = probes[is_dip & (ratios < 1)]
     limits.walk_from(probes.sources, probes.aims, probes.points, CAUTION)
 
 
@@ -108,26 +111,30 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
     before = limits.farthest.copy()
     boxes = _beyond(limits, sources, aims, before[guides.owners[sources], aims])
     is_open = along(boxes[..., 0], aims) != along(boxes[..., 1], aims)
-    whole = Probes(sources, aims, boxes, boxes[..., 0], np.zeros(len(aims)))[is_open]
+    whole = Probes(sources, aims, boxes, boxes[..., 0], *np.full((2, len(aims)), np.inf))[is_open]
     faces = whole[np.arange(0)]
     for turn in range(size):
-        faces = faces.joined(*(_on_bounds(limits, parents, turn) for parents in (whole, faces)))
+        faces = faces.joined(_on_bounds(limits, whole, turn), _on_bounds(limits, faces, turn))
         if turn > 2:
-            # Faces that take the limit all the way to its bound do not compete with the others.
-            is_at_end = along(faces.boxes[..., 0], faces.aims) == along(faces.boxes[..., 1], faces.aims)
+            # C may rise faster than in proportion to the number of parameters on bounds. So a face competes
+            # only with those that hold as many, and that hold the aim's own or leave it free as it does.
+            is_held = faces.boxes[..., 0] == faces.boxes[..., 1]
+            kinds = 2 * is_held.sum(axis=1) + is_held[np.arange(len(faces)), faces.aims >> 1]
             faces = faces[
-                best_of_each(4 * size * faces.sources + 2 * faces.aims + is_at_end, -faces.shortfalls, BEAM)
+                best_of_each(
+                    (2 * size * faces.sources + faces.aims) * (2 * size + 2) + kinds, -faces.margins, BEAM
+                )
             ]
-    faces = faces[faces.shortfalls < HOPE]
+    faces = faces[faces.margins < HOPE * faces.depths]
 
     # The face on which a walk has ended needs no other.
     owners = guides.owners[faces.sources]
     ends, walls = limits.points[owners, faces.aims], limits.slices.boxes[owners]
     is_same = ((ends[..., None] == walls) == (faces.points[..., None] == walls)).all(axis=2)
     is_same &= np.abs(ends - faces.points) < guides.deviations[faces.sources] / 2
-    faces = faces[~is_same.all(axis=1) | (faces.shortfalls < -HOPE / 10)]
+    faces = faces[~is_same.all(axis=1) | (faces.margins < -HOPE / 10 * faces.depths)]
     groups = 2 * size * faces.sources + faces.aims
-    best = faces[best_of_each(groups, -faces.shortfalls, FACE_STARTS)]
+    best = faces[best_of_each(groups, -faces.margins, FACE_STARTS)]
     limits.walk_from(best.sources, best.aims, best.points)
     sources, aims = np.divmod(np.flatnonzero(np.bincount(groups) > FACE_STARTS), 2 * size)
     has_moved = (limits.farthest > before)[guides.owners[sources], aims]
@@ -135,16 +142,14 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
 
 
 def _on_bounds(limits: Limits, parents: Probes, turn: int) -> Probes:
-    guides, sources = limits.guides, parents.sources
-    axes = ((parents.aims >> 1) + turn) % guides.centres.shape[1]
-    spans, walls = parents.boxes[np.arange(len(parents)), axes], limits.ridges.take(axes, axis=0)
-    radii = np.sqrt(2 * guides.deepest[sources]) * guides.deviations[sources, axes]
-    is_near = np.abs(walls - guides.centres[sources, axes, None]) <= radii[:, None]
+    sources, axes = parents.sources, ((parents.aims >> 1) + turn) % len(limits.ridges)
     rows, sides = np.nonzero(
-        is_near & (spans[:, :1] <= walls) & (walls <= spans[:, 1:]) & (spans[:, :1] < spans[:, 1:])
+        limits.is_near.reshape(-1, limits.ridges.shape[1]).take(sources * len(limits.ridges) + axes, axis=0)
     )
+    walls, (low, high) = limits.ridges[axes[rows], sides], parents.boxes[rows, axes[rows]].T
+    rows, walls = (each[(low <= walls) & (walls <= high) & (low < high)] for each in (rows, walls))
     boxes = parents.boxes.take(rows, axis=0)
-    boxes[np.arange(len(rows)), axes[rows]] = walls[rows, sides, None]
+    boxes[np.arange(len(rows)), axes[rows]] = walls[:, None]
     return _probe(limits, sources[rows], parents.aims[rows], boxes)
 
 
@@ -161,8 +166,8 @@ def _hopeful_points(
 ) -> np.ndarray:
     """For each guide and aim, which of the points `(p, count)` promises to pass the goal by most, or −1.
 
-    A point promises its own position, plus half of the radius that it has to spare, or less twice the
-    radius that it lacks.
+    A point promises its own position, plus half of the radius that it has to spare, up to half a
+    deviation, or less twice the radius that it lacks.
     """
     (size, count), chosen = theta.shape, np.full(goals.shape, -1)
     rises = np.empty(count)
@@ -182,7 +187,7 @@ def _hopeful_points(
             spare = np.sqrt(2 * (ceilings[k] + peaks[n])) - np.sqrt(2 * max(rises[k], 0.0))
             for aim in range(2 * size if is_inside else 0):
                 axis, sign = aim >> 1, 2 * (aim & 1) - 1
-                promise = sign * theta[axis, k] + deviations[n, axis] * min(spare / 2, 2 * spare)
+                promise = sign * theta[axis, k] + deviations[n, axis] * min(spare / 2, 2 * spare, 0.5)
                 if min(promise, sign * boxes[n, axis, aim & 1]) > goals[n, aim]:
                     chosen[n, aim], goals[n, aim] = k, promise
     return chosen

@@ -16,7 +16,7 @@ WILD, WILD_POINTS, WILD_SAMPLES = 0.5, 65_521, 24
 # Along each parameter: the most ridges, and how far one must rise above both of its sides.
 RIDGES, PROMINENCE = 4, 0.01
 # A profile is straight if it is this near to a line, on the margin's scale.
-STRAIGHT = 3e-3
+STRAIGHT = 1e-3
 
 Ceiling = Callable[[np.ndarray], np.ndarray]
 
@@ -67,7 +67,7 @@ def survey_ceiling(ceiling: Ceiling, axes: tuple[np.ndarray, ...], space: Space)
         shuffled = np.random.default_rng(0).permutation(spread_points(WILD_POINTS, axes, space))
         samples += [(part, ceiling(part)) for part in np.array_split(shuffled, WILD_SAMPLES)]
     seen = np.concatenate([ceilings, *(values for _, values in samples)])
-    return Survey(samples, np.hstack([space.bounds, ridges]), list(axes) if len(samples) > 1 else needed, seen.max() + np.ptp(seen) / 10)
+    return Survey(samples, np.hstack([space.bounds, ridges]), needed, seen.max() + np.ptp(seen) / 10)
 
 
 def spread_points(count: int, axes: tuple[np.ndarray, ...], space: Space) -> np.ndarray:

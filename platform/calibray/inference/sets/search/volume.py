@@ -18,7 +18,7 @@ from calibray.inference.sets.search.proposals import Proposals, draw
 ERROR = 0.025
 # The first round's points for each parameter; and those of each round, as multiples of them.
 POINTS, ROUNDS = 45, (1, 3, 4, 8, 8, 16, 16, 32, 64, 128)
-POINTS_AT_ONCE = 2**15
+POINTS_AT_ONCE = 2**16
 # Points are drawn this share beyond the limits too, so that they can show a limit to be short.
 BEYOND = 0.03
 # With a control variate, a point counts in part while its margin is within this share of the depth, over p.
@@ -44,7 +44,8 @@ def measure_volumes(limits: Limits) -> np.ndarray:
                 axis=(1, 2)
             )
             again = ~(errors <= ERROR) | has_grown
-            unfinished.append(part[again].adapted(points[again], weights[again]))
+            is_poor = again & ~(errors <= 2 * ERROR)
+            unfinished += [part[again & ~is_poor], part[is_poor].adapted(points[is_poor], weights[is_poor])]
         proposals = unfinished[0].joined(*unfinished[1:])
         proposals = proposals[np.argsort(proposals.owners, kind="stable")]
     return volumes
@@ -82,7 +83,10 @@ def _sample(limits: Limits, proposals: Proposals, count: int, is_first: bool) ->
     is_alone = is_smooth & (np.bincount(owners)[owners] == 1) & (ellipsoids > 0) & (proposals.depths > 0)
     softness = np.where(is_alone, SOFTNESS / size * proposals.depths, 0)[:, None]
     heights = landscape.height(limits.slices, np.repeat(owners, count), theta).reshape(-1, count)
-    margins, near = heights - landscape.survey.most, np.flatnonzero(heights <= landscape.survey.most + softness)
+    margins, near = (
+        heights - landscape.survey.most,
+        np.flatnonzero(heights <= landscape.survey.most + softness),
+    )
     margins.ravel()[near] = heights.ravel()[near] - landscape.ceiling(theta.take(near, axis=0))
     accepted = np.flatnonzero(margins <= 0)
     limits.hold(
