@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -114,6 +115,11 @@ def read_calibration(place: Place) -> Calibration:
         raise InputError(f"{folder / ARRAYS}: is damaged, or does not belong with {SETTINGS}")
     if sketch.dtype != np.uint64 or not np.array_equal(sketch, np.unique(sketch)):
         raise InputError(f"{folder / ARRAYS}: is damaged: its row hashes are out of order")
+    if version == 1 and len(settings.bounds) > 1:
+        warnings.warn(
+            f"{folder}: format 1 can undercover near the bounds of several parameters: calibrate again",
+            stacklevel=2,
+        )
     return Calibration(settings, critical, sketch)
 
 

@@ -28,19 +28,21 @@ def ensemble_precision(
 
     def off_by(errors: np.ndarray) -> np.ndarray:
         positions = [probit_of(values + each * error, law, probits) for each in errors]
-        return np.abs(np.interp(positions, ensemble.positions, ensemble.levels) - level)
+        return np.interp(positions, ensemble.positions, ensemble.levels) - level
 
-    standard_error = np.sqrt(np.mean(off_by(NORMAL) ** 2, axis=0))
+    likely = off_by(NORMAL)
+    standard_error = np.sqrt(np.mean(likely**2, axis=0))
     members = len(ensemble.networks.output)
-    band = off_by(special.stdtrit(members - 1, RISK / (2 * len(theta))) * np.array([-1, 1])).max(axis=0)
+    extremes = off_by(special.stdtrit(members - 1, RISK / (2 * len(theta))) * np.array([-1, 1]))
     return Precision(
         level=level,
         rows=ensemble.rows,
         resamples=members,
         theta=theta.tolist(),
         standard_error=standard_error.tolist(),
-        band=band.tolist(),
+        band=np.abs(extremes).max(axis=0).tolist(),
         typical_error=float(np.median(standard_error)),
+        excess=likely.mean(axis=0).tolist(),
         parameters=list(space.parameters),
     )
 
