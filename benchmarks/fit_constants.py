@@ -4,8 +4,8 @@
     python benchmarks/fit_constants.py fit [CONSTANT...]
 
 Every variant calibrates the same samples. The loss of one calibration is the logarithm of its mean error,
-plus the depth of its worst breach of the safety bound, both in units of the bound's tolerance. `fit` tries
-each constant a step up and a step down, and keeps a step that gains over two standard errors.
+plus a multiple of the depth of its worst breach of the safety bound, both in units of the bound's tolerance.
+`fit` tries each constant a step up and a step down, and keeps a step that gains over two standard errors.
 """
 
 import sys
@@ -25,6 +25,8 @@ from calibray.inference.statistics.waldo import WaldoRoot
 
 LEVELS = (0.683, 0.9, 0.95, 0.99, 0.9973)
 STEP = 1.4
+# One sample in twenty may break the bound.
+BREACH_WEIGHT = 20
 # The other benchmarks start from seed 1000.
 CASES = [
     (name, rows, seed)
@@ -86,7 +88,7 @@ def ablate(rules: list[str]) -> None:
     for rule in rules or ABLATIONS:
         error, breach = (losses(Tuning(**ABLATIONS[rule])) - losses(Tuning())).T
         columns = (averaged(100 * error, 1), averaged(100 * error[is_plenty], 1), averaged(breach, 3))
-        print(rule, averaged(error + breach, 3), *columns, sep=" | ", flush=True)
+        print(rule, averaged(error + BREACH_WEIGHT * breach, 3), *columns, sep=" | ", flush=True)
 
 
 def fit(constants: list[str]) -> None:
@@ -94,7 +96,7 @@ def fit(constants: list[str]) -> None:
     for name in constants or [field.name for field in fields(Tuning)]:
         for factor in (STEP, 1 / STEP):
             tried = replace(best, **{name: round(factor * getattr(best, name), 3)})
-            change = (losses(tried) - losses(best)).sum(axis=1)
+            change = (losses(tried) - losses(best)) @ [1, BREACH_WEIGHT]
             print(name, getattr(tried, name), averaged(change, 3), sep=" | ", flush=True)
             if change.mean() < -2 * stats.sem(change):
                 best = tried
