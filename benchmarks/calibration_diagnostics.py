@@ -2,7 +2,7 @@
 
 python benchmarks/calibration_diagnostics.py [WORDS]
 
-WORDS keeps the cases whose name holds them. All of them take about seven minutes.
+WORDS keeps the cases whose name holds them. All of them take about eight minutes.
 """
 
 import sys
@@ -43,6 +43,18 @@ def oblique_sheet(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return abs(oblique_cap(theta, rng))
 
 
+def ridge(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return abs(theta[:, 0] - theta[:, -1])
+
+
+def ring(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return abs(np.linalg.norm(theta - rng.uniform(0.35, 0.65, theta.shape[1]), axis=1) - 0.3)
+
+
+def checkerboard(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.sin(30 * np.pi * theta + rng.uniform(0, np.pi, theta.shape[1])).prod(axis=1)
+
+
 @dataclass(frozen=True)
 class Case:
     """Coverage is `elsewhere`, or else the level, but for the `share` of the rows at a random `place`."""
@@ -79,19 +91,31 @@ CASES = [
     Case("a fifth more misses everywhere", 700, rows=200_000, level=0.9973, elsewhere=1 - 1.2 * 0.0027),
     Case("twice the misses over a tenth", 50, rows=200_000, level=0.9973, share=0.1, there=1 - 2 * 0.0027),
     Case("a fifth more misses everywhere", 100, rows=200_000, level=0.99994, elsewhere=1 - 1.2 * 6e-5),
-    Case("correct", 50, 2),
+    Case("correct", 20, 2),
     Case("1 point low everywhere", 100, 2, elsewhere=0.673),
-    Case("5 points low in a square, a tenth of the area", 100, 2, place=cube, share=0.1, there=0.633),
-    Case("1 point low everywhere", 50, 4, elsewhere=0.673),
-    Case("25 rows in a corner never covered", 20, 4, place=corner, share=0.001),
-    Case("correct", 20, 10),
-    Case("1 point low everywhere", 80, 10, elsewhere=0.673),
-    Case("5 points low over a tenth of one parameter", 20, 10, share=0.1, there=0.633),
-    Case("25 rows in a corner never covered", 20, 10, place=corner, share=0.001),
-    Case("30% in an oblique cap of 1% of the rows", 20, 10, place=oblique_cap, share=0.01, there=0.3),
-    Case("30% in an inner ball of 2% of the rows", 20, 10, place=ball, share=0.02, there=0.3),
-    Case("0% in an inner ball of 1% of the rows", 20, 10, place=ball, share=0.01),
-    Case("0% in an oblique sheet of 3% of the rows", 20, 10, place=oblique_sheet, share=0.03),
+    Case("5 points low in a square, a tenth of the area", 40, 2, place=cube, share=0.1, there=0.633),
+    Case("1 point low everywhere", 30, 4, elsewhere=0.673),
+    Case("25 rows in a corner never covered", 10, 4, place=corner, share=0.001),
+    Case("correct", 10, 10),
+    Case("1 point low everywhere", 40, 10, elsewhere=0.673),
+    Case("5 points low over a tenth of one parameter", 10, 10, share=0.1, there=0.633),
+    Case("25 rows in a corner never covered", 10, 10, place=corner, share=0.001),
+    Case("30% in an oblique cap of 1% of the rows", 10, 10, place=oblique_cap, share=0.01, there=0.3),
+    Case("30% in an inner ball of 2% of the rows", 10, 10, place=ball, share=0.02, there=0.3),
+    Case("0% in an inner ball of 1% of the rows", 10, 10, place=ball, share=0.01),
+    Case("0% in an oblique sheet of 3% of the rows", 10, 10, place=oblique_sheet, share=0.03),
+    Case("47% on a diagonal ridge of 2% of the rows", 20, 2, place=ridge, share=0.02, there=0.47),
+    Case("0% on a ring of 1.1% of the rows", 20, 2, place=ring, share=0.011),
+    Case(
+        "45% and 92% in a 30 × 30 checkerboard",
+        20,
+        2,
+        elsewhere=0.92,
+        place=checkerboard,
+        share=0.5,
+        there=0.45,
+    ),
+    Case("47% on a diagonal ridge of 2% of the rows", 10, 10, place=ridge, share=0.02, there=0.47),
 ]
 
 

@@ -174,6 +174,46 @@ def test_a_pass_names_the_bounds_and_corners_that_it_could_not_see():
     assert "too few" not in drawn(np.vstack([theta, corners]), 0.7).explanation
 
 
+def test_a_pass_names_large_boxes_without_rows():
+    theta = np.random.default_rng(17).random((12_000, 2)) / 2
+    theta[::2] += 0.5
+    diagnosis = drawn(theta * [1, 4], 0.72, [(0, 1), (0, 4)])
+    assert diagnosis.verdict == "pass"
+    assert diagnosis.unseen == [
+        "θ1 from 0 to 0.5 and θ2 from 2 to 4",
+        "θ1 from 0.5 to 1 and θ2 from 0 to 2",
+        "any of the 4 corners",
+    ]
+    assert all(place in diagnosis.explanation for place in diagnosis.unseen)
+
+
+def test_a_pass_names_the_gaps_between_its_rows():
+    grid, fine = np.linspace(0, 1, 11).repeat(1000), np.linspace(0, 1, 101).repeat(200)
+    assert drawn(grid, 0.72).explanation.endswith("to look at the gaps between the simulated values of θ.")
+    assert drawn(fine[abs(fine - 0.43) > 0.025], 0.72).unseen == ["θ from 0.4 to 0.46"]
+    assert drawn(fine, 0.72).unseen == []
+
+
+def test_the_rows_of_a_grid_do_not_hide_those_between_its_points():
+    theta = np.append(np.linspace(0, 1, 21).repeat(2000), np.random.default_rng(18).random(600))
+    diagnosis = drawn(theta, np.where(np.arange(42_600) < 42_000, 0.71, 0.55))
+    assert (diagnosis.verdict, diagnosis.worst.rows) == ("fail", 600)
+
+
+FINE_FAULTS = {
+    "ridge": lambda t: np.where(abs(t[:, 0] - t[:, 1]) < 0.01, 0.45, 0.683),
+    "ring": lambda t: np.where(abs(np.hypot(*(t - 0.5).T) - 0.3) < 0.003, 0, 0.69),
+    "checkerboard": lambda t: np.where((30 * t).astype(int).sum(axis=1) % 2, 0.45, 0.92),
+}
+
+
+@pytest.mark.parametrize("name", FINE_FAULTS)
+def test_a_fault_too_fine_for_any_box_fails(name):
+    diagnosis = planted(25_000, 19, FINE_FAULTS[name], (2,))
+    assert diagnosis.verdict == "fail"
+    assert diagnosis.worst.coverage < 0.55
+
+
 POCKETS = {
     "corner": (lambda t: abs(t - np.arange(10) % 2).max(axis=1), 20 / 15_000),
     "face": (lambda t: t[:, [1, 4, 6, 9]].max(axis=1), 0.003),

@@ -18,6 +18,7 @@ from calibray.inference.diagnostics.scan import scan
 from calibray.inference.diagnostics.slabs import Slabs, weakest_tenth
 from calibray.inference.diagnostics.standard import RISK, Standard
 from calibray.inference.diagnostics.trials import Trials, key_of
+from calibray.inference.diagnostics.unseen import unseen_places
 from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
@@ -39,13 +40,13 @@ class Diagnosis(BaseModel):
             or of the whole miss rate, whichever is less, over any tenth of each parameter's range.
         coverage: over all rows, and `coverage_error`, its standard error.
         p_value: of the hypothesis that the excess is nowhere more than is tolerated.
-        assured_coverage: the coverage that every tenth of each range reaches, at 95% confidence.
+        assured_coverage: what the mean over the rows in every tenth of each range reaches, at 95% confidence.
         worst: the region where coverage is most surely low.
         bins: coverage against θ, over the first four parameters at most, with the last running fastest.
         views: with several parameters, coverage along each, then over the pairs where it varies most.
         faces: coverage within 1% of the range from the lower and the upper bound of each parameter in turn.
         corners: the 16 at most that cover least. Each reaches as far in as it takes to find enough rows.
-        unseen: in words, the bounds, corners and listed values that had too few rows to be tested.
+        unseen: in words, the gaps, large boxes, bounds, corners and listed values with too few rows to test.
         overcovered: the bins, and those along each parameter, whose band is above the level by more than
             the tolerance.
         measured_rows: how many sets the lengths come from, if not from all.
@@ -188,7 +189,7 @@ def _diagnose(trials: Trials, empty_share: float, level: float) -> Diagnosis:
     p_value, worst = scan(trials, slabs, boundary, 1 - standard.tolerated)
     assured, weakest = weakest_tenth(slabs)
     faces, (corners, thin_corners) = boundary.faces(), boundary.corners(standard)
-    unseen = explanation.unseen_places(trials, faces, thin_corners, standard.rows_to_look)
+    unseen = unseen_places(trials, faces, thin_corners, standard.rows_to_look)
     verdict: Verdict
     if p_value <= RISK:
         verdict, why = "fail", explanation.explain_failure(standard, worst, space)

@@ -2,35 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from calibray.inference.diagnostics.regions import Bin, Region
+from calibray.inference.diagnostics.regions import Region
 from calibray.inference.diagnostics.standard import Standard
-from calibray.inference.diagnostics.trials import Grid, Trials
 from calibray.inference.space import Space
-
-
-def unseen_places(trials: Trials, faces: Sequence[Bin], thin_corners: int, enough: int) -> list[str]:
-    """The bounds, listed values and corners that have not `enough` rows."""
-    places, space = [], trials.space
-    is_thin = np.reshape([face.rows < enough for face in faces], (-1, 2))
-    for sides, words in ((1, 1), "either bound"), ((1, 0), "the lower bound"), ((0, 1), "the upper bound"):
-        if names := [space.names[axis] for axis in np.flatnonzero((is_thin == sides).all(axis=1))]:
-            places.append(f"{words} of {'any parameter' if 1 < len(names) == len(space) else listing(names)}")
-    for axis, parameter in enumerate(space.parameters):
-        values = np.array(parameter.values or ())
-        thin = values[Grid.of(trials, [axis], len(values)).count()[0] < enough] if len(values) else values
-        if len(thin) > 3:
-            places.append(f"{len(thin):,} of the {len(values):,} values of {parameter.name}")
-        elif len(thin):
-            named = listing([f"{value:g}" for value in thin])
-            places.append(f"{parameter.name} = {named} {parameter.unit}".rstrip())
-    if thin_corners:
-        corners = 2 ** len(space)
-        places.append(
-            f"{'any' if thin_corners == corners else f'{thin_corners:,}'} of the {corners:,} corners"
-        )
-    return places
 
 
 def explain_failure(standard: Standard, worst: Region, space: Space) -> str:
@@ -41,7 +15,10 @@ def explain_failure(standard: Standard, worst: Region, space: Space) -> str:
 
 
 def explain_pass(standard: Standard, assured: float, unseen: Sequence[str], space: Space) -> str:
-    text = f"{_not_found(standard)}, and it is at least {standard.at_least(assured)} over {_tenths(space)}."
+    text = (
+        f"{_not_found(standard)}, and its mean over the rows in {_tenths(space)} is at least "
+        f"{standard.at_least(assured)}."
+    )
     return f"{text} {too_few_rows(unseen)}" if unseen else text
 
 

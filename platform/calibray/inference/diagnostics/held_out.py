@@ -9,11 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from calibray.inference.diagnostics.learners import LEARNERS
+from calibray.inference.diagnostics.fine_learners import MOST_FOR_NEIGHBOURS, neighbours, strips
+from calibray.inference.diagnostics.learners import ball, sheet, trees
 from calibray.inference.diagnostics.trials import Trials
 from calibray.inference.diagnostics.windows import Place, Windows, nested
 from calibray.inference.space import Space
 
+LEARNERS = trees, ball, sheet, strips, neighbours
 SEARCHES = 2 * len(LEARNERS)
 # A learner sees at least and at most this many misses, and as many covered rows.
 FEWEST_ROWS, MOST_ROWS = 10, 50_000
@@ -26,6 +28,8 @@ def learned(trials: Trials) -> Iterator[Windows]:
     rng = np.random.default_rng(0)
     # Rows at one θ stay together, so the halves depend on θ alone.
     half = (rng.permutation(trials.point[-1] + 1) % 2)[trials.point]
+    # Rounding keeps the units of θ from deciding between equally near rows of a grid.
+    points = (2 * trials.unit - 1).round(9)
     for side in (0, 1):
         by_outcome = [np.flatnonzero((half != side) & (trials.missed == each)) for each in (False, True)]
         tested = np.flatnonzero(half == side)
@@ -33,8 +37,10 @@ def learned(trials: Trials) -> Iterator[Windows]:
             continue
         seen = np.concatenate([rng.permutation(each)[:MOST_ROWS] for each in by_outcome])
         for learner in LEARNERS:
-            score = learner(2 * trials.unit[seen] - 1, trials.missed[seen], rng)
-            _, rank = np.unique(-score(2 * trials.unit[tested] - 1), return_inverse=True)
+            if learner is neighbours and len(trials.space) > MOST_FOR_NEIGHBOURS:
+                continue
+            score = learner(points[seen], trials.missed[seen], rng)
+            _, rank = np.unique(-score(points[tested]), return_inverse=True)
             counts = np.stack([np.bincount(rank), np.bincount(rank, trials.missed[tested]).astype(int)])
             yield nested(counts[:, None], partial(_place, trials, tested, rank))
 

@@ -62,9 +62,6 @@ def sheet(points: np.ndarray, missed: np.ndarray, rng: np.random.Generator) -> S
     return lambda new: -np.abs(best[0] + new @ best[1:])
 
 
-LEARNERS = trees, ball, sheet
-
-
 def _climb(terms: np.ndarray, missed: np.ndarray, profile: Profile, guesses: np.ndarray) -> np.ndarray:
     """The coefficients of the best window. The first term is constant, and has no penalty."""
     residual = (missed - missed.mean()) / missed.std()

@@ -59,12 +59,20 @@ def repeats(trials: Trials) -> list[Windows]:
         rows[several], misses[several], lambda each: (trials.hull(trials.point == several[each]), None)
     )
     listed = [
-        _boxes(grid, grid.count(), 0)
+        sliding(grid, grid.count(), 0)
         for axis, parameter in enumerate(trials.space.parameters)
         if parameter.values
         for grid in [Grid.of(trials, [axis], len(parameter.values))]
     ]
     return [points, *listed]
+
+
+def lone_rows(trials: Trials) -> Iterator[Windows]:
+    """The rows between repeated θ, together: beside the many rows of a grid, they are lost in any box."""
+    lone = np.bincount(trials.point)[trials.point] == 1
+    if lone.any() and not lone.all():
+        rows, misses = trials.count(lone, 2)[:, 1:]
+        yield Windows(rows, misses, lambda _: (trials.hull(lone), "the values of θ that have one row each"))
 
 
 def box_sizes(parameters: int) -> list[int]:
@@ -76,10 +84,10 @@ def boxes(trials: Trials, axes: tuple[int, ...]) -> list[Windows]:
     """For each side, boxes that slide over these parameters."""
     grid = Grid.of(trials, axes, CELLS[len(axes)])
     counts = grid.count()
-    return [_boxes(grid, counts, side / CELLS[len(axes)]) for side in SIDES[len(axes)]]
+    return [sliding(grid, counts, side / CELLS[len(axes)]) for side in SIDES[len(axes)]]
 
 
-def _boxes(grid: Grid, counts: np.ndarray, width: float) -> Windows:
+def sliding(grid: Grid, counts: np.ndarray, width: float) -> Windows:
     """Boxes that take this share of each range, and at least a cell."""
     firsts, sides = [], [max(round(width * cells), 1) for cells in grid.shape]
     for along, (cells, side) in enumerate(zip(grid.shape, sides, strict=True), start=1):

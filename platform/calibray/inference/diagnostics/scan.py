@@ -17,16 +17,24 @@ from calibray.inference.diagnostics.trials import Trials
 from calibray.inference.diagnostics.windows import Windows
 
 # A gross fault in a small place needs little of the risk: a tenth as much costs it two more missed rows.
-# With one parameter, runs of rows already take every shape that a learner could find.
-SHARES_OF_ONE = {"slabs": 0.85, "runs": 0.05, "repeats": 0.04, "faces": 0.05, "pooled faces": 0.01}
+# With one parameter, runs of rows stand in for the learners.
+SHARES_OF_ONE = {
+    "slabs": 0.85,
+    "runs": 0.05,
+    "repeats": 0.035,
+    "lone rows": 0.005,
+    "faces": 0.05,
+    "pooled faces": 0.01,
+}
 SHARES_OF_SEVERAL = {
     "slabs": 0.4,
     "tenth boxes": 0.3,
     "boxes": 0.06,
     "runs": 0.03,
     "repeats": 0.03,
+    "lone rows": 0.005,
     "faces": 0.06,
-    "pooled faces": 0.04,
+    "pooled faces": 0.035,
     "learned": 0.08,
 }
 
@@ -56,6 +64,7 @@ def _searches(
         yield "runs", 1 / parameters / (len(sizes) + 1), pockets.runs(trials, axis, sizes)
     repeats = pockets.repeats(trials)
     yield "repeats", 1 / len(repeats), repeats
+    yield "lone rows", 1, pockets.lone_rows(trials)
     for part, axes in _groups(parameters, boundary.face_sizes()):
         yield "faces", part, [boundary.around(axes)]
     yield "pooled faces", 1, [boundary.pooled()]
