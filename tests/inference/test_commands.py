@@ -68,7 +68,7 @@ def test_diagnose_passes_and_writes_a_report(cli, folder):
     result = cli("diagnose", "model", "test.parquet", "--out", "report")
     assert (result.status, result.stdout[:5]) == (0, "pass:")
     assert json.loads((folder / "report/diagnosis.json").read_text())["rows"] == 25_000
-    assert "holds for the simulator" in (folder / "report/report.html").read_text()
+    assert "This verdict holds for the simulator" in (folder / "report/report.html").read_text()
 
 
 def test_diagnose_takes_anyones_intervals_and_fails_with_status_3(cli, toy):

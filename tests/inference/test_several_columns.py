@@ -142,6 +142,16 @@ def test_covariances_of_three_parameters_go_row_by_row(cli, calibrations):
     assert calibrations[0][2][0].tolist() == [[1, 0.1, 0.2], [0.1, 2, 0.3], [0.2, 0.3, 3]]
 
 
+def test_a_covariance_may_come_in_both_orders_as_in_a_full_matrix(cli, calibrations):
+    theta = np.random.default_rng(4).random((1000, 3))
+    columns = [*theta.T, *(theta + theta[::-1]).T, *np.tile([1, 2, 3, 0.1, 0.1], (1000, 1)).T]
+    names = [name + suffix for suffix in ("", "_mean", "_variance") for name in "abc"]
+    write_table(pa.table(columns, [*names, "b_a_covariance", "a_b_covariance"]), "rows.csv")
+    result = cli("calibrate", "rows.csv", "--out", "new", "--theta", "a,b,c", *QUICK)
+    assert "2 of the 3 pairs of predictions have no covariance" in result.stdout
+    assert calibrations[0][2][0].tolist() == [[1, 0.1, 0], [0.1, 2, 0], [0, 0, 3]]
+
+
 def test_a_calibration_without_covariances_never_uses_any(cli):
     write("rows.csv", simulate(1000, 5), "a b a_mean b_mean a_variance b_variance -", coverage=np.ones(1000))
     result = cli("calibrate", "rows.csv", "--out", "new", "--theta", "a,b", *QUICK)
@@ -215,6 +225,8 @@ def test_true_values_named_as_results_are_found_beside_them(cli):
         ("calibrate good.csv --theta a,b --values a=0..10", "not among the values of a"),
         ("calibrate good.csv --theta a,b --values a=0-10", "needs numbers"),
         ("intervals model stray.csv", "has no column 'a_b_covariance', and the model needs"),
+        ("intervals model both.csv", "'a_b_covariance' and 'b_a_covariance' hold the same covariance"),
+        ("calibrate both.csv --theta a,b", "hold the same covariance, but differ"),
         ("intervals model good.csv --mean b_mean,a_mean", "must follow the order of the parameters: a, b"),
         ("intervals model good.csv --no-covariance", "was calibrated with covariances"),
         ("intervals model good.csv --variance a,b", "row 1: column 'b' is -"),
@@ -233,8 +245,9 @@ def test_bad_input_gets_one_message_and_leaves_nothing(cli, folder, arguments, m
         "broken": ["[1, 2]", "[1 2]", None],
     }
     write("good.csv", rows, **lists)
+    write("both.csv", rows, b_a_covariance=np.zeros(3))
     write("stray.csv", rows, "a b a_mean b_mean a_variance b_variance cov_ab")
     result = cli(*arguments.split(), "--out", "out.csv")
     assert (result.status, len(result.stderr.splitlines())) == (2, 1)
     assert message in result.stderr
-    assert {path.name for path in folder.iterdir()} == {"model", "good.csv", "stray.csv"}
+    assert {path.name for path in folder.iterdir()} == {"model", "good.csv", "both.csv", "stray.csv"}

@@ -19,7 +19,7 @@ def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Rep
     answer = [
         _headline(outcome),
         f"Trained on data from {outcome.simulators(Role.TRAIN)}; calibrated and tested on data from "
-        f"{outcome.simulators(Role.CALIBRATION)}. Coverage holds for the simulator that made the calibration "
+        f"{outcome.simulators(Role.CALIBRATION)}. A verdict holds for the simulator that made the test "
         "data, and for real data only as far as that simulator is right.",
     ]
     verdicts = [

@@ -9,7 +9,7 @@ import numpy as np
 from calibray.errors import InputError
 from calibray.inference.statistics.posterior import Moments
 from calibray.storage.arrays import array_column
-from calibray.storage.tables import find_column
+from calibray.storage.tables import find_column, numeric_column
 from calibray.studies.table_columns import Reader, has_arrays, split_names
 
 Pair = tuple[int, int]
@@ -57,9 +57,10 @@ def read_moments(reader: Reader, is_calibration: bool = False) -> TableMoments:
         if (i, j) not in pairs and (not is_matrix or variance[:, i, j].any())
     ]
     if not is_matrix and len(pairs) < count * (count - 1) // 2:
-        unused += _strays(reader)
+        mirrored = {find_column(reader.table, name) for pair in pairs for name in _usual_names(reader, *pair)}
+        unused += [name for name in _strays(reader) if name not in mirrored]
     counted = {
-        (i, j): _usual_name(reader, i, j) if is_matrix else offered[i, j]
+        (i, j): _usual_names(reader, i, j)[0] if is_matrix else offered[i, j]
         for i, j in pairs
         if covariance[:, i, j].any()
     }
@@ -96,12 +97,22 @@ def _pair_columns(reader: Reader) -> dict[Pair, str]:
             raise InputError(f"--covariance needs a column for each pair, in this order: {order}")
         return dict(zip(pairs, named, strict=True))
     remembered = {(i, j): name for i, j, name in reader.layout.covariances} if reader.layout else {}
-    return {
-        (i, j): name
-        for i, j in pairs
-        for name in (_usual_name(reader, j, i), _usual_name(reader, i, j), remembered.get((i, j)))
-        if name and reader.has(name)
-    }
+    return {pair: name for pair in pairs if (name := _pair_column(reader, *pair, remembered.get(pair)))}
+
+
+def _pair_column(reader: Reader, i: int, j: int, remembered: str | None) -> str | None:
+    """The one that T′ had, or a usual one. Those of both orders, as in a full matrix, must agree."""
+    usual = [name for name in _usual_names(reader, i, j) if reader.has(name)]
+    if remembered and reader.has(remembered) and remembered not in usual:
+        return remembered
+    if len(usual) == 2 and not reader.given.no_covariance:
+        first, second = (numeric_column(reader.table, name) for name in usual)
+        if not np.allclose(first, second, rtol=1e-4, atol=0, equal_nan=True):
+            raise InputError(
+                f"columns {usual[0]!r} and {usual[1]!r} hold the same covariance, but differ: "
+                "keep one of them, or name each pair's column with --covariance"
+            )
+    return usual[0] if usual else None
 
 
 def _pairs_that_count(reader: Reader, offered: dict[Pair, str], is_calibration: bool) -> list[Pair]:
@@ -120,7 +131,7 @@ def _pairs_that_count(reader: Reader, offered: dict[Pair, str], is_calibration: 
     for pair in pairs:
         if pair not in offered:
             raise InputError(
-                f"has no column {_usual_name(reader, *pair)!r}, and the model needs that covariance: "
+                f"has no column {_usual_names(reader, *pair)[0]!r}, and the model needs that covariance: "
                 f"name each pair's column with --covariance{hint}"
             )
     return pairs
@@ -150,12 +161,12 @@ def _remark(reader: Reader, counted: int, unused: list[str], is_calibration: boo
             "for each pair with --covariance, or a column of matrices with --variance, or add --no-covariance"
         )
     if unused:
-        return f"The calibration is without the covariances in {listed}, so they are not used."
+        return f"The calibration did not read the covariances in {listed}, so they are not used."
     if is_calibration and counted < pairs:
         which = f"{pairs - counted} of the {pairs} pairs of predictions" if counted else "The predictions"
         return f"{which} have no covariance, and count as uncorrelated (--covariance names its columns)."
     return None
 
 
-def _usual_name(reader: Reader, i: int, j: int) -> str:
-    return f"{reader.names[i]}_{reader.names[j]}_covariance"
+def _usual_names(reader: Reader, i: int, j: int) -> list[str]:
+    return [f"{reader.names[one]}_{reader.names[other]}_covariance" for one, other in ((i, j), (j, i))]

@@ -34,7 +34,7 @@ ROWS_PER_WRITE = 200_000
 # Below this size of T′ its own error matters, and the bootstrap costs next to nothing.
 BOOTSTRAP_BELOW = 50_000
 SIMULATOR_CAVEAT = (
-    "Coverage holds for the simulator that made these rows: for real data, only as far as it is right."
+    "This verdict holds for the simulator that made these rows: for real data, only as far as it is right."
 )
 
 

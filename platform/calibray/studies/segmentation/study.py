@@ -61,7 +61,7 @@ class SegmentationStudy:
             f"Each design's {job.models.names[0]} model is trained {job.training_seeds} times on "
             f"{sizes[Role.TRAIN]}, calibrated on {sizes[Role.CALIBRATION]}, "
             f"and tested on {inputs.datasets[Role.TEST].rows:,} more. "
-            "Coverage holds for the simulator that made the calibration events."
+            "A verdict holds for the simulator that made the test events."
         )
         origins = {stage.rpartition("-")[0]: origin.summary() for stage, origin in inputs.origins.items()}
         table = designs_table(results, trials)
