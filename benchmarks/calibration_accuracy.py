@@ -13,7 +13,16 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from calibration_problems import COUNTING, GAUSSIAN, HARD_PROBLEMS, PAPER_ROWS, PROBLEMS, Problem, averaged
+from calibration_problems import (
+    COUNTING,
+    GAUSSIAN,
+    HARD_PROBLEMS,
+    JAGGED,
+    PAPER_ROWS,
+    PROBLEMS,
+    Problem,
+    averaged,
+)
 
 from calibray import InputError, Waldo
 from calibray.inference.critical_values.protocol import rows_for, safety_bound
@@ -21,8 +30,6 @@ from calibray.inference.critical_values.protocol import rows_for, safety_bound
 LEVELS = (0.683, 0.9, 0.95)
 SAFETY_LEVELS = (*LEVELS, 0.99, 0.9973)
 SMALL_SIZES = (50, 300, 1200, 10_000)
-# These take ten times the nodes, so they get a quarter of the seeds.
-JAGGED = ("steps", "blurred steps", "no noise")
 # The method's constants were chosen on other seeds.
 FIRST_SEED = 1000
 

@@ -138,6 +138,12 @@ HARD_PROBLEMS = {
         predictor=lambda x: (x + 0.1 * (np.abs(x - 4.56) < 0.04), 0.001 + 0 * x),
         also_at=tuple(np.linspace(4.46, 4.66, 21)),
     ),
+    "jump": Problem(
+        (0, 10),
+        lambda theta: stats.norm(theta, np.where(theta > 4.12, 1, 0.3)),
+        predictor=lambda x: (x, 0.09 + 0 * x),
+        also_at=(4.121, 4.13),
+    ),
     "steps": STEPS,
     "blurred steps": replace(STEPS, predictor=partial(in_steps, blur=0.002)),
     "no noise": replace(
@@ -145,3 +151,5 @@ HARD_PROBLEMS = {
     ),
     "counts": COUNTING,
 }
+# These take ten times the nodes, so they get fewer seeds.
+JAGGED = ("steps", "blurred steps", "no noise", "counts")

@@ -13,7 +13,7 @@ from dataclasses import fields, replace
 from functools import cache
 
 import numpy as np
-from calibration_problems import HARD_PROBLEMS, PAPER_ROWS, PROBLEMS, averaged
+from calibration_problems import HARD_PROBLEMS, JAGGED, PAPER_ROWS, PROBLEMS, averaged
 from scipy import stats
 
 from calibray.inference.critical_values.local.adaptive import fit_adaptive
@@ -31,8 +31,9 @@ BREACH_WEIGHT = 20
 CASES = [
     (name, rows, seed)
     for problems, seeds_by_rows in [
-        (PROBLEMS, {300: 2, 1200: 3, 10_000: 2, PAPER_ROWS: 1}),
-        (HARD_PROBLEMS, {1200: 1, 10_000: 1}),
+        (PROBLEMS, {300: 1, 1200: 2, 10_000: 2, PAPER_ROWS: 1}),
+        ([name for name in HARD_PROBLEMS if name not in JAGGED], {1200: 1, 10_000: 3}),
+        (JAGGED, {3000: 1}),
     ]
     for name in problems
     for rows, seeds in seeds_by_rows.items()
@@ -50,12 +51,13 @@ ABLATIONS = {
     "ties": {"tie_weight": 0},
     "averaging": {"fit_steepness": 1000, "view_steepness": 1000},
     "margin": {"margin": 0},
-    "bias in the margin": {"bias_weight": 0, "bound_bias": 0},
+    "hidden bias": {"hidden_bias": 0, "bound_bias": 0},
     "noisy tail": {"tail_noise": 0},
     "stretch": {"tail_stretch": 0},
     "bounds": {"bound_reach": 0},
     "unseen tail": {"bound_stretch": 0},
     "kinks": {"kink_share": 0},
+    "missed runs": {"run_evidence": 1e9},
 }
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from calibray import MixtureDensity, Parameter
 from calibray.inference.critical_values.protocol import CriticalSurface
-from calibray.inference.grids import crowded_at_ends, grid_points
+from calibray.inference.grids import grid_points
 from calibray.inference.sets.construction import invert
 from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
@@ -33,7 +33,8 @@ def cube(size):
 def regions(statistic, critical, space, data):
     """`critical` is a number, or a function of θ."""
     at = critical if callable(critical) else lambda theta: np.full(len(theta), critical)
-    axes = tuple(space.from_unit(np.tile(crowded_at_ends(40)[:, None], len(space))).T)
+    crowded_at_ends = (1 - np.cos(np.linspace(0, np.pi, 41))) / 2
+    axes = tuple(space.from_unit(np.tile(crowded_at_ends[:, None], len(space))).T)
     return invert(statistic, CriticalSurface(axes, at), space, np.asarray(data, float))
 
 

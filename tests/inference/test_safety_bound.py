@@ -62,6 +62,58 @@ def test_a_flaw_far_narrower_than_the_spacing_of_the_anchors():
     assert coverage(waldo, grid, predict(grid[:, None] + 0.01 * NORMAL), 1e-4).min() > 0.683 - 0.1
 
 
+def test_counts_that_are_small_only_near_a_bound():
+    def ratio(n, mean):
+        return 2 * (mean - n + special.xlogy(n, n) - special.xlogy(n, mean))
+
+    rng, grid, counts = np.random.default_rng(1), np.arange(0.01, 10, 0.02), np.arange(60.0)[:, None]
+    theta = rng.uniform(0, 1000, 8000)
+    neyman = Neyman.calibrate(ratio, theta, rng.poisson(theta).astype(float), bounds=(0, 1000))
+    accepted = ratio(counts, grid) <= neyman.critical_values(grid)
+    assert np.sum(stats.poisson.pmf(counts, grid) * accepted, axis=0).min() > 0.633
+    assert neyman.confidence_sets(np.array([500.0])).lower == pytest.approx(478, abs=2)
+
+
+def test_a_prediction_that_snaps_to_a_coarse_grid():
+    def predict(x):
+        weights = special.softmax(-((x[..., None] - np.arange(11)) ** 2) / 0.18, axis=-1)
+        mean = weights @ np.arange(11)
+        return mean, weights @ np.arange(11) ** 2 - mean**2 + 1e-3
+
+    theta, grid = np.arange(11.0).repeat(1000), np.linspace(4, 6, 101)
+    waldo = Waldo.calibrate(theta, *predict(np.random.default_rng(0).normal(theta, 0.3)), bounds=(0, 10))
+    for level in (0.95, 0.683):
+        covered = coverage(waldo, grid, *predict(grid[:, None] + 0.3 * NORMAL), level)
+        assert covered.min() > level - 0.03
+    assert covered[::50] == pytest.approx(0.683, abs=0.03)
+
+
+def test_a_grid_with_a_step_of_two_resolutions_is_not_too_long_between_its_values():
+    theta = np.arange(11.0).repeat(2000)
+    waldo = Waldo.calibrate(theta, np.random.default_rng(0).normal(theta, 0.5), 0 * theta + 0.25, (0, 10))
+    assert waldo.critical_values(np.arange(1.5, 9)) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_noise_that_jumps_at_one_theta(seed):
+    def deviation(theta):
+        return np.where(theta > 4, 1, 0.3)
+
+    rng, grid = np.random.default_rng(seed), np.linspace(3.001, 5.001, 201)
+    theta = rng.uniform(0, 10, 20_000)
+    waldo = Waldo.calibrate(theta, rng.normal(theta, deviation(theta)), np.ones(20_000), bounds=(0, 10))
+    covered = stats.chi2.cdf(waldo.critical_values(grid) / deviation(grid) ** 2, 1)
+    assert covered.min() > 0.633
+    assert np.median(covered) < 0.72
+
+
+def test_plenty_of_rows_need_little_margin_on_a_thin_bound(toy):
+    """The upper bound has a twentieth of the lower one's density of rows."""
+    theta = -5 - 10 / 3 * np.log1p(np.random.default_rng(0).random(172_417) * np.expm1(-3))
+    waldo = Waldo.calibrate(*toy.simulate(None, 1, theta), toy.bounds)
+    assert np.abs(toy.errors(waldo)).max() < 4
+
+
 def test_a_heap_of_rows_on_a_bound_serves_there_and_beside_it():
     rng = np.random.default_rng(2)
     theta = np.append(rng.uniform(0, 10, 20_000), np.zeros(600_000))

@@ -26,8 +26,3 @@ def corners(axes: Sequence[np.ndarray], points: np.ndarray) -> Iterator[tuple[np
         for axis, (index, factor) in zip(axes[1:], others, strict=True):
             position, weight = position * len(axis) + index, weight * factor
         yield position, weight
-
-
-def crowded_at_ends(steps: int) -> np.ndarray:
-    """Points from 0 to 1 that crowd towards both ends, where critical values change fastest."""
-    return (1 - np.cos(np.linspace(0, np.pi, steps + 1))) / 2

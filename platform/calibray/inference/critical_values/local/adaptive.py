@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from calibray.inference.critical_values.local.floors import with_floors
 from calibray.inference.critical_values.local.listed import listed_critical_values
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.margin import critical_values
@@ -56,8 +57,11 @@ def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalTable:
         fit = partial(at_points, partial(_fit_node, sample, biases, levels), mapper=mapper)
         nodes = _refined(fit, biases.anchors, levels, min(MOST_NODES, 420 + len(sample) // 8))
         theta, values = np.array([node.theta for node in nodes]), _above_kinks(sample, nodes)
+    table = CriticalTable((theta,), levels, values, len(sample), is_continuous=True)
+    if not sample.parameter.values:
+        table = with_floors(sample, table)
     # Rounding must not reject an atom that lies on the critical value.
-    return CriticalTable((theta,), levels, values + 1e-9 * np.abs(values), len(sample), is_continuous=True)
+    return replace(table, values=table.values + 1e-9 * np.abs(table.values))
 
 
 def _fit_node(sample: Sample, biases: Biases, levels: np.ndarray, point: np.ndarray) -> Node:

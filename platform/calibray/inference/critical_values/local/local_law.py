@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibray.inference.critical_values.local.roughness import TIE_ROWS
 from calibray.inference.critical_values.local.sample import MOVED, Sample
 from calibray.inference.critical_values.local.smoothing import DEGREE, Biases
 from calibray.inference.critical_values.local.windows import RADII, Rows
@@ -92,10 +93,10 @@ class LocalLaw:
     """
 
     def __init__(self, sample: Sample, biases: Biases, point: float) -> None:
-        self.point, self.tuning = point, (tuning := sample.tuning)
+        self.point, self.rows, self.tuning = point, len(sample), (tuning := sample.tuning)
         self.windows = windows = sample.windows(point, DEGREE)
         self.values = sample.views(point, windows)
-        self.rough = biases.roughness.at(point)
+        self.rough = biases.roughness.at(point, self.values[MOVED](windows.nearest(TIE_ROWS)), tuning)
         squared_biases = biases.squared_at(point)[:, windows.rungs]
         self.fit_errors = errors = windows.variances + squared_biases
         if self.rough:

@@ -83,9 +83,10 @@ def _unseen_tail(law: LocalLaw, levels: np.ndarray) -> np.ndarray:
 
 def _safe_quantiles(law: LocalLaw, shares: np.ndarray, mixture: Mixture, levels: np.ndarray) -> np.ndarray:
     deviations, tuning = mixture.deviations(safety_bound(levels)), law.tuning
-    # A fit from one side extrapolates, and can hide a bias as large as its noise.
-    bias = tuning.bias_weight * mixture.bias + tuning.bound_bias * law.nearness * np.sqrt(mixture.variance)
-    bias = np.hypot(bias, shares[OWN] * np.sqrt(law.rough))
+    # A small T′ needs wide windows, which hide bias: as much as the noise, if the fit is from one side.
+    hidden = tuning.hidden_bias * mixture.bias + tuning.bound_bias * law.nearness * np.sqrt(mixture.variance)
+    hidden *= min(tuning.few_rows / law.rows, 1)
+    bias = np.hypot(mixture.bias + hidden, shares[OWN] * np.sqrt(law.rough))
     raised = raised_levels(levels, tuning.margin, mixture.variance, deviations, bias)
     values = mixture.quantiles(raised)
     is_noisy = (levels > 0.85) & (tuning.tail_noise * deviations > 1 - levels)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.local.windows import FEWEST_ROWS
 
 BLOCKS, FEWEST_IN_BLOCK, MOST_IN_BLOCK = 32, 48, 2**15
@@ -21,6 +22,8 @@ LEVELS = np.array([0.4, 0.683, 0.88])
 TIE_WIDTHS = np.array([0, 0.01, 0.03, 0.07])
 # A smooth law with a sharp peak can have this many.
 LEAST_NEAR_TIES = 0.08
+# At one point, exact ties count once they are this share of the nearest rows' pairs, a few places apart.
+TIE_ROWS, TIE_LAGS, LEAST_LOCAL_TIES = 48, 8, 0.05
 # In lengths of the run.
 SPOT_OFFSETS = np.array([-3, -1.5, -0.75, -0.25, 0.25, 0.75, 1.5, 3])
 # Coverage that varies by 1.5 points, and by 15, which is what it does when a few atoms hold the whole law.
@@ -51,15 +54,24 @@ class Roughness:
         below, tuning = [_below(sample, block) for block in blocks], sample.tuning
         correlation = _significant(np.array(list(map(_correlations, below))), tuning.rough_evidence)
         ties = _significant(np.array([_ties(sample, block) for block in blocks]), tuning.rough_evidence)
-        values = np.maximum(correlation, np.minimum(tuning.tie_weight * ties**2, MOST_FROM_TIES))
+        values = np.maximum(correlation, _from_ties(ties, tuning))
         # The outer blocks have anchors enough.
         smooth = 1 + np.flatnonzero(values[1:-1] <= NEGLIGIBLE)
         spots = [_spot(sample, blocks[each], below[each]) for each in smooth]
         return Roughness(sample.unit[firsts + size // 2], values, np.concatenate([[], *spots]))
 
-    def at(self, point: float) -> float:
-        value = float(np.interp(point, self.points, self.values))
+    def at(self, point: float, nearest: np.ndarray, tuning: Tuning) -> float:
+        """`nearest` is MOVED on the nearest rows. They show ties that a block dilutes, as of small counts."""
+        # The highest value is left out: rows from far away tie there if the statistic saturates.
+        nearest = np.where(nearest < nearest.max(), nearest, np.nan)
+        ties = np.concatenate([nearest[lag:] == nearest[:-lag] for lag in range(1, TIE_LAGS + 1)]).mean()
+        here = _from_ties(ties, tuning) if ties > LEAST_LOCAL_TIES else 0
+        value = float(max(np.interp(point, self.points, self.values), here))
         return value if value > NEGLIGIBLE else 0.0
+
+
+def _from_ties(ties: np.ndarray, tuning: Tuning) -> np.ndarray:
+    return np.minimum(tuning.tie_weight * ties**2, MOST_FROM_TIES)
 
 
 def _significant(measures: np.ndarray, evidence: float) -> np.ndarray:

@@ -16,6 +16,7 @@ from calibray.inference.critical_values.local.sample import MOVED, Sample, View
 from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.local.windows import RADII, Windows
 from calibray.inference.sharing import Mapper, at_points
+from calibray.inference.statistics.protocol import VAST
 
 DEGREE = 4
 THRESHOLD_LEVELS = (0.25, 0.5, 0.683, 0.83, 0.93)
@@ -72,7 +73,8 @@ def _biases_at(sample: Sample, point: np.ndarray) -> np.ndarray:
 def _powers(view: View, windows: Windows, closest: int) -> np.ndarray:
     """cₖ² / Var(cₖ) by window and degree, averaged over the thresholds. It is about 1 for pure noise."""
     values = np.sort(view(windows.nearest(closest)))
-    thresholds = values[(np.array(THRESHOLD_LEVELS) * len(values)).astype(int)]
+    # An infinite threshold would split no rows.
+    thresholds = values[(np.array(THRESHOLD_LEVELS) * len(values)).astype(int)].clip(max=VAST / 2)
     coefficients = windows.coefficients(view(windows.nearest(windows.sizes[-1])) <= thresholds[:, None])
     share = coefficients[:, :1] / np.sqrt(windows.sizes)[:, None, None]
     variance = share * (1 - share)

@@ -43,8 +43,11 @@ class Tuning:
 
     # margin.py: the margin, in estimated standard errors. It would be 1.64 if the bias were known.
     margin: float = 2.7
-    # The estimated bias counts this many times in it.
-    bias_weight: float = 2.0
+    # Hidden bias is this multiple of the estimated one, and on a bound this many standard errors more.
+    hidden_bias: float = 1.0
+    bound_bias: float = 0.5
+    # It falls as 1 / rows once T′ has more than this many.
+    few_rows: float = 10_000.0
     # Order statistics take over where the standard error, times this, is above the miss rate.
     tail_noise: float = 3.0
     # They are stretched by this multiple of their window's root mean square error, up to a limit.
@@ -53,10 +56,11 @@ class Tuning:
     # A bound is near within this share of MOVED's radius. There C rises by at most this many spreads.
     bound_reach: float = 0.2
     bound_cap: float = 1.0
-    # On a bound, this many standard errors are added to the bias.
-    bound_bias: float = 0.5
     # Near one, an unseen tail is stretched by this for each factor of e by which the miss rate is under 2%.
     bound_stretch: float = 0.06
 
     # adaptive.py: the share of the allowance for a kink between nodes that is made.
     kink_share: float = 1.0
+
+    # floors.py: a run is missed too often once it is this many standard errors above the largest expected.
+    run_evidence: float = 1.3
