@@ -84,7 +84,7 @@ class Job:
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads other processes' sockets")
-def test_a_job_stays_private_and_resumes_after_a_crash_and_ctrl_c(tmp_path, proxy):
+def test_a_job_stays_private_and_resumes_after_a_crash_and_ctrl_c(tmp_path, proxy, terminal):
     address, requests = proxy
     stages, jobs = tmp_path / "run" / "stages", []
     for stop, stage in ((signal.SIGKILL, "inputs"), (signal.SIGINT, "train-track"), (None, None)):
@@ -107,7 +107,7 @@ def test_a_job_stays_private_and_resumes_after_a_crash_and_ctrl_c(tmp_path, prox
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads other processes' sockets")
-def test_ctrl_c_while_ray_starts_leaves_no_process(tmp_path, proxy):
+def test_ctrl_c_while_ray_starts_leaves_no_process(tmp_path, proxy, terminal):
     job = Job(tmp_path / "run", proxy[0])
     output = job.end(signal.SIGINT, once=lambda: job.modes)
     assert (job.process.returncode, "Traceback" in output) == (130, False), output

@@ -11,12 +11,8 @@ from calibray.cli import interrupts
 
 
 @pytest.fixture(autouse=True)
-def terminal(monkeypatch):
-    """Ctrl-C is heard, even if the tests run in the background."""
+def quick_repeats(terminal, monkeypatch):
     monkeypatch.setattr(interrupts, "REPEAT_SECONDS", 0.02)
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, earlier)
 
 
 def work(seconds):
