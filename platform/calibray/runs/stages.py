@@ -75,10 +75,24 @@ class Run:
         return self._record(name, record)
 
     def stages(
-        self, label: str, record: type[Record], works: Mapping[str, Work], share: Share
+        self,
+        label: str,
+        record: type[Record],
+        works: Mapping[str, Work],
+        share: Share,
+        is_current: Callable[[Record], bool] = lambda record: True,
     ) -> list[Record]:
-        """The records of independent stages. `share(function, items, advance)` runs the missing ones."""
-        missing = [(self.stage_folder(name), work) for name, work in works.items() if not self.is_done(name)]
+        """The records of independent stages. `share(function, items, advance)` runs the missing ones.
+
+        Records are never of mixed ages: unless all are done and outdated, the outdated stages run again.
+        """
+        done = {name: is_current(self._record(name, record)) for name in works if self.is_done(name)}
+        is_all_outdated = len(done) == len(works) and not any(done.values())
+        missing = [
+            (self.stage_folder(name), work)
+            for name, work in works.items()
+            if not (is_all_outdated or done.get(name))
+        ]
         self.is_disposable = False
         with self.bars.step(f"{label} ({len(missing)} of {len(works)} to run)") as advance:
             share(_commit, missing, advance)

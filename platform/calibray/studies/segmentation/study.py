@@ -47,7 +47,7 @@ class SegmentationStudy:
                 model = run.folder / "models" / f"{name}-seed{repeat}"
                 works[f"trial-{model.name}"] = partial(run_trial, job, problem, inputs, repeat, model)
         with ActorPool() as pool:
-            finished = iter(run.stages("trials", Trial, works, pool.map))
+            finished = iter(run.stages("trials", Trial, works, pool.map, Trial.is_current))
         trials = {name: [next(finished) for _ in range(job.training_seeds)] for name in self.problems}
         results = [
             _result(design, trials[design.name])

@@ -14,6 +14,7 @@ from calibray.errors import InputError
 from calibray.inference.neyman import Neyman
 from calibray.inference.parameters import Parameter
 from calibray.inference.statistics.waldo import WaldoRoot
+from calibray.inference.stored import FORMAT
 from calibray.muon.events import Events
 from calibray.muon.problem import MuonProblem
 from calibray.muon.readout import Readout, merged
@@ -72,12 +73,17 @@ class Trial(BaseModel):
     Attributes:
         lengths: the mean length of the sets in each range of energy.
         resampled: the same for each resample of T′ and T″. Every design meets the same resamples.
+        calibration_format: lengths are comparable only within one, since format 1 has no safety margin.
     """
 
     assessment: Assessment
     rmse: float
     lengths: list[float]
     resampled: list[list[float]]
+    calibration_format: int = 1
+
+    def is_current(self) -> bool:
+        return self.calibration_format == FORMAT
 
 
 def run_trial(
@@ -114,6 +120,7 @@ def run_trial(
         rmse=predicted.rmse()[0],
         lengths=_mean_lengths(job, predicted, neyman),
         resampled=[_mean_lengths(job, each, each.calibrate(statistic)) for each in resamples],
+        calibration_format=neyman.settings.format,
     )
 
 
