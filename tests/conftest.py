@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from calibray.cli.main import main
+from calibray.errors import CalibrayError
 
 # Threads that spin would fight the shared Ray for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -99,3 +100,21 @@ def in_this_process(cluster):
 def no_actors(in_this_process):
     with in_this_process(actors=True):
         yield
+
+
+@pytest.fixture
+def legs(no_actors, monkeypatch):
+    """Trials run in this process, and the list of their legs grows as they do."""
+    started = []
+
+    def run_plan(plan, work, room):
+        while leg := plan.next(()):
+            try:
+                work(leg)
+                plan.ended(leg, None)
+            except CalibrayError as error:
+                plan.ended(leg, str(error))
+            started.append(leg)
+
+    monkeypatch.setattr("calibray.studies.search.campaign.run_plan", run_plan)
+    return started

@@ -6,7 +6,6 @@ import pytest
 
 import calibray
 from calibray.cicy.lists import write_list
-from calibray.errors import CalibrayError
 from calibray.runs.jobs import JobFile
 from calibray.storage.tables import read_table
 from calibray.studies.search.trials import Trial
@@ -45,24 +44,6 @@ def run(in_this_process, tiny, tmp_path_factory):
     with in_this_process(actors=True):
         calibray.run_job("cicy-search-quick", [*tiny, "search.concurrency=1"], folder)
     return folder
-
-
-@pytest.fixture
-def legs(no_actors, monkeypatch):
-    """Trials run in this process, and the list of their legs grows as they do."""
-    started = []
-
-    def run_plan(plan, work, room):
-        while leg := plan.next(()):
-            try:
-                work(leg)
-                plan.ended(leg, None)
-            except CalibrayError as error:
-                plan.ended(leg, str(error))
-            started.append(leg)
-
-    monkeypatch.setattr("calibray.studies.search.campaign.run_plan", run_plan)
-    return started
 
 
 def metrics_of(folder):

@@ -20,7 +20,7 @@ def flat(column):
 
 
 @pytest.mark.parametrize(
-    "archive", sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda each: each.name
+    "archive", sorted(Path(__file__).parent.glob("*-format-*.tar.xz")), ids=lambda each: each.name
 )
 def test_stored_models_give_the_same_answers_to_stored_data(archive, cli, tmp_path):
     with tarfile.open(archive) as files:
