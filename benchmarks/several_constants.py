@@ -34,6 +34,7 @@ LARGE = (
     "correlated 4",
     "entangled 4",
     "own statistic 2",
+    "outliers 2",
 )
 SMALL = (
     "correlated 3",
@@ -50,15 +51,20 @@ CASES = [
     for rows in sizes
 ]
 # These act after training, so their trials share the trained members.
-OF_THE_MARGIN = [field.name for field in fields(Constants)][-9:]
+NAMES = [field.name for field in fields(Constants)]
+OF_THE_MARGIN = NAMES[NAMES.index("pocket_significance") :]
 WITHOUT = {
     "splines at the bounds": {"boundary_knots": ()},
     "selected splines": {"significance": np.inf},
     "hidden units": {"gain": 1e-6},
     "a shape that varies": {"shape_share": 0},
+    "Student's prior": {"heavy_from": np.inf},
+    "a second, longer training": {"persistence": 1},
+    "pockets": {"pocket_significance": np.inf},
     "any margin": {"multiple": 0},
     "the allowance": {"allowance": 0},
     "the error from few rows at the bounds": {"sparsity": 0},
+    "its growth with the spread": {"widening": 0},
     "the error from ties": {"ties": 0},
     "the error from misfit": {"misfit": 0},
     "their growth in the tail": {"growth": 0},
@@ -68,6 +74,8 @@ trained = {}
 
 
 def remembering(key, function, items):
+    # Networks may be trained twice, for different numbers of steps.
+    key = (key, function.args[3])
     if key not in trained:
         trained[key] = list(map(function, items))
     return trained[key]

@@ -165,6 +165,17 @@ def rough(theta, rng):
     return packed(rng.normal(np.round(rng.normal(theta, 0.05) * 8) / 8, 0.01), 0.06)
 
 
+def ridge(theta, rng):
+    """Errors that triple where θ1 and θ2 are within about 0.2 of each other, as when two peaks merge."""
+    return packed(rng.normal(theta, 0.1 + 0.2 * np.exp(-(np.diff(theta) ** 2) / 0.08)), 0.1)
+
+
+def outliers(theta, rng):
+    """One prediction in ten is far off, but only in a disc that holds 5% of the rows."""
+    is_off = rng.random(len(theta)) < 0.1 * (np.hypot(*(theta - [3, 6]).T) < 1.3)
+    return packed(rng.normal(theta, 1 + 9 * is_off[:, None]), 1.0)
+
+
 def unrelated(theta, rng):
     """A listed θ1, with a resolution that has no order from one value to the next."""
     mean, deviation = truncated(rng.normal(theta), 1.0)
@@ -218,6 +229,8 @@ PROBLEMS = {
     "steps 2": Problem(cube(2), steps, 0.003),
     "rough 2": Problem(cube(2), rough, 0.005),
     "own statistic 2": Problem(DECADES, proportional, statistic=squared_error),
+    "ridge 2": Problem(cube(2), ridge, 0.01),
+    "outliers 2": Problem(cube(2), outliers),
     "listed 2": Problem(LISTED, unrelated),
     "posterior density 2": Problem(cube(2), two_priors, statistic=MixtureDensity()),
 }

@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from calibray import InputError, Neyman, Parameter, Waldo
 from calibray.inference.stored import ARRAYS
@@ -126,6 +126,40 @@ def test_a_predictor_that_moves_in_steps_does_not_undercover_in_a_saw_tooth(jitt
     waldo, _ = calibrated(simulate, [(0, 3)] * 2, 10_000)
     within_a_step = np.linspace(1, 1.05, 4)
     assert coverage(waldo, simulate, list(itertools.product(within_a_step, repeat=2))).min() > SAFETY_BOUND
+
+
+def test_infinite_values_are_misses_and_leave_lower_levels_alone():
+    rng = np.random.default_rng(5)
+    theta = rng.uniform(0, 10, (20_000, 2))
+    data = np.c_[rng.normal(theta), rng.random(20_000) < 0.03]
+    neyman = Neyman.calibrate(
+        lambda x, theta: np.where(x[:, 2], np.inf, np.hypot(*(x[:, :2] - theta).T)), theta, data
+    )
+    assert neyman.critical_values([5, 5], 0.9) == pytest.approx(stats.chi(2).ppf(0.9 / 0.97), rel=0.05)
+    assert neyman.critical_values([5, 5], 0.99) > 1e100
+
+
+def test_a_predictor_that_snaps_to_a_coarse_grid_covers_between_its_values():
+    grid = np.arange(6.0)
+
+    def simulate(theta, rng):
+        weights = special.softmax(-((rng.normal(theta, 0.3)[..., None] - grid) ** 2) / 0.18, axis=-1)
+        return diagonal(weights @ grid, weights @ grid**2 - (weights @ grid) ** 2 + 1e-3)
+
+    theta = np.array(list(itertools.product(grid, repeat=2))).repeat(300, axis=0)
+    waldo = Waldo.calibrate(theta, *simulate(theta, np.random.default_rng(6)))
+    assert coverage(waldo, simulate, [(2, 3), (2.1, 3), (2.25, 3), (2.5, 3), (0.5, 4.5)]).min() > SAFETY_BOUND
+    assert coverage(waldo, simulate, [(2, 3)]) < 0.75
+
+
+def test_outliers_in_a_small_disc_raise_the_tail_there_alone():
+    def simulate(theta, rng):
+        is_off = rng.random(len(theta)) < 0.3 * (np.hypot(*(theta - [3, 6]).T) < 0.5)
+        return diagonal(rng.normal(theta, 1 + 9 * is_off[:, None]), 1.0)
+
+    waldo, _ = calibrated(simulate, [(0, 10)] * 2, 20_000)
+    assert coverage(waldo, simulate, [(3, 6), (3.2, 5.9)], 0.95).min() > 0.9
+    assert waldo.critical_values([7, 3], 0.95) == pytest.approx(stats.chi2(2).ppf(0.95), rel=0.15)
 
 
 def test_listed_values_may_have_unrelated_laws():

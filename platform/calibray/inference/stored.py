@@ -133,8 +133,11 @@ def _critical_values(
     )
     lines = (*axes, levels)
     if not (
-        all(array.size and np.isfinite(array).all() for name, array in arrays.items() if name != "row_hashes")
-        and all(line.dtype == np.float64 and line.ndim == 1 and np.all(np.diff(line) >= 0) for line in lines)
+        all(np.isfinite(array).all() for name, array in arrays.items() if name != "row_hashes")
+        and all(
+            line.dtype == np.float64 and line.ndim == 1 and line.size and np.all(np.diff(line) >= 0)
+            for line in lines
+        )
         and 0 < levels[0] <= levels[-1] < 1
         and [(axis[0], axis[-1]) for axis in axes] == settings.bounds
     ):

@@ -24,18 +24,26 @@ class Constants:
     penalty: float = 1.5
     gain: float = 5.5
     shape_share: float = 0.42
+    # The prior is Student's, and lets go of weights larger than this, which sharp features need.
+    heavy_from: float = 1.2
     # For 100,000 rows and two parameters. Steps grow as the root of both.
     steps: int = 1200
     learning_rate: float = 0.042
+    # Networks that leave structure in their residuals are trained again, for this many times the steps.
+    persistence: float = 4.0
+
+    # A pocket's misses are this many standard errors too many.
+    pocket_significance: float = 4.5
 
     # A margin is this many standard errors, less this share of what the safety bound allows.
     multiple: float = 2.5
-    allowance: float = 0.45
+    allowance: float = 0.55
     # The weights of the errors that all members share: see `Margin`.
     sparsity: float = 0.4
     prior_rows: float = 10.0
+    widening: float = 2.0
     ties: float = 0.2
-    misfit: float = 1.0
+    misfit: float = 2.0
     # Those errors grow towards the tails as a sample quantile's variance does, to this power.
     growth: float = 0.7
     # A row is as near to a bound as θ if it is within one resolution plus this many times θ's distance.

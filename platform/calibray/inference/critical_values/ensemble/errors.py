@@ -28,7 +28,7 @@ def ensemble_precision(
 
     def off_by(errors: np.ndarray) -> np.ndarray:
         positions = [probit_of(values + each * error, law, probits) for each in errors]
-        return np.interp(positions, ensemble.positions, ensemble.levels) - level
+        return np.interp(positions, ensemble.residuals, ensemble.levels) - level
 
     likely = off_by(NORMAL)
     standard_error = np.sqrt(np.mean(likely**2, axis=0))

@@ -34,7 +34,16 @@ def fit_margin(
     # The variance of a Gaussian sample's quantile, α (1 − α) / φ(z)², over that of its median.
     growth = (4 * levels * (1 - levels) * np.exp(probits**2)) ** constants.growth
     misfit = constants.misfit * _misfit(sample.theta, residuals)
-    numbers = terms, constants.sparsity, constants.prior_rows, misfit, constants.multiple, allowances, growth
+    numbers = (
+        terms,
+        constants.sparsity,
+        constants.prior_rows,
+        misfit,
+        constants.widening,
+        constants.multiple,
+        allowances,
+        growth,
+    )
     return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
 
 

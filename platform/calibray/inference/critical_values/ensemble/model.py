@@ -17,10 +17,12 @@ LEAST_SLOPE = 0.05
 
 @dataclass(frozen=True)
 class Margin:
-    """A quantile's squared standard error is v + growth (sparsity / (N + prior_rows)^⅘ + T + misfit).
+    """A quantile's squared standard error is v + growth (S + T + misfit).
 
-    Here v is the variance of the members, N the number of rows that are as near to the same bounds as θ, and
-    T the variance that ties add. N^(−⅘) is the rate of nonparametric regression on smooth functions.
+    Here v is the variance of the members, and T the variance that ties add. S = sparsity × s^widening /
+    (N + prior_rows)^⅘, where s is the law's spread, if above one, and N the number of rows that are as near
+    to the same bounds as θ. N^(−⅘) is the rate of nonparametric regression.
+
     The margin is `multiple` standard errors, less `allowances` times the quantile's slope with the probit,
     or nothing if that is negative.
 
@@ -33,9 +35,27 @@ class Margin:
     sparsity: np.ndarray
     prior_rows: np.ndarray
     misfit: np.ndarray
+    widening: np.ndarray
     multiple: np.ndarray
     allowances: np.ndarray
     growth: np.ndarray
+
+
+@dataclass(frozen=True)
+class Pockets:
+    """Regions whose quantiles are raised: wholly where d² = Σⱼ termⱼ(θⱼ) is under 1, and not at all from 3.
+
+    Attributes:
+        terms: by node and pocket.
+        rises: by quantile and pocket.
+    """
+
+    terms: np.ndarray
+    rises: np.ndarray
+
+    def at(self, axes: tuple[np.ndarray, ...], theta: np.ndarray) -> np.ndarray:
+        """The rise by quantile and point."""
+        return self.rises @ ((3 - additive(axes, self.terms, theta).T) / 2).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -59,15 +79,18 @@ class QuantileEnsemble:
 
     Attributes:
         probits: Φ⁻¹ of the levels of those quantiles.
-        levels: ascending, and `positions`, the probit that gives each of them on held-out rows.
+        levels: ascending; `residuals`, the probit that gives each of them on held-out rows; and `positions`,
+            that probit with its margin.
         rows: the size of T′.
     """
 
     networks: Networks
+    pockets: Pockets
     margin: Margin
     stabiliser: Stabiliser
     probits: np.ndarray
     levels: np.ndarray
+    residuals: np.ndarray
     positions: np.ndarray
     rows: int
 
@@ -105,11 +128,16 @@ class QuantileEnsemble:
         mean = members.sum(axis=0) / len(members)
         members -= mean
         variance = np.einsum("mqn,mqn->qn", members, members) / (len(members) - 1)
+        if self.pockets.rises.size:
+            mean += self.pockets.at(self.axes, theta)
         near, ties = np.exp(additive(self.axes, margin.terms, theta).T)
-        shared = margin.sparsity / (near + margin.prior_rows) ** 0.8 + ties + margin.misfit
-        error = np.sqrt(variance + margin.growth[:, None] * shared)
         slopes = np.maximum(np.diff(mean, axis=0), 0) / np.diff(self.probits)[:, None]
-        allowed = margin.allowances[:, None] * np.vstack([slopes[:1], slopes])
+        below, above = np.vstack([slopes[:1], slopes]), np.vstack([slopes, slopes[-1:]])
+        # Where the law widens, critical values grow by factors, and extrapolating them is that much worse.
+        spread = np.maximum(slopes[1], 1) * np.maximum(above, 1)
+        sparse = margin.sparsity / (near + margin.prior_rows) ** 0.8 * spread**margin.widening
+        error = np.sqrt(variance + margin.growth[:, None] * (sparse + ties + margin.misfit))
+        allowed = margin.allowances[:, None] * below
         upper = ascending(mean + np.maximum(margin.multiple * error - allowed, 0), self.probits)
         return Estimate(mean, variance, error, upper)
 

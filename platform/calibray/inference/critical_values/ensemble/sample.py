@@ -14,8 +14,6 @@ from calibray.inference.statistics.protocol import Statistic, evaluate
 
 PROBED_ROWS = 64
 STEPS = 2.0 ** np.arange(-30, -1.5)
-# Single precision holds this, and the pinball loss does not care how far beyond a quantile a row is.
-LARGEST = 1e6
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Sample:
         order = along_z_curve(theta, rng)
         own = evaluate(statistic, data, theta)[order]
         stabiliser, theta = Stabiliser.fit(own, constants.slack), theta[order]
-        response, resolutions = stabiliser.apply(own).clip(-LARGEST, LARGEST), np.empty((len(space), 2))
+        response, resolutions = stabiliser.apply(own), np.empty((len(space), 2))
         sample = Sample(
             statistic, space, theta, space.to_unit(theta), data[order], stabiliser, response, resolutions
         )

@@ -13,9 +13,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-PAIRS_PER_BIN, MOST_BINS, KNOTS_PER_BIN = 400, 10, 8
+PAIRS_PER_BIN, MOST_BINS = 400, 10
+# The knots are the statistic's quantiles at these probits. From one to the next, y rises by at least this
+# share of the probit's step, which unfolds a statistic that saturates, and by at most this much, which brings
+# infinite values and other outliers within the networks' reach.
+PROBITS, LEAST_RISE, MOST_RISE = np.linspace(-4, 4, 161), 0.5, 3.0
 # The upper quartile of |a − b|, for two standard normal numbers. Unlike the median, ties leave it positive.
 QUARTILE = np.sqrt(2) * special.ndtri(0.875)
+# Single precision holds this, and the pinball loss does not care how far beyond a quantile a row is.
+LARGEST = 1e6
 
 
 @dataclass(frozen=True)
@@ -38,23 +44,31 @@ class Stabiliser:
         bins = np.array_split(np.argsort(middles), np.clip(len(gaps) // PAIRS_PER_BIN, 1, MOST_BINS))
         centres = np.array([np.median(middles[each]) for each in bins])
         spreads = np.array([np.quantile(gaps[each], 0.75) for each in bins]) / QUARTILE
-        usable = (spreads > 0) & (np.diff(centres, prepend=-np.inf) > 1e-6 * spreads)
+        usable = (spreads > 0) & (np.diff(centres, prepend=-np.inf) > 0)
         if not usable.any():
-            centres, spreads = centres[:1], np.array([gaps.max() or abs(centres[0]) or 1.0])
-        else:
-            centres, spreads = centres[usable], spreads[usable]
+            usable, spreads = (
+                np.arange(len(bins)) == 0,
+                np.full(len(bins), gaps.max() or abs(centres[0]) or 1.0),
+            )
+        centres, spreads = centres[usable], spreads[usable]
         spreads = np.clip(np.median(spreads), spreads / slack, spreads * slack)
-        # A statistic that hardly varies still needs knots that differ.
-        spreads = np.maximum(spreads, 1e-9 * np.abs(centres))
-        steps = np.arange((len(centres) - 1) * KNOTS_PER_BIN + 1) / KNOTS_PER_BIN
-        knots = np.interp(steps, np.arange(len(centres)), centres)
-        knots = np.unique(np.r_[knots[0] - spreads[0], knots, knots[-1] + spreads[-1]])
-        rises = np.diff(knots) / np.interp((knots[1:] + knots[:-1]) / 2, centres, spreads)
-        stabilised = np.append(0, np.cumsum(rises))
+
+        def spread(at: np.ndarray) -> np.ndarray:
+            beyond = np.abs(at - at.clip(centres[0], centres[-1]))
+            return np.max([np.interp(at, centres, spreads), beyond / slack, 1e-9 * np.abs(at)], axis=0)
+
+        knots, first = np.unique(np.quantile(statistic, special.ndtr(PROBITS), method="inverted_cdf"), True)
+        rises = np.diff(knots) / spread((knots[1:] + knots[:-1]) / 2)
+        rises = np.clip(rises, LEAST_RISE * np.diff(PROBITS[first]), MOST_RISE)
+        below, above = spread(knots[[0, -1]])
+        knots, stabilised = (
+            np.r_[knots[0] - below, knots, knots[-1] + above],
+            np.cumsum(np.r_[0, 1, rises, 1]),
+        )
         return Stabiliser(knots, stabilised - np.interp(np.median(statistic), knots, stabilised))
 
     def apply(self, statistic: np.ndarray) -> np.ndarray:
-        return _extended(statistic, self.statistic, self.stabilised)
+        return _extended(statistic, self.statistic, self.stabilised).clip(-LARGEST, LARGEST)
 
     def undo(self, stabilised: np.ndarray) -> np.ndarray:
         return _extended(stabilised, self.stabilised, self.statistic)

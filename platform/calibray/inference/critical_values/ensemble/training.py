@@ -93,9 +93,8 @@ def train_members(
             gradients = torch.autograd.grad(fitted, stack.weights, (above - levels) * emphasis)
             schedule = min(1, (step + 1) / WARM_UP_STEPS, (1 - step / steps) / DECAY_SHARE)
             for optimiser, weights, gradient in zip(optimisers, stack.weights, gradients, strict=True):
-                optimiser.step(
-                    gradient.add(weights.detach(), alpha=decay), schedule * constants.learning_rate
-                )
+                pull = weights.detach() / (1 + (weights.detach() / constants.heavy_from) ** 2)
+                optimiser.step(gradient.add(pull, alpha=decay), schedule * constants.learning_rate)
         with torch.no_grad():
             hidden, output, skip = stack.matrices()
             skip[:, -1] += z
