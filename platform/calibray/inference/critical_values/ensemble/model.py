@@ -43,7 +43,7 @@ class Margin:
 
 @dataclass(frozen=True)
 class Pockets:
-    """Regions whose quantiles are raised: wholly where d² = Σⱼ termⱼ(θⱼ) is under 1, and not at all from 3.
+    """Regions whose quantiles are raised: wholly where d² = Σⱼ termⱼ(θⱼ) is under 2, and not at all from 4.
 
     Attributes:
         terms: by node and pocket.
@@ -55,7 +55,7 @@ class Pockets:
 
     def at(self, axes: tuple[np.ndarray, ...], theta: np.ndarray) -> np.ndarray:
         """The rise by quantile and point."""
-        return self.rises @ ((3 - additive(axes, self.terms, theta).T) / 2).clip(0, 1)
+        return self.rises @ ((4 - additive(axes, self.terms, theta).T) / 2).clip(0, 1)
 
 
 @dataclass(frozen=True)
