@@ -97,7 +97,7 @@ CASES = [
     Case("1 point low everywhere", 30, 4, elsewhere=0.673),
     Case("25 rows in a corner never covered", 10, 4, place=corner, share=0.001),
     Case("correct", 10, 10),
-    Case("1 point low everywhere", 40, 10, elsewhere=0.673),
+    Case("1 point low everywhere", 80, 10, elsewhere=0.673),
     Case("5 points low over a tenth of one parameter", 10, 10, share=0.1, there=0.633),
     Case("25 rows in a corner never covered", 10, 10, place=corner, share=0.001),
     Case("30% in an oblique cap of 1% of the rows", 10, 10, place=oblique_cap, share=0.01, there=0.3),
