@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import spatial, stats
 
 from calibray import MixtureDensity, Parameter
 from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.grids import grid_points
 from calibray.inference.sets.construction import invert
+from calibray.inference.sets.search.lattice import lattice
 from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
 
@@ -163,6 +164,78 @@ def test_a_peak_of_the_critical_values_makes_an_island(statistic):
     assert sets.upper[0] - held.max(axis=0) == pytest.approx(0.015, abs=0.015)
 
 
+@pytest.mark.parametrize("deviation", [1, 1e4])
+def test_a_ripple_of_the_critical_values_makes_a_horn(deviation):
+    """The ripple is only where the set is, so a survey of the whole space says nothing of it."""
+
+    def critical(theta):
+        near = np.exp(-np.sum((theta[:, ::2] - [7, 5]) ** 8, axis=1))
+        return 2 + 0.3 * near * np.maximum(1 - np.abs(theta[:, 1] - 5.8) / 0.6, 0) + 0.01 * theta[:, 1]
+
+    sets = regions(WALDO, critical, cube(3), gaussians([5.0, 5, 5], np.diag([1, deviation**2, 1])))
+    assert 0 <= sets.upper[0, 0] - 5 - np.sqrt(2.358**2 - (0.8 / deviation) ** 2) < 0.08
+
+
+def test_a_small_island_among_high_ripples_is_found():
+    peak = np.array([6.4, 4.1, 5.7, 4.4])
+
+    def critical(theta):
+        ripples = 4 + np.sin(4 * theta[:, 1:]).mean(axis=1)
+        return np.maximum(ripples, 8.3 - 3 * np.linalg.norm(theta - peak, axis=1))
+
+    sets = regions(WALDO, critical, cube(4), gaussians([4.9, 5, 5, 5], np.eye(4) / 16))
+    assert sets.contains(peak)[0]
+    assert 0 <= sets.upper[0, 0] - peak[0] < 0.15
+
+
+@pytest.mark.parametrize("count", [8191, 131_071])
+def test_a_large_lattice_leaves_no_wide_gaps(count):
+    gaps = spatial.KDTree(lattice(count, 4), boxsize=1).query(np.random.default_rng(0).random((200, 4)))[0]
+    assert gaps.max() < 1.2 * count**-0.25
+
+
+@pytest.mark.parametrize(
+    ("shape", "critical", "radius"),
+    [
+        (lambda distance: np.floor(distance / 0.25), 3.5, 1),
+        (lambda distance: np.floor(distance / 0.001), 3.5, 0.004),
+        (lambda distance: np.minimum(distance, 0.3), 0.2, 0.2),
+        (lambda distance: np.where(distance < 0.3, distance, np.inf), 1.0, 0.3),
+    ],
+    ids=["steps", "fine steps", "capped", "infinite"],
+)
+def test_a_statistic_without_slopes_has_its_ball(shape, critical, radius):
+    centres = np.array([[3.3, 6.1, 4.7], [7.9, 2.4, 0]])
+    sets = regions(lambda x, theta: shape(np.linalg.norm(x - theta, axis=1)), critical, cube(3), centres)
+    halves = np.vstack([(centres - sets.lower)[:, :2].T, (sets.upper - centres).T]) / radius
+    assert 1 <= halves.min() <= halves.max() < 1.02
+    assert sets.length / ball(3, radius) == pytest.approx([1, 0.5], rel=0.06)
+
+
+def test_a_statistic_that_is_level_wherever_it_was_tried_is_warned_of():
+    sets = regions(
+        lambda x, theta: np.minimum(np.abs(x - theta).max(axis=1), 1e-6), 1e-7, cube(2), [[3.3, 6.1]]
+    )
+    with pytest.warns(UserWarning, match="too small to find"):
+        assert sets.is_empty[0]
+
+
+def test_a_statistic_with_kinks_is_followed_to_its_vertices():
+    matrix, centres = np.array([[1, 1, 0], [1, -1, 1], [0, 0.3, 4]]), np.array([[4.0, 5, 6], [5.5, 3.1, 4.4]])
+    sets = regions(lambda x, theta: np.abs((x - theta) @ matrix).sum(axis=1), 2.0, cube(3), centres)
+    halves = np.vstack([centres - sets.lower, sets.upper - centres]) / (
+        2 * np.abs(np.linalg.inv(matrix)).max(axis=0)
+    )
+    assert 1 <= halves.min() <= halves.max() < 1.01
+
+
+def test_a_periodic_statistic_has_all_of_its_pieces():
+    period = 10 / 9
+    sets = regions(lambda x, theta: np.hypot(*(theta % period - x[:, None]).T), 0.05, cube(2), [0.4])
+    assert np.vstack([0.35 - sets.lower, sets.upper - (10.45 - period)]) == pytest.approx(0.001, abs=0.001)
+    assert sets.length == pytest.approx(81 * ball(2, 0.05), rel=0.06)
+
+
 @pytest.mark.parametrize("is_built_in", [True, False])
 @pytest.mark.parametrize("deviation", [1e-3, 0.2])
 def test_both_modes_are_in_the_set(is_built_in, deviation):
@@ -280,3 +353,16 @@ def test_a_table_names_each_parameters_limits():
     named = Space((Parameter("mass", (0, 10)), Parameter("width", (0, 10))))
     table = regions(WALDO, 1.0, named, data[:0]).to_table()
     assert table.column_names[-4:] == ["mass_lower", "mass_upper", "width_lower", "width_upper"]
+
+
+@pytest.mark.parametrize(
+    ("statistic", "centres"),
+    [
+        (lambda x, theta: np.minimum(np.abs(np.abs(theta - 5) - x), 2e-3), [3.766, 6.234]),
+        (lambda x, theta: np.abs((theta - x + 0.05) % 0.1 - 0.05), 0.034 + 0.1 * np.arange(100)),
+    ],
+    ids=["capped", "periodic"],
+)
+def test_with_one_parameter_narrow_wells_and_many_pieces_are_found(statistic, centres):
+    pieces = regions(statistic, 1e-3, cube(1), [1.234, 1.234]).pieces
+    assert np.array(pieces) == pytest.approx(np.array([np.add.outer(centres, [-1e-3, 1e-3])] * 2))

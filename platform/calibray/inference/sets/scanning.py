@@ -1,16 +1,20 @@
 """Sets for one parameter and any statistic: a scan brackets the ends, and bisection finds them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from calibray.inference.sets.plains import ENOUGH, find_wells, points_below_plain
 from calibray.inference.sets.results import Intervals
 from calibray.inference.space import Space
 from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
 NUMBERS_AT_ONCE = 2**21
-SCAN_POINTS, HALVINGS, MOST_DIPS = 513, 44, 32
+SCAN_POINTS, POINTS_EACH_DIP, HALVINGS, WELLS = 513, 16, 44, 16
+# A set with this many pieces may have more between the points, and is scanned again.
+MANY_PIECES, FINER_POINTS = 8, 8193
 # Where each Gaussian of a mixture is scanned, in its own standard deviations.
 OFFSETS = np.linspace(-4, 4, 17)
 
@@ -34,27 +38,41 @@ def invert_by_scan(
 
     The scan holds the nodes, even steps on both scales, a table's knots and points about a mixture's means.
     Each dip of the margin is followed to its bottom, so a piece is found however narrow it is, provided
-    that the margin falls towards it from the nearest scanned points.
+    that the margin falls towards it from the nearest scanned points. A level statistic is scanned finer,
+    as is a set with many pieces.
     """
-    (parameter,), scan = space.parameters, nodes
+    margin = _Margin(statistic, nodes, critical)
+    sets = _scan(margin, data, SCAN_POINTS, space)
+    counts = np.diff(sets.offsets)
+    crowded = np.flatnonzero(counts >= MANY_PIECES)
+    if not len(crowded) or space.parameters[0].values:
+        return sets
+    finer, rows = _scan(margin, data[crowded], FINER_POINTS, space), np.repeat(np.arange(len(data)), counts)
+    is_kept = counts[rows] < MANY_PIECES
+    rows = np.append(rows[is_kept], np.repeat(crowded, np.diff(finer.offsets)))
+    order = np.argsort(rows, kind="stable")
+    return Intervals.of(np.vstack([sets.ends[is_kept], finer.ends])[order], rows[order], len(data), space)
+
+
+def _scan(margin: _Margin, data: np.ndarray, count: int, space: Space) -> Intervals:
+    (parameter,), scan = space.parameters, margin.nodes
     if not parameter.values:
-        even = np.linspace(0, 1, SCAN_POINTS)
-        knots = statistic.knots if isinstance(statistic, TabulatedDensity) else ()
+        even = np.linspace(0, 1, count)
+        knots = margin.statistic.knots if isinstance(margin.statistic, TabulatedDensity) else ()
         more = [np.interp(even, [0, 1], parameter.bounds), np.array(knots)]
         more += [parameter.from_unit(even)] if parameter.scale == "log" else []
-        scan = np.union1d(nodes, parameter.nearest(np.concatenate(more)))
-    margin, step = _Margin(statistic, nodes, critical), NUMBERS_AT_ONCE // (len(scan) + data[:1].size) + 1
-    batches = range(0, max(len(data), 1), step)
-    return Intervals.joined([_invert(margin, data[start : start + step], scan, space) for start in batches])
+        scan = np.union1d(scan, parameter.nearest(np.concatenate(more)))
+    step = NUMBERS_AT_ONCE // (len(scan) + data[:1].size) + 1
+    parts = (data[start : start + step] for start in range(0, max(len(data), 1), step))
+    return Intervals.joined([_invert(margin, part, scan, count // POINTS_EACH_DIP, space) for part in parts])
 
 
-def _invert(margin: _Margin, data: np.ndarray, scan: np.ndarray, space: Space) -> Intervals:
+def _invert(margin: _Margin, data: np.ndarray, scan: np.ndarray, dips: int, space: Space) -> Intervals:
     is_listed = bool(space.parameters[0].values)
-    margins = np.column_stack([margin(data, point) for point in scan[:, None]])
+    heights = np.column_stack([evaluate(margin.statistic, data, point) for point in scan[:, None]])
+    margins = heights - np.interp(scan, margin.nodes, margin.critical)
     points = np.broadcast_to(scan, margins.shape)
-    if isinstance(margin.statistic, MixtureDensity) and not is_listed and len(data):
-        means, whiteners, _ = margin.statistic.components(data, 1)
-        own = (means + OFFSETS / whiteners[..., 0]).reshape(len(data), -1).clip(scan[0], scan[-1])
+    if not is_listed and len(data) and (own := _own_points(margin, data, heights, space)).size:
         margins = np.column_stack([margins, *(margin(data, column) for column in own.T)])
         order = np.argsort(points := np.hstack([points, own]), axis=1, kind="stable")
         points, margins = np.take_along_axis(points, order, 1), np.take_along_axis(margins, order, 1)
@@ -66,7 +84,7 @@ def _invert(margin: _Margin, data: np.ndarray, scan: np.ndarray, space: Space) -
     if is_listed:
         return Intervals.of(inside.reshape(-1, 2), rows[::2], len(data), space)
 
-    dipping, brackets = _dips(points, margins)
+    dipping, brackets = _dips(points, margins, dips)
     if len(dipping):
         best = _lowest(margin, data[dipping], brackets)
         found = margin(data[dipping], best) <= 0
@@ -81,12 +99,36 @@ def _invert(margin: _Margin, data: np.ndarray, scan: np.ndarray, space: Space) -
     return Intervals.of(inside.reshape(-1, 2)[order], rows[::2][order], len(data), space)
 
 
-def _dips(points: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _own_points(margin: _Margin, data: np.ndarray, heights: np.ndarray, space: Space) -> np.ndarray:
+    """More points to scan for each row: about a mixture's means, or in the wells of a level statistic."""
+    if isinstance(margin.statistic, MixtureDensity):
+        means, whiteners, _ = margin.statistic.components(data, 1)
+        return (means + OFFSETS / whiteners[..., 0]).reshape(len(data), -1).clip(*space.bounds[0])
+
+    if isinstance(margin.statistic, TabulatedDensity):
+        return np.empty((len(data), 0))
+
+    def height(row: np.ndarray, unit: np.ndarray) -> np.ndarray:
+        parts = np.array_split(space.from_unit(unit), len(unit) * row.size // NUMBERS_AT_ONCE + 1)
+        return np.concatenate(
+            [evaluate(margin.statistic, row.repeat(len(part), axis=0), part) for part in parts]
+        )
+
+    plains = np.flatnonzero(
+        (points_below_plain(heights) < ENOUGH) & (heights.max(axis=1) > margin.critical.min())
+    )
+    own = np.zeros((len(data), WELLS if len(plains) else 0))
+    for row in plains:
+        own[row] = find_wells(partial(height, data[row, None]), 1, WELLS, margin.critical.min())[0][:, 0]
+    return space.parameters[0].from_unit(own)
+
+
+def _dips(points: np.ndarray, margins: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The row of each of the lowest local minima that are not accepted, and the points on either side."""
     falls = np.diff(margins, axis=1, prepend=np.inf, append=np.inf) < 0
     rows, columns = np.nonzero(falls[:, :-1] & ~falls[:, 1:] & (margins > 0))
     order = np.lexsort((margins[rows, columns], rows))
-    order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < MOST_DIPS]
+    order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < most]
     rows, sides = rows[order], (columns[order, None] + [-1, 1]).clip(0, points.shape[1] - 1)
     return rows, points[rows[:, None], sides]
 

@@ -1,7 +1,7 @@
 """The limits and the volume of each row's set.
 
-`slicing` holds listed parameters at their values, `guides` finds the pieces, `starts` sends `walking` to
-their `limits`, and `volume` samples within those.
+`slicing` holds listed parameters at their values, `guides` finds the pieces (by `descents`, for a user's
+statistic), `starts` sends `walking` to their `limits`, and `volume` samples within those.
 """
 
 from dataclasses import dataclass

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibray.inference.sets.search.descents import find_pieces
 from calibray.inference.sets.search.landscape import Landscape, Slices
-from calibray.inference.sets.search.lattice import lattice
 from calibray.inference.sets.search.quadratic import DOWNHILL, reach, rise
-from calibray.inference.sets.search.records import Records, best_of_each, rank_in_group
-from calibray.inference.sets.search.walking import Walkers, walk
+from calibray.inference.sets.search.records import Records
+from calibray.inference.sets.search.walking import Walkers
 from calibray.inference.statistics.protocol import Components
-
-# For a user's statistic: starts at the survey's lowest margins, starts spread evenly, and pieces kept.
-LOWEST_STARTS, SPREAD_STARTS, MOST_PIECES = 16, 47, 24
 
 
 @dataclass
@@ -74,7 +71,7 @@ def components_of(landscape: Landscape, data: np.ndarray) -> tuple[Components, n
 
 def find_guides(landscape: Landscape, slices: Slices) -> Guides:
     if not landscape.is_built_in:
-        return _shaped(landscape, slices, _distinct(landscape, slices, _descents(landscape, slices)))
+        return _shaped(landscape, slices, find_pieces(landscape, slices))
     (means, whiteners, peaks), deepest = components_of(landscape, slices.data)
     owners = np.repeat(np.arange(len(slices)), peaks.shape[1])
     curvatures = (whiteners.mT @ whiteners).reshape(-1, *whiteners.shape[2:])
@@ -99,40 +96,6 @@ def _crossings(landscape: Landscape, slices: Slices, first: Guides, second: Guid
     points = guides.nearest(slices.boxes[guides.owners])[0]
     is_needed = logs.max(axis=0) + landscape.ceiling(points) < 0.1
     return guides[is_needed & (landscape.margin(slices, guides.owners, points) < 0.2)]
-
-
-def _descents(landscape: Landscape, slices: Slices) -> Walkers:
-    """Follow the margin downhill from many starts, and keep the walkers that reach the set."""
-    size, survey = len(landscape.space), landscape.from_theta(landscape.survey.samples[0][0])
-    candidates = np.vstack([lattice(SPREAD_STARTS, size), survey])
-    owners = np.repeat(np.arange(len(slices)), len(candidates))
-    points = candidates.clip(slices.boxes[:, None, :, 0], slices.boxes[:, None, :, 1]).reshape(-1, size)
-    margins = landscape.margin(slices, owners, points)
-    is_spread = rank_in_group(owners) < SPREAD_STARTS
-    chosen = best_of_each(owners, np.where(is_spread, np.inf, -margins), SPREAD_STARTS + LOWEST_STARTS)
-    # The first model has the margin change by its own size over a tenth of the range.
-    scales = (
-        np.abs(margins[chosen]) + np.abs(margins[chosen]).reshape(len(slices), -1).min(axis=1)[owners[chosen]]
-    )
-    curvatures = 100 * np.where(scales > 0, scales, 1)[:, None, None] * np.eye(size)
-    aims, depths = np.full(len(chosen), DOWNHILL), np.zeros(len(chosen))
-    walkers = Walkers(owners[chosen], aims, points[chosen], margins[chosen], curvatures, depths)
-    walk(landscape, slices, walkers)
-    return walkers[walkers.margins <= 0]
-
-
-def _distinct(landscape: Landscape, slices: Slices, walkers: Walkers) -> Walkers:
-    """The lowest walkers, without those that a straight line within the set joins to a lower one."""
-    left = walkers[best_of_each(walkers.owners, -walkers.margins, len(walkers))]
-    kept = left[np.arange(0)]
-    for _ in range(MOST_PIECES):
-        ranks = rank_in_group(left.owners)
-        leaders = left.points[np.arange(len(left)) - ranks]
-        is_apart = np.zeros(len(left), bool)
-        for share in (0.21, 0.5, 0.77):
-            is_apart |= landscape.margin(slices, left.owners, leaders + share * (left.points - leaders)) > 0
-        kept, left = kept.joined(left[ranks == 0]), left[is_apart & (ranks > 0)]
-    return kept[np.argsort(kept.owners, kind="stable")]
 
 
 def _shaped(landscape: Landscape, slices: Slices, walkers: Walkers) -> Guides:

@@ -12,13 +12,14 @@ from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.sets.search.memo import Memo
 from calibray.inference.sets.search.quadratic import kernel
 from calibray.inference.sets.search.records import Records
-from calibray.inference.sets.search.survey import Survey, survey_ceiling
+from calibray.inference.sets.search.survey import Survey, spread_points, survey_ceiling
 from calibray.inference.space import Space
 from calibray.inference.statistics.posterior import MixtureDensity
 from calibray.inference.statistics.protocol import Statistic, evaluate
 from calibray.inference.statistics.waldo import WaldoRoot
 
 POINTS_AT_ONCE, NUMBERS_AT_ONCE = 2**16, 2**17
+FINE_POINTS, FINE_SAMPLES = 131_071, 24
 
 
 @dataclass
@@ -83,6 +84,14 @@ class Landscape:
     @cached_property
     def survey(self) -> Survey:
         return survey_ceiling(partial(self._scaled, self.critical.at), self.critical.axes, self.space)
+
+    @cached_property
+    def fine_samples(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Like the survey's, with many more points, for the sets that lie among high ripples of C."""
+        theta = np.random.default_rng(0).permutation(
+            spread_points(FINE_POINTS, self.critical.axes, self.space)
+        )
+        return [(part, self._scaled(self.critical.at, part)) for part in np.array_split(theta, FINE_SAMPLES)]
 
     @cached_property
     def _memo(self) -> Callable[[np.ndarray], np.ndarray]:

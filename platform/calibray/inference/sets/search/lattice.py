@@ -19,7 +19,9 @@ def lattice(count: int, size: int) -> np.ndarray:
     """
     numbers = np.arange(count)
     candidates = np.flatnonzero(np.gcd(numbers[: count // 2 + 1], count) == 1)
-    candidates = candidates[:: -(-len(candidates) // min(CANDIDATES, max(2**20 // count, 8)))]
+    # Evenly spaced candidates would be small multiples of one another, and put the points on a few lines.
+    others = np.random.default_rng(0).permutation(candidates[1:])
+    candidates = np.append(1, np.sort(others[: min(CANDIDATES, max(2**20 // count, size + 4))]))
     fractions = candidates[:, None] * numbers % count / count
     terms = 1 + 2 * np.pi**2 * (fractions**2 - fractions + 1 / 6) / size
     chosen, product = [0], terms[0]

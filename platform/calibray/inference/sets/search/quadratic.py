@@ -21,11 +21,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, njit(**options)(function))
 
 
-def along(points: np.ndarray, aims: np.ndarray) -> np.ndarray:
-    """How far each point lies in the direction of its aim."""
-    return points[np.arange(len(aims)), aims >> 1] * (2 * (aims & 1) - 1)
-
-
 @kernel
 def reach(
     rows: np.ndarray,

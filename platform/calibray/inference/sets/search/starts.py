@@ -1,27 +1,29 @@
 """Where the walks to a set's limits start.
 
 A walk finds only the nearest horn of a set. C climbs at the faces of the space, and can peak anywhere, so
-walks also start on each face, edge and corner, and at each point of the survey, that may do better.
+walks also start on each face, edge and corner that may do better, on `lines`, and on `islands`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from calibray.inference.sets.search.evolution import evolve
 from calibray.inference.sets.search.guides import Guides
+from calibray.inference.sets.search.islands import try_samples
 from calibray.inference.sets.search.landscape import Landscape, Slices
 from calibray.inference.sets.search.limits import Limits
-from calibray.inference.sets.search.quadratic import DOWNHILL, along, kernel
+from calibray.inference.sets.search.lines import HOPE, try_lines
+from calibray.inference.sets.search.quadratic import DOWNHILL
 from calibray.inference.sets.search.records import Records, best_of_each
 
 # Faces kept for each limit while parameters go to their bounds in turn, faces then walked from, and passes.
 BEAM, FACE_STARTS, PASSES = 2, 3, 4
-# A face is worth a walk if its margin at the limit is below this share of the depth.
-HOPE = 0.1
-# Where C is wild: the places tried between a limit and the farthest that it could be.
-RUNGS = 16
-# Where C is wild it curves more than the guide, and a step of the guide's length would leave a small piece.
-CAUTION = 20.0
+# The guide of a user's statistic can miss the lowest place on a face, so higher margins are worth a walk.
+OWN_HOPE = 1.0
+# A ripple of C that is this share of the depth can raise an island, which no line need cross.
+HIGH_RIPPLE = 0.15
 
 
 @dataclass
@@ -46,30 +48,59 @@ def find_limits(landscape: Landscape, slices: Slices, guides: Guides) -> Limits:
     depths = (rises - margins)[sources]
     limits.walk_from(sources, aims, guides.farthest(sources, depths, boxes.take(sources, axis=0), aims)[0])
     if not landscape.is_built_in:
-        limits.stretch_guides()
-    if landscape.survey.is_wild:
-        _try_rungs(limits, sources, aims)
-    for _ in range(PASSES):
-        sources, aims = _try_faces(limits, sources, aims)
-        if not len(sources):
-            break
-    ellipsoids = guides.centres, guides.curvatures, guides.peaks, guides.deviations, boxes
-    for number, (theta, ceilings) in enumerate(landscape.survey.samples if landscape.is_built_in else []):
-        # Where C is wild, a point well short of the limit may still lie on another horn.
-        goals = limits.farthest[guides.owners] - number % 2 * np.repeat(guides.deviations, 2, axis=1)
-        chosen = _hopeful_points(*ellipsoids, goals, theta.T.copy(), ceilings)
-        sources, aims = np.nonzero(chosen >= 0)
-        limits.walk_from(sources, aims, theta[chosen[sources, aims]], CAUTION if number else 1.0)
+        limits.stretch_guides(np.ones(len(guides), bool))
+    _repeat(try_lines, limits, sources, aims)
+    before = limits.farthest.copy()
+    _repeat(_try_faces, limits, sources, aims)
+    if landscape.is_built_in:
+        try_samples(limits, np.arange(len(guides)), landscape.survey.samples)
+        if len(rippled := np.flatnonzero(limits.ripples[guides.owners] > HIGH_RIPPLE)):
+            try_samples(limits, rippled, landscape.fine_samples)
     limits.settle()
+    _repeat(try_lines, limits, *limits.moved_since(before, sources, aims))
+    limits.settle()
+    if not landscape.is_built_in:
+        _repeat(_polish, limits, sources, aims)
     return limits
 
 
-def _beyond(limits: Limits, sources: np.ndarray, aims: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """The part of each guide's box that is at least so far along the aim."""
-    boxes, rows = limits.slices.boxes.take(limits.guides.owners[sources], axis=0), np.arange(len(aims))
-    ends = (positions * (2 * (aims & 1) - 1)).clip(*boxes[rows, aims >> 1].T)
-    boxes[rows, aims >> 1, 1 - (aims & 1)] = ends
-    return boxes
+def _repeat(
+    attempt: Callable[..., tuple[np.ndarray, np.ndarray]],
+    limits: Limits,
+    sources: np.ndarray,
+    aims: np.ndarray,
+) -> None:
+    """Each attempt returns the guides and aims for which another is worth while."""
+    for _ in range(PASSES):
+        if len(sources):
+            sources, aims = attempt(limits, sources, aims)
+
+
+def _polish(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Search about each limit without slopes, at first as widely as the guide that is nearest to it.
+
+    A tribe can converge too soon, so this returns the limits that have moved; and all those of a slice that
+    has grown by much, whose guides were therefore too small.
+    """
+    guides, size = limits.guides, len(limits.landscape.space)
+    before, widths = limits.farthest.copy(), np.diff(limits.boxes)
+    own, directions, _ = limits.beyond(sources, aims)
+    starts, depths = limits.points[guides.owners[own], directions], limits.depths[own, directions]
+    chosen = best_of_each(2 * size * guides.owners[own] + directions, -guides.rise(own, starts) / depths, 1)
+    own, directions = own[chosen], directions[chosen]
+    bends, axes = np.linalg.eigh(guides.curvatures[own] / depths[chosen, None, None])
+    spreads = axes * np.sqrt(2 / size / np.abs(bends)).clip(0, 1)[:, None]
+    points, margins = evolve(
+        limits.landscape, limits.slices, guides.owners[own], directions, starts[chosen], spreads
+    )
+    own, directions, points = own[margins <= 0], directions[margins <= 0], points[margins <= 0]
+    limits.hold(own, points)
+    limits.settle()
+    has_grown = (np.diff(limits.boxes) > 1.02 * widths).any(axis=(1, 2))[guides.owners]
+    limits.ends[own[has_grown[own]], directions[has_grown[own]]] = points[has_grown[own]]
+    limits.stretch_guides(has_grown)
+    before[guides.owners[has_grown]] = -np.inf
+    return limits.moved_since(before, *np.divmod(np.arange(len(guides) * 2 * size), 2 * size))
 
 
 def _probe(limits: Limits, sources: np.ndarray, aims: np.ndarray, boxes: np.ndarray) -> Probes:
@@ -83,25 +114,6 @@ def _probe(limits: Limits, sources: np.ndarray, aims: np.ndarray, boxes: np.ndar
     )
 
 
-def _try_rungs(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> None:
-    """Walk from each dip of the margin along the ridge that leads outwards from a limit."""
-    guides, owners = limits.guides, limits.guides.owners[sources]
-    tops = along(
-        guides.farthest(sources, guides.deepest[sources], limits.slices.boxes[owners], aims)[0], aims
-    )
-    feet = np.maximum(limits.farthest[owners, aims], along(guides.centres[sources], aims))
-    rungs = np.linspace(feet, tops, RUNGS, axis=1)[feet < tops].ravel()
-    sources, aims = np.repeat(sources[feet < tops], RUNGS), np.repeat(aims[feet < tops], RUNGS)
-    probes = _probe(limits, sources, aims, _beyond(limits, sources, aims, rungs))
-    is_last = (np.diff(probes.aims, append=-1) != 0) | (np.diff(probes.sources, append=-1) != 0)
-    ratios = probes.margins / probes.depths
-    is_dip = (
-        (ratios < np.roll(ratios, 1)) & ~np.roll(is_last, 1) & (is_last | (ratios <= np.roll(ratios, -1)))
-    )
-    probes = probes[is_dip & (ratios < 1)]
-    limits.walk_from(probes.sources, probes.aims, probes.points, CAUTION)
-
-
 def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Walk from the faces where the margin just beyond a limit is lowest. Returns the limits to try again.
 
@@ -109,9 +121,8 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
     """
     guides, size = limits.guides, len(limits.landscape.space)
     before = limits.farthest.copy()
-    boxes = _beyond(limits, sources, aims, before[guides.owners[sources], aims])
-    is_open = along(boxes[..., 0], aims) != along(boxes[..., 1], aims)
-    whole = Probes(sources, aims, boxes, boxes[..., 0], *np.full((2, len(aims)), np.inf))[is_open]
+    sources, aims, boxes = limits.beyond(sources, aims)
+    whole = Probes(sources, aims, boxes, boxes[..., 0], *np.full((2, len(aims)), np.inf))
     faces = whole[np.arange(0)]
     for turn in range(size):
         faces = faces.joined(_on_bounds(limits, whole, turn), _on_bounds(limits, faces, turn))
@@ -125,7 +136,7 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
                     (2 * size * faces.sources + faces.aims) * (2 * size + 2) + kinds, -faces.margins, BEAM
                 )
             ]
-    faces = faces[faces.margins < HOPE * faces.depths]
+    faces = faces[faces.margins < (HOPE if limits.landscape.is_built_in else OWN_HOPE) * faces.depths]
 
     # The face on which a walk has ended needs no other.
     owners = guides.owners[faces.sources]
@@ -137,8 +148,7 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
     best = faces[best_of_each(groups, -faces.margins, FACE_STARTS)]
     limits.walk_from(best.sources, best.aims, best.points)
     sources, aims = np.divmod(np.flatnonzero(np.bincount(groups) > FACE_STARTS), 2 * size)
-    has_moved = (limits.farthest > before)[guides.owners[sources], aims]
-    return sources[has_moved], aims[has_moved]
+    return limits.moved_since(before, sources, aims)
 
 
 def _on_bounds(limits: Limits, parents: Probes, turn: int) -> Probes:
@@ -151,43 +161,3 @@ def _on_bounds(limits: Limits, parents: Probes, turn: int) -> Probes:
     boxes = parents.boxes.take(rows, axis=0)
     boxes[np.arange(len(rows)), axes[rows]] = walls[:, None]
     return _probe(limits, sources[rows], parents.aims[rows], boxes)
-
-
-@kernel
-def _hopeful_points(
-    centres: np.ndarray,
-    curvatures: np.ndarray,
-    peaks: np.ndarray,
-    deviations: np.ndarray,
-    boxes: np.ndarray,
-    goals: np.ndarray,
-    theta: np.ndarray,
-    ceilings: np.ndarray,
-) -> np.ndarray:
-    """For each guide and aim, which of the points `(p, count)` promises to pass the goal by most, or −1.
-
-    A point promises its own position, plus half of the radius that it has to spare, up to half a
-    deviation, or less twice the radius that it lacks.
-    """
-    (size, count), chosen = theta.shape, np.full(goals.shape, -1)
-    rises = np.empty(count)
-    for n in range(len(centres)):
-        rises[:] = 0
-        for i in range(size):
-            for j in range(i + 1):
-                weight, first, second = curvatures[n, i, j] / (1 + (i == j)), centres[n, i], centres[n, j]
-                for k in range(count):
-                    rises[k] += weight * (theta[i, k] - first) * (theta[j, k] - second)
-        for k in range(count):
-            if rises[k] >= 2 * (ceilings[k] + peaks[n]):
-                continue
-            is_inside = True
-            for i in range(size):
-                is_inside &= boxes[n, i, 0] <= theta[i, k] <= boxes[n, i, 1]
-            spare = np.sqrt(2 * (ceilings[k] + peaks[n])) - np.sqrt(2 * max(rises[k], 0.0))
-            for aim in range(2 * size if is_inside else 0):
-                axis, sign = aim >> 1, 2 * (aim & 1) - 1
-                promise = sign * theta[axis, k] + deviations[n, axis] * min(spare / 2, 2 * spare, 0.5)
-                if min(promise, sign * boxes[n, axis, aim & 1]) > goals[n, aim]:
-                    chosen[n, aim], goals[n, aim] = k, promise
-    return chosen

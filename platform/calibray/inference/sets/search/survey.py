@@ -12,7 +12,7 @@ from calibray.inference.space import Space
 
 POINTS, FIRST_POINTS, PEAKS = 8191, 251, 24
 # C is wild if, on the margin's scale, it changes by more than this for each parameter away from the bounds.
-WILD, WILD_POINTS, WILD_SAMPLES = 0.5, 65_521, 24
+WILD, WILD_SAMPLES = 0.5, 4
 # Along each parameter: the most ridges, and how far one must rise above both of its sides.
 RIDGES, PROMINENCE = 4, 0.01
 # A profile is straight if it is this near to a line, on the margin's scale.
@@ -64,9 +64,8 @@ def survey_ceiling(ceiling: Ceiling, axes: tuple[np.ndarray, ...], space: Space)
     samples = [(first, ceiling(first))]
     inner = ceilings[np.abs(space.to_unit(theta) - 0.5).max(axis=1) < 0.4]
     if len(inner) and np.ptp(inner) > WILD * len(space):
-        shuffled = np.random.default_rng(0).permutation(spread_points(WILD_POINTS, axes, space))
-        samples += [(part, ceiling(part)) for part in np.array_split(shuffled, WILD_SAMPLES)]
-    seen = np.concatenate([ceilings, *(values for _, values in samples)])
+        samples += [(theta[part::WILD_SAMPLES], ceilings[part::WILD_SAMPLES]) for part in range(WILD_SAMPLES)]
+    seen = np.append(ceilings, samples[0][1])
     return Survey(samples, np.hstack([space.bounds, ridges]), needed, seen.max() + np.ptp(seen) / 10)
 
 
