@@ -55,7 +55,7 @@ def _lowest_points(landscape: Landscape, slices: Slices) -> tuple[np.ndarray, np
         np.full(len(rows), len(survey) ** (-1 / size)),
     )
     for row in np.flatnonzero(points_below_plain(heights.reshape(len(rows), -1)) < len(survey) / 2):
-        height = partial(_height_in_box, landscape, slices, row)
+        height = partial(_height_in_box, landscape, slices, int(row))
         wells, spacings[row] = find_wells(height, size, LOWEST_STARTS, landscape.survey.samples[0][1].min())
         lowest[row] = wells.clip(*slices.boxes[row].T)
     return owners[chosen], lowest.reshape(-1, size), spacings

@@ -96,7 +96,7 @@ def _polish(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[np.n
     own, directions, points = own[margins <= 0], directions[margins <= 0], points[margins <= 0]
     limits.hold(own, points)
     limits.settle()
-    has_grown = (np.diff(limits.boxes) > 1.02 * widths).any(axis=(1, 2))[guides.owners]
+    has_grown = (np.diff(limits.boxes) > 1.02 * widths)[guides.owners].sum(axis=(1, 2)) > 0
     limits.ends[own[has_grown[own]], directions[has_grown[own]]] = points[has_grown[own]]
     limits.stretch_guides(has_grown)
     before[guides.owners[has_grown]] = -np.inf
