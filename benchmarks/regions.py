@@ -122,5 +122,6 @@ if __name__ == "__main__":
     for parameters in (2, 3, 5, 10):
         against_ellipsoids(parameters, generator)
     cost(generator)
+    generator = np.random.default_rng(14)
     for predictor, parameters in itertools.product((flat_prior, normal_prior, bumpy), (3, 4)):
         against_brute_force(predictor, parameters, generator)

@@ -176,6 +176,21 @@ def test_a_ripple_of_the_critical_values_makes_a_horn(deviation):
     assert 0 <= sets.upper[0, 0] - 5 - np.sqrt(2.358**2 - (0.8 / deviation) ** 2) < 0.08
 
 
+def test_a_narrow_spike_makes_a_horn_where_the_critical_values_climb_far():
+    def critical(theta):
+        near = np.exp(-(np.sum((theta[:, ::2] - [5, 5]) ** 2, axis=1) ** 2) / 50)
+        spike = 0.2 * near * np.maximum(1 - np.abs(theta[:, 1] - 5.5) / 0.15, 0)
+        return (
+            2 + spike + np.maximum(np.abs(theta[:, 2] - 5) - 3, 0) ** 2 / 4 + np.maximum(2 - theta[:, 0], 0)
+        )
+
+    offsets = np.linspace(0.4, 0.8, 9)
+    sets = regions(WALDO, critical, cube(3), gaussians([[5, 5.5 - each, 5] for each in offsets], np.eye(3)))
+    crest = np.linspace([5, 5.5, 5], [8, 5.5, 5], 3001)
+    tips = [crest[np.hypot(crest[:, 0] - 5, each) <= critical(crest), 0].max() for each in offsets]
+    assert sets.upper[:, 0] - tips == pytest.approx(0.05, abs=0.05)
+
+
 def test_a_small_island_among_high_ripples_is_found():
     peak = np.array([6.4, 4.1, 5.7, 4.4])
 

@@ -19,7 +19,8 @@ from calibray.inference.statistics.protocol import Statistic, evaluate
 from calibray.inference.statistics.waldo import WaldoRoot
 
 POINTS_AT_ONCE, NUMBERS_AT_ONCE = 2**16, 2**17
-FINE_POINTS, FINE_SAMPLES = 131_071, 24
+# The fine survey has the most points with four parameters: fewer need fewer, and with more none resolves C.
+FINE_POINTS, MOST_FINE_POINTS, POINTS_EACH_SAMPLE = 131_071, 524_287, 5500
 
 
 @dataclass
@@ -88,10 +89,12 @@ class Landscape:
     @cached_property
     def fine_samples(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Like the survey's, with many more points, for the sets that lie among high ripples of C."""
-        theta = np.random.default_rng(0).permutation(
-            spread_points(FINE_POINTS, self.critical.axes, self.space)
-        )
-        return [(part, self._scaled(self.critical.at, part)) for part in np.array_split(theta, FINE_SAMPLES)]
+        count = MOST_FINE_POINTS if len(self.space) == 4 else FINE_POINTS
+        theta = np.random.default_rng(0).permutation(spread_points(count, self.critical.axes, self.space))
+        return [
+            (part, self._scaled(self.critical.at, part))
+            for part in np.array_split(theta, count // POINTS_EACH_SAMPLE)
+        ]
 
     @cached_property
     def _memo(self) -> Callable[[np.ndarray], np.ndarray]:

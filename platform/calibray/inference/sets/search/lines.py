@@ -6,8 +6,8 @@ from calibray.inference.sets.search.limits import Limits
 
 # A place is worth a walk if its margin is below this share of the depth.
 HOPE = 0.1
-# The places on a line. They crowd near the limit, where a smaller ripple is enough to pass it.
-SHARES = np.linspace(0, 1, 7)[1:, None] ** 1.3
+# The places on a line. Where C is wild, the guide at its deepest is large, and so the lines are long.
+PLACES, WILD_PLACES = 6, 24
 
 
 def try_lines(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -25,18 +25,20 @@ def try_lines(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[np
     depths = limits.margins_and_depths(sources, feet)[1]
     is_held = (feet[..., None] == limits.slices.boxes[owners]).any(axis=2, keepdims=True)
     faces, starts = np.where(is_held, feet[..., None], boxes), []
+    # The places crowd near the limit, where a smaller ripple is enough to pass it.
+    shares = np.linspace(0, 1, 1 + (WILD_PLACES if landscape.survey.is_wild else PLACES))[1:, None] ** 1.3
     for direction in range(before.shape[1]):
         axis = direction >> 1
         rows = np.flatnonzero(feet[:, axis] != boxes[:, axis, direction & 1])
         within, own, foot = faces.take(rows, axis=0), sources[rows], feet.take(rows, axis=0)
         within[:, axis] = boxes[rows, axis]
         tops = guides.farthest(own, guides.deepest[own], within, np.full(len(rows), direction))[0]
-        points = foot + SHARES[..., None] * (tops - foot)
+        points = foot + shares[..., None] * (tops - foot)
         points[-1] = tops
         theta = landscape.to_theta(points).reshape(-1, feet.shape[1])
-        heights = landscape.height(limits.slices, np.tile(owners[rows], len(SHARES)), theta)
-        ceilings = landscape.ceiling(theta).reshape(len(SHARES), -1) / depths[rows]
-        margins = heights.reshape(len(SHARES), -1) / depths[rows] - ceilings
+        heights = landscape.height(limits.slices, np.tile(owners[rows], len(shares)), theta)
+        ceilings = landscape.ceiling(theta).reshape(len(shares), -1) / depths[rows]
+        margins = heights.reshape(len(shares), -1) / depths[rows] - ceilings
         np.maximum.at(limits.ripples, owners[rows], _prominence(ceilings))
         is_dip = np.diff(margins, axis=0, prepend=0) < 0
         is_dip[:-1] &= ~is_dip[1:]

@@ -22,8 +22,8 @@ from calibray.inference.sets.search.records import Records, best_of_each
 BEAM, FACE_STARTS, PASSES = 2, 3, 4
 # The guide of a user's statistic can miss the lowest place on a face, so higher margins are worth a walk.
 OWN_HOPE = 1.0
-# A ripple of C that is this share of the depth can raise an island, which no line need cross.
-HIGH_RIPPLE = 0.15
+# Where C is wild, ripples of this share of the depth go with islands, which no line need cross.
+HIGH_RIPPLE = 0.05
 
 
 @dataclass
@@ -54,7 +54,9 @@ def find_limits(landscape: Landscape, slices: Slices, guides: Guides) -> Limits:
     _repeat(_try_faces, limits, sources, aims)
     if landscape.is_built_in:
         try_samples(limits, np.arange(len(guides)), landscape.survey.samples)
-        if len(rippled := np.flatnonzero(limits.ripples[guides.owners] > HIGH_RIPPLE)):
+        if landscape.survey.is_wild and len(
+            rippled := np.flatnonzero(limits.ripples[guides.owners] > HIGH_RIPPLE)
+        ):
             try_samples(limits, rippled, landscape.fine_samples)
     limits.settle()
     _repeat(try_lines, limits, *limits.moved_since(before, sources, aims))
