@@ -13,6 +13,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from calibray import InputError, Neyman, Parameter, Waldo
+from calibray.inference.critical_values.ensemble.constants import Constants
+from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+from calibray.inference.space import Space
 from calibray.inference.stored import ARRAYS
 from calibray.storage.commits import committing
 
@@ -152,14 +155,16 @@ def test_a_predictor_that_snaps_to_a_coarse_grid_covers_between_its_values():
     assert coverage(waldo, simulate, [(2, 3)]) < 0.75
 
 
-def test_outliers_in_a_small_disc_raise_the_tail_there_alone():
-    def simulate(theta, rng):
-        is_off = rng.random(len(theta)) < 0.3 * (np.hypot(*(theta - [3, 6]).T) < 0.5)
-        return diagonal(rng.normal(theta, 1 + 9 * is_off[:, None]), 1.0)
-
-    waldo, _ = calibrated(simulate, [(0, 10)] * 2, 20_000)
-    assert coverage(waldo, simulate, [(3, 6), (3.2, 5.9)], 0.95).min() > 0.9
-    assert waldo.critical_values([7, 3], 0.95) == pytest.approx(stats.chi2(2).ppf(0.95), rel=0.15)
+def test_the_scan_raises_a_pocket_that_the_networks_miss_and_nothing_else():
+    rng = np.random.default_rng(7)
+    theta = rng.uniform(0, 10, (20_000, 2))
+    noise = np.abs(rng.normal(size=20_000)) * (1 + 2 * (np.hypot(*(theta - [3, 6]).T) < 0.5))
+    blind = Constants(gain=1e-6, significance=np.inf, persistence=1, misfit=0, steps=400)
+    fitted = fit_ensemble(lambda x, theta: x, theta, noise, Space.between([(0, 10)] * 2), 0, map, blind)
+    critical = fitted.surface(0.683).at(np.array([(3, 6), (3.3, 5.9), (3, 2), (7, 6)]))
+    exact = 2 * stats.norm.cdf(critical / [3, 3, 1, 1]) - 1
+    assert exact[:2].min() > SAFETY_BOUND
+    assert exact[2:] == pytest.approx(0.69, abs=0.04)
 
 
 def test_listed_values_may_have_unrelated_laws():
