@@ -23,7 +23,7 @@ from calibray.inference.critical_values.protocol import rows_for, safety_bound
 
 LEVELS = (0.683, 0.95, 0.99)
 # The constants were chosen on other seeds.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 
 
 def measure(problem: Problem, rows: int, seeds: int) -> list[str]:
@@ -51,7 +51,7 @@ def measure(problem: Problem, rows: int, seeds: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="PROBLEM")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--rows", type=int, action="append")
     options = parser.parse_args()
     print(f"{options.seeds} seeds: problem | rows | CPU time | at each of {LEVELS} | at the first")

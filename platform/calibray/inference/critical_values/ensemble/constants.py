@@ -39,8 +39,8 @@ class Constants:
     multiple: float = 2.5
     allowance: float = 0.55
     # The weights of the errors that all members share: see `Margin`.
-    sparsity: float = 0.4
-    prior_rows: float = 10.0
+    sparsity: float = 1.0
+    prior_rows: float = 35.0
     widening: float = 2.0
     ties: float = 0.2
     misfit: float = 2.0
