@@ -5,6 +5,7 @@
 
 Every variant calibrates the same samples. The loss of one calibration is the logarithm of its mean error,
 plus a multiple of the depth of its worst breach of the safety bound, both in units of the bound's tolerance.
+The depth counts up to 1, so that one sample does not decide.
 `fit` tries each constant a step up and a step down, and keeps a step that gains over two standard errors.
 """
 
@@ -31,9 +32,13 @@ BREACH_WEIGHT = 20
 CASES = [
     (name, rows, seed)
     for problems, seeds_by_rows in [
-        (PROBLEMS, {300: 1, 1200: 2, 10_000: 2, PAPER_ROWS: 1}),
+        (PROBLEMS, {300: 1, 1200: 2, 10_000: 1}),
+        (["heavy tails", "two values of θ", "two decades, uniform T′"], {PAPER_ROWS: 1}),
         ([name for name in HARD_PROBLEMS if name not in JAGGED], {1200: 1, 10_000: 3}),
-        (JAGGED, {3000: 1}),
+        (JAGGED, {1200: 1}),
+        # Spots and hidden bias act on few samples of the sizes above.
+        (["narrow flaw"], {30_000: 3}),
+        (["two values of θ"], {1000: 15}),
     ]
     for name in problems
     for rows, seeds in seeds_by_rows.items()
@@ -45,7 +50,6 @@ ABLATIONS = {
     "certain bias": {"certain_weight": 0},
     "wider window": {"from_wider": 0},
     "prior": {"prior_size": 0},
-    "saturation": {"saturation": 1000},
     "roughness": {"rough_evidence": 1e9},
     "spots": {"spot_evidence": 1e9},
     "ties": {"tie_weight": 0},
@@ -53,7 +57,7 @@ ABLATIONS = {
     "margin": {"margin": 0},
     "hidden bias": {"hidden_bias": 0, "bound_bias": 0},
     "noisy tail": {"tail_noise": 0},
-    "stretch": {"tail_stretch": 0},
+    "stretch": {"most_stretch": 0},
     "bounds": {"bound_reach": 0},
     "unseen tail": {"bound_stretch": 0},
     "kinks": {"kink_share": 0},
@@ -76,7 +80,7 @@ def loss_terms(tuning: Tuning, name: str, rows: int, seed: int) -> tuple[float, 
     surfaces = map(table.surface, levels)
     points = [problem.errors(lambda at, c=each: c.at(at[:, None]) ** 2, 0) for each in surfaces]
     errors = (np.transpose(points) / 100 - levels) / (levels - safety_bound(levels))
-    return np.log(np.abs(errors).mean()), max(-errors.min() - 1, 0)
+    return np.log(np.abs(errors).mean()), np.clip(-errors.min() - 1, 0, 1)
 
 
 @cache

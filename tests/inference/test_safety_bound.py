@@ -52,6 +52,13 @@ def test_a_prediction_without_noise_is_always_covered(predict):
     assert np.median(np.sqrt(waldo.critical_values(grid)) - np.abs(predict(grid) - grid)) < 1
 
 
+def test_a_drift_that_is_barely_large_enough_to_be_removed():
+    rng, grid = np.random.default_rng(2), np.linspace(9.8, 10, 401)
+    theta = rng.uniform(0, 10, 10_000)
+    waldo = Waldo.calibrate(theta, 0.8 * rng.normal(theta, 0.03) - 0.5, np.full(10_000, 0.001), (0, 10))
+    assert coverage(waldo, grid, 0.8 * (grid[:, None] + 0.03 * NORMAL) - 0.5, 0.001).min() > 0.633
+
+
 def test_a_flaw_far_narrower_than_the_spacing_of_the_anchors():
     def predict(x):
         return x + 0.03 * (np.abs(x - 4.56) < 0.015)

@@ -95,7 +95,7 @@ class LocalLaw:
     def __init__(self, sample: Sample, biases: Biases, point: float) -> None:
         self.point, self.rows, self.tuning = point, len(sample), (tuning := sample.tuning)
         self.windows = windows = sample.windows(point, DEGREE)
-        self.values = sample.views(point, windows)
+        self.values = sample.views(point, biases.drift_at(point))
         self.rough = biases.roughness.at(point, self.values[MOVED](windows.nearest(TIE_ROWS)), tuning)
         squared_biases = biases.squared_at(point)[:, windows.rungs]
         self.fit_errors = errors = windows.variances + squared_biases

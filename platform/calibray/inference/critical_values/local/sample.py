@@ -57,9 +57,8 @@ class Sample:
     def windows(self, point: float, degree: int) -> Windows:
         return Windows(self.unit, self.running_sum, point, degree)
 
-    def views(self, point: float, windows: Windows) -> tuple[View, View]:
-        """OWN and MOVED at a point, as functions from rows to their values."""
-        drift = self.drift(windows.nearest(max(DRIFT_ROWS, len(self) // 20)))
+    def views(self, point: float, drift: float) -> tuple[View, View]:
+        """OWN, less a trend of slope `drift`, and MOVED at a point, as functions from rows to values."""
         return partial(self._own, point, drift), partial(self.moved, point)
 
     def moved(self, point: float | np.ndarray, rows: Rows) -> np.ndarray:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from calibray.inference.critical_values.local.roughness import Roughness
-from calibray.inference.critical_values.local.sample import MOVED, Sample, View
+from calibray.inference.critical_values.local.sample import DRIFT_ROWS, MOVED, Sample, View
 from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.local.windows import RADII, Windows
 from calibray.inference.sharing import Mapper, at_points
@@ -25,9 +25,13 @@ THRESHOLD_ROWS = 100
 
 @dataclass(frozen=True)
 class Biases:
-    """Each fit's estimated bias, by anchor, view, position in RADII and degree."""
+    """Each fit's estimated bias, by anchor, view, position in RADII and degree.
+
+    OWN's holds only under the drift that it was measured with, so the two are interpolated together.
+    """
 
     anchors: np.ndarray
+    drifts: np.ndarray
     values: np.ndarray
     roughness: Roughness
 
@@ -35,8 +39,11 @@ class Biases:
     def estimate(sample: Sample, mapper: Mapper) -> Biases:
         roughness = Roughness.estimate(sample)
         anchors = _anchors(sample.unit, roughness.spots)
-        values = np.array(at_points(partial(_biases_at, sample), anchors, mapper))
-        return Biases(anchors, values, roughness)
+        drifts, values = zip(*at_points(partial(_biases_at, sample), anchors, mapper), strict=True)
+        return Biases(anchors, np.array(drifts), np.array(values), roughness)
+
+    def drift_at(self, point: float) -> float:
+        return float(np.interp(point, self.anchors, self.drifts))
 
     def squared_at(self, point: float) -> np.ndarray:
         position = float(np.interp(point, self.anchors, np.arange(len(self.anchors))))
@@ -58,16 +65,17 @@ def _anchors(unit: np.ndarray, spots: np.ndarray) -> np.ndarray:
     return np.concatenate([*filled, [1.0]])
 
 
-def _biases_at(sample: Sample, point: np.ndarray) -> np.ndarray:
+def _biases_at(sample: Sample, point: np.ndarray) -> tuple[float, np.ndarray]:
     windows = sample.windows(float(point), DEGREE + 2)
+    drift = sample.drift(windows.nearest(max(DRIFT_ROWS, len(sample) // 20)))
     closest = min(THRESHOLD_ROWS, len(sample) // 8)
-    powers = [_powers(view, windows, closest) for view in sample.views(float(point), windows)]
+    powers = [_powers(view, windows, closest) for view in sample.views(float(point), drift)]
     squared = np.array(
         [_squared_bias(view, windows, each, sample.tuning) for view, each in enumerate(powers)]
     )
     # Windows that this anchor lacks may exist between anchors: they take after its nearest.
     nearest = np.clip(np.arange(len(RADII)) - windows.rungs[0], 0, len(windows.rungs) - 1)
-    return np.sqrt(squared[:, nearest])
+    return drift, np.sqrt(squared[:, nearest])
 
 
 def _powers(view: View, windows: Windows, closest: int) -> np.ndarray:
@@ -92,9 +100,9 @@ def _squared_bias(view: int, windows: Windows, powers: np.ndarray, tuning: Tunin
     certain = np.maximum(powers - tuning.certain_power, 0) * reach
     from_wider = tuning.from_wider * np.vstack([certain[1:], 0 * certain[:1]]) / 2.0**degrees
     likely = np.maximum(tuning.weak_share * np.maximum(powers - 1, 0) * reach, from_wider)
-    notable = np.maximum(powers[:, 1:] - tuning.notable_power, 0)
-    change = np.maximum.accumulate(notable.sum(axis=1, keepdims=True) / sizes)
     if view == MOVED:
+        notable = np.maximum(powers[:, 1:] - tuning.notable_power, 0)
+        change = np.maximum.accumulate(notable.sum(axis=1, keepdims=True) / sizes)
         likely += tuning.prior_size * (tuning.prior_decay * change) ** degrees * sizes * reach
-    bias = likely[:, 1:-1] + likely[:, 2:] + np.minimum(change, 1) ** tuning.saturation
+    bias = likely[:, 1:-1] + likely[:, 2:]
     return bias + tuning.certain_weight * np.maximum.accumulate(certain[:, 1:-1] + certain[:, 2:])

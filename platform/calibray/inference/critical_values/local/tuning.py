@@ -25,8 +25,6 @@ class Tuning:
     # The law of the data is expected to have a squared coefficient of size × (decay × v)ᵏ in degree k.
     prior_size: float = 0.08
     prior_decay: float = 0.9
-    # As v nears 1 the law is a step that no polynomial follows: the squared bias is v to this power.
-    saturation: float = 14.0
 
     # roughness.py: roughness counts once it is this many standard errors from zero.
     rough_evidence: float = 3.5
@@ -54,7 +52,7 @@ class Tuning:
     tail_stretch: float = 7.0
     most_stretch: float = 3.0
     # A bound is near within this share of MOVED's radius. There C rises by at most this many spreads.
-    bound_reach: float = 0.2
+    bound_reach: float = 0.143
     bound_cap: float = 1.0
     # Near one, an unseen tail is stretched by this for each factor of e by which the miss rate is under 2%.
     bound_stretch: float = 0.06
