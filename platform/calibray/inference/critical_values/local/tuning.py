@@ -61,4 +61,5 @@ class Tuning:
     kink_share: float = 1.0
 
     # floors.py: a run is missed too often once it is this many standard errors above the largest expected.
-    run_evidence: float = 1.3
+    # Chance alone does that in about one T′ of twenty.
+    run_evidence: float = 1.6
