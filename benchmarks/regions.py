@@ -122,6 +122,7 @@ if __name__ == "__main__":
     for parameters in (2, 3, 5, 10):
         against_ellipsoids(parameters, generator)
     cost(generator)
-    generator = np.random.default_rng(14)
-    for predictor, parameters in itertools.product((flat_prior, normal_prior, bumpy), (3, 4)):
-        against_brute_force(predictor, parameters, generator)
+    for seed, predictors in ((14, (flat_prior, normal_prior)), (15, (bumpy,))):
+        generator = np.random.default_rng(seed)
+        for predictor, parameters in itertools.product(predictors, (3, 4)):
+            against_brute_force(predictor, parameters, generator)
