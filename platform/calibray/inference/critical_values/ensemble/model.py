@@ -132,12 +132,11 @@ class QuantileEnsemble:
             mean += self.pockets.at(self.axes, theta)
         near, ties = np.exp(additive(self.axes, margin.terms, theta).T)
         slopes = np.maximum(np.diff(mean, axis=0), 0) / np.diff(self.probits)[:, None]
-        below, above = np.vstack([slopes[:1], slopes]), np.vstack([slopes, slopes[-1:]])
         # Where the law widens, critical values grow by factors, and extrapolating them is that much worse.
-        spread = np.maximum(slopes[1], 1) * np.maximum(above, 1)
-        sparse = margin.sparsity / (near + margin.prior_rows) ** 0.8 * spread**margin.widening
-        error = np.sqrt(variance + margin.growth[:, None] * (sparse + ties + margin.misfit))
-        allowed = margin.allowances[:, None] * below
+        spread = np.maximum(slopes[1], 1) ** margin.widening
+        shared = margin.sparsity * spread / (near + margin.prior_rows) ** 0.8 + ties + margin.misfit
+        error = np.sqrt(variance + margin.growth[:, None] * shared)
+        allowed = margin.allowances[:, None] * np.vstack([slopes[:1], slopes])
         upper = ascending(mean + np.maximum(margin.multiple * error - allowed, 0), self.probits)
         return Estimate(mean, variance, error, upper)
 
