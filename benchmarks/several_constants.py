@@ -1,6 +1,6 @@
 """Fit the constants of the estimator for several parameters, or show what is lost without each rule.
 
-    python benchmarks/several_constants.py ablate
+    python benchmarks/several_constants.py ablate [CONSTANT]...
     python benchmarks/several_constants.py fit [CONSTANT]...
 
 The loss is the mean over problems, sizes, levels and points of the error of the coverage, in units of what
@@ -104,10 +104,11 @@ def loss(constants: Constants) -> float:
     return float(np.mean(losses))
 
 
-def ablate() -> None:
+def ablate(names: list[str]) -> None:
     print(f"with every rule: {loss(CONSTANTS):.3f}")
     for rule, change in WITHOUT.items():
-        print(f"without {rule}: {loss(replace(CONSTANTS, **change)):.3f}", flush=True)
+        if not names or set(names) & set(change):
+            print(f"without {rule}: {loss(replace(CONSTANTS, **change)):.3f}", flush=True)
 
 
 def fit(names: list[str]) -> None:
@@ -126,4 +127,4 @@ def fit(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    fit(sys.argv[2:]) if sys.argv[1:2] == ["fit"] else ablate()
+    {"fit": fit, "ablate": ablate}[sys.argv[1]](sys.argv[2:])

@@ -28,6 +28,7 @@ Verdict = Literal["pass", "inconclusive", "fail"]
 
 ROWS_PER_ITEM = 20_000
 # A region's volume takes many evaluations, so it is measured for about this many rows, evenly spread.
+# Past four parameters they are fewer, since each costs more.
 MEASURED_REGIONS, MEASURED_PER_ITEM = 3000, 250
 
 
@@ -153,7 +154,8 @@ def diagnose_sets(
     """Diagnose the sets that a procedure makes from checked rows."""
     if not len(theta):
         raise InputError("there are no rows")
-    stride = 1 if len(space) == 1 else -(-len(theta) // MEASURED_REGIONS)
+    measured = int(MEASURED_REGIONS * min(4 / len(space), 1) ** 2)
+    stride = 1 if len(space) == 1 else -(-len(theta) // measured)
     size = ROWS_PER_ITEM if len(space) == 1 else MEASURED_PER_ITEM * stride
     if stride > 1:
         order = np.argsort(key_of(space.to_unit(theta)), kind="stable")
