@@ -176,6 +176,11 @@ def outliers(theta, rng):
     return packed(rng.normal(theta, 1 + 9 * is_off[:, None]), 1.0)
 
 
+def faint(theta, rng):
+    """Noise that falls with the total signal, so that it doubles in the one corner, beyond the last rows."""
+    return packed(rng.normal(theta, (1 + theta.sum(axis=1, keepdims=True)) ** -0.5), 0.17)
+
+
 def unrelated(theta, rng):
     """A listed θ1, with a resolution that has no order from one value to the next."""
     mean, deviation = truncated(rng.normal(theta), 1.0)
@@ -231,6 +236,7 @@ PROBLEMS = {
     "own statistic 2": Problem(DECADES, proportional, statistic=squared_error),
     "ridge 2": Problem(cube(2), ridge, 0.01),
     "outliers 2": Problem(cube(2), outliers),
+    "faint 4": Problem(cube(4), faint),
     "listed 2": Problem(LISTED, unrelated),
     "posterior density 2": Problem(cube(2), two_priors, statistic=MixtureDensity()),
 }

@@ -131,6 +131,16 @@ def test_a_predictor_that_moves_in_steps_does_not_undercover_in_a_saw_tooth(jitt
     assert coverage(waldo, simulate, list(itertools.product(within_a_step, repeat=2))).min() > SAFETY_BOUND
 
 
+def test_noise_that_doubles_beyond_the_last_rows_of_a_corner_is_allowed_for():
+    def simulate(theta, rng):
+        return diagonal(rng.normal(theta, (1 + theta.sum(axis=1, keepdims=True)) ** -0.5), 0.03)
+
+    waldo, _ = calibrated(simulate, [(0, 10)] * 3, 30_000)
+    steps = np.array([0, 0.15, 0.3, 0.6, 1, 2])
+    exact = stats.chi2(3).cdf(waldo.critical_values(np.outer(steps, [1, 1, 1])) * 0.03 * (1 + 3 * steps))
+    assert exact.min() > SAFETY_BOUND
+
+
 def test_infinite_values_are_misses_and_leave_lower_levels_alone():
     rng = np.random.default_rng(5)
     theta = rng.uniform(0, 10, (20_000, 2))

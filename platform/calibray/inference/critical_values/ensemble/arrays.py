@@ -46,7 +46,14 @@ def from_arrays(
         (margin.allowances, (quantiles,)),
         (margin.growth, (quantiles,)),
     ]
-    numbers = margin.sparsity, margin.prior_rows, margin.misfit, margin.widening, margin.multiple
+    numbers = (
+        margin.sparsity,
+        margin.prior_rows,
+        margin.misfit,
+        margin.widening,
+        margin.widening_rows,
+        margin.multiple,
+    )
     knots = (max(stabiliser.statistic.size, 2),)
     rising = [(probits, (quantiles,)), (stabiliser.statistic, knots), (stabiliser.stabilised, knots)]
     is_whole = (

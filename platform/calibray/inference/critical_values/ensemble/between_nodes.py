@@ -14,9 +14,9 @@ from calibray.inference.critical_values.ensemble.networks import Networks
 from calibray.inference.critical_values.ensemble.sample import Sample
 
 ROWS_PER_CELL = 2000
-# The rise begins where the middle moves the median of the response by the first of these, and is whole at the
-# second. A step of about two resolutions moves it by the first.
-SHIFTS = (0.4, 0.7)
+# The rise begins where the middle moves the median of the response by the first of these, over √p, and is
+# whole at the second. A step of about one and a half resolutions moves it by the first.
+SHIFTS = np.array([0.3, 0.5])
 PLATEAU = (0.2, 0.8)
 
 
@@ -46,4 +46,6 @@ def _rise(sample: Sample, rows: np.ndarray, axis: int, middle: float, probits: n
     tested[:, axis] = middle
     moved, own = sample.stabiliser.apply(sample.statistic_at(rows, tested)), sample.response[rows]
     shifts = np.subtract(*np.quantile([moved, own], special.ndtr(np.append(0, probits)), axis=1).T)
-    return np.interp(shifts[0], SHIFTS, (0, 1)) * np.maximum(shifts[1:], shifts[0])
+    return np.interp(shifts[0], SHIFTS / np.sqrt(len(sample.space)), (0, 1)) * np.maximum(
+        shifts[1:], shifts[0]
+    )

@@ -41,7 +41,8 @@ class Constants:
     # The weights of the errors that all members share: see `Margin`.
     sparsity: float = 1.0
     prior_rows: float = 35.0
-    widening: float = 3.0
+    widening: float = 7.0
+    widening_rows: float = 1000.0
     ties: float = 0.2
     misfit: float = 2.0
     # Those errors grow towards the tails as a sample quantile's variance does, to this power.

@@ -40,6 +40,7 @@ def fit_margin(
         constants.prior_rows,
         misfit,
         constants.widening,
+        constants.widening_rows,
         constants.multiple,
         allowances,
         growth,

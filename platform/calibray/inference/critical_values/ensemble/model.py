@@ -19,9 +19,10 @@ LEAST_SLOPE = 0.05
 class Margin:
     """A quantile's squared standard error is v + growth (S + T + misfit).
 
-    Here v is the variance of the members, and T the variance that ties add. S = sparsity × s^widening /
+    Here v is the variance of the members, and T the variance that ties add. S = sparsity × s^k /
     (N + prior_rows)^⅘, where s is the law's spread, if above one, and N the number of rows that are as near
-    to the same bounds as θ. N^(−⅘) is the rate of nonparametric regression.
+    to the same bounds as θ. N^(−⅘) is the rate of nonparametric regression. The power k is 3, plus
+    `widening` where N is well under `widening_rows`.
 
     The margin is `multiple` standard errors, less `allowances` times the quantile's slope with the probit,
     or nothing if that is negative.
@@ -36,6 +37,7 @@ class Margin:
     prior_rows: np.ndarray
     misfit: np.ndarray
     widening: np.ndarray
+    widening_rows: np.ndarray
     multiple: np.ndarray
     allowances: np.ndarray
     growth: np.ndarray
@@ -133,7 +135,8 @@ class QuantileEnsemble:
         near, ties = np.exp(additive(self.axes, margin.terms, theta).T)
         slopes = np.maximum(np.diff(mean, axis=0), 0) / np.diff(self.probits)[:, None]
         # Where the law widens, critical values grow by factors, and extrapolating them is that much worse.
-        spread = np.maximum(slopes[1], 1) ** margin.widening
+        power = 3 + margin.widening / (1 + near / margin.widening_rows)
+        spread = np.maximum(slopes[1], 1) ** power
         shared = margin.sparsity * spread / (near + margin.prior_rows) ** 0.8 + ties + margin.misfit
         error = np.sqrt(variance + margin.growth[:, None] * shared)
         allowed = margin.allowances[:, None] * np.vstack([slopes[:1], slopes])

@@ -13,8 +13,8 @@ from calibray.inference.critical_values.table import CriticalTable
 
 # A value of θ with this many rows belongs to a grid.
 HEAP_ROWS = 8
-# The Kolmogorov distance between neighbours on a grid whose step is just over two resolutions.
-MOST_DISTANCE = 0.6
+# The Kolmogorov distance between neighbours on a grid whose step is about one and a half resolutions.
+MOST_DISTANCE = 0.42
 NODES_IN_STEP, MOST_IN_GRID = 16, 4000
 # A row scores the number of these levels that reject it, which is about twice −log p.
 SCORED_LEVELS = -np.expm1(-np.arange(1, 7) / 2)
