@@ -109,7 +109,8 @@ def test_saved_models_cover_new_events_without_reading_their_truth(run, fresh, c
     assert sets["pieces"] == pq.read_table(tmp_path / "truth.parquet")["pieces"]
     pairs = zip(fresh["energy"].to_pylist(), sets["pieces"].to_pylist(), strict=True)
     covered = [any(low <= energy <= high for low, high in pieces) for energy, pieces in pairs]
-    assert np.mean(covered) == pytest.approx(0.683, abs=3 * np.sqrt(0.683 * 0.317 * (1 / 840 + 1 / 1500)))
+    # So small a T′ gets a margin of about five points, which leaves only the error of these events below.
+    assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 1500) < np.mean(covered) < 0.79
 
 
 def test_a_new_process_predicts_an_empty_event_and_agrees_with_the_calibration(run, fresh, tmp_path):
@@ -241,9 +242,7 @@ def test_a_damaged_model_is_refused(run, fresh, cli, tmp_path):
 def test_geant4_events_give_short_sets_that_cover(no_actors, shared_data, tmp_path):
     calibray.run_job("muon-quick", [f"data.path={shared_data / 'muons'}", "models.track=null"], tmp_path)
     models = metrics_of(tmp_path)["models"]
-    assert models["features"]["mean_length"] < models["sum"]["mean_length"] < 3600
+    assert models["features"]["mean_length"] < models["sum"]["mean_length"] < 3750
     for found in models.values():
-        assert found["coverage"] == pytest.approx(
-            0.683, abs=3 * np.sqrt(0.683 * 0.317 * (1 / 1400 + 1 / 800))
-        )
+        assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 800) < found["coverage"] < 0.79
     assert "Geant4" in (tmp_path / "report.html").read_text()

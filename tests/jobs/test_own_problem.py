@@ -112,8 +112,9 @@ def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_pat
     found = calibray.run_job("examples/resonance.yaml", small, tmp_path / "run").findings.metrics["models"][
         "neural"
     ]
-    assert found["coverage"] == pytest.approx(0.683, abs=0.05)
-    assert found["posterior"]["coverage"] == pytest.approx(0.683, abs=0.05)
+    # With 7,000 rows of T′ the margin adds about five points.
+    assert 0.65 < found["coverage"] < 0.78
+    assert 0.65 < found["posterior"]["coverage"] < 0.78
     assert found["prediction_intervals"]["verdict"] == "fail"
 
     def predict(events):

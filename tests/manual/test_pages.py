@@ -195,7 +195,7 @@ def test_calibrating_from_python(capsys):
     names = run_python("docs/calibrating.md")
     # The example's mean is 0.8 x + 1, so 4.2 stands for x = 4.
     assert names["sets"].contains(4.0)[0]
-    assert "nowhere significantly below" in capsys.readouterr().out
+    assert "in every tenth of the range is at least" in capsys.readouterr().out
 
 
 def test_the_tables_that_read_the_same():

@@ -21,6 +21,7 @@ import pytest
 import safetensors.numpy
 
 import calibray
+from calibray.inference.grids import grid_points
 from calibray.inference.stored import FORMAT
 from calibray.storage.tables import read_table
 
@@ -116,8 +117,10 @@ def test_two_parameters_keep_their_sets_and_get_limits_that_hold_them(answers):
         sets = neyman.confidence_sets(stored["data"])
         np.testing.assert_array_equal([sets.contains([each]) for each in stored["theta"]], stored["contains"])
         step = np.ptp(neyman.bounds, axis=1) / 23
-        for inside, lower, upper in zip(stored["contains"].T, now["lower"], now["upper"], strict=True):
-            held = stored["theta"][inside]
+        # The stored points are too far apart to see a thin horn along a bound.
+        dense = grid_points([np.linspace(*bounds, 139) for bounds in neyman.bounds])
+        for row, lower, upper in zip(stored["data"], now["lower"], now["upper"], strict=True):
+            held = dense[neyman.confidence_sets(np.tile(row, (len(dense), 1))).contains(dense)]
             slack = np.array([held.min(0) - lower, upper - held.max(0)]) / step
             assert slack.min() >= 0
             assert slack.max() < 2

@@ -48,6 +48,9 @@ def _wait_and_clean(scratch: str, *numbers: str) -> None:
             watched.append(psutil.Process(int(number)))
     sys.stdin.buffer.read()
     end(family(watched))
+    # A worker that was starting when its parent died is nobody's descendant, but names this Ray's folder.
+    everyone = psutil.process_iter(["cmdline"], ad_value=None)
+    end(each for each in everyone if f"--temp-dir={scratch}" in (each.info["cmdline"] or ()))
     shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -49,7 +49,7 @@ class Neyman:
     """A statistic with its critical values. `data` is an array with a row for each observation.
 
     >>> rng = np.random.default_rng(0)
-    >>> theta = rng.uniform(0, 10, 20_000)
+    >>> theta = rng.uniform(0, 10, 100_000)
     >>> neyman = Neyman.calibrate(lambda x, theta: abs(x - theta), theta, rng.normal(theta), bounds=(0, 10))
     >>> sets = neyman.confidence_sets([5.0], level=0.95)
     >>> sets.lower.round(1), sets.upper.round(1)

@@ -33,7 +33,7 @@ class Waldo:
     `mean` are `(n, p)` and `variance` is `(n, p, p)`. `Neyman` describes the other arguments.
 
     >>> rng = np.random.default_rng(0)
-    >>> theta = rng.uniform(0, 10, 20_000)
+    >>> theta = rng.uniform(0, 10, 100_000)
     >>> waldo = Waldo.calibrate(theta, rng.normal(theta), np.ones_like(theta), bounds=(0, 10))
     >>> sets = waldo.confidence_sets([5.0, 9.5], [1.0, 1.0], level=0.683)
     >>> sets.lower.round(1), sets.upper.round(1), sets.at_upper_bound
