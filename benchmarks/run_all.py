@@ -2,7 +2,7 @@
 
     python benchmarks/run_all.py [--list] [NAME]...
 
-Together they take about 35 minutes on two cores, and want an idle machine. The exit status is 1 if one fails.
+Together they take about an hour on two cores, and want an idle machine. The exit status is 1 if one fails.
 The figures of whole jobs come from the `calibray run` commands in docs/results.md.
 """
 
