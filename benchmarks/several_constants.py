@@ -68,6 +68,7 @@ WITHOUT = {
     "the error from ties": {"ties": 0},
     "the error from misfit": {"misfit": 0},
     "their growth in the tail": {"growth": 0},
+    "the rise at unseen bounds": {"unseen_rise": 0},
     "raised levels": {"smallest_share": np.inf},
 }
 trained = {}

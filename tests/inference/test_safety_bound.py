@@ -95,9 +95,9 @@ def test_a_prediction_that_snaps_to_a_coarse_grid():
     assert covered[::50] == pytest.approx(0.683, abs=0.03)
 
 
-def test_a_grid_with_a_step_of_two_resolutions_is_not_too_long_between_its_values():
+def test_a_grid_with_a_step_of_one_resolution_is_not_too_long_between_its_values():
     theta = np.arange(11.0).repeat(2000)
-    waldo = Waldo.calibrate(theta, np.random.default_rng(0).normal(theta, 0.5), 0 * theta + 0.25, (0, 10))
+    waldo = Waldo.calibrate(theta, np.random.default_rng(0).normal(theta), 0 * theta + 1, (0, 10))
     assert waldo.critical_values(np.arange(1.5, 9)) == pytest.approx(1, abs=0.1)
 
 

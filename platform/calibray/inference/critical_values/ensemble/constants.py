@@ -49,6 +49,9 @@ class Constants:
     growth: float = 0.7
     # A row is as near to a bound as θ if it is within one resolution plus this many times θ's distance.
     reach: float = 6.0
+    # At a bound, quantiles rise by this many spreads, which fades over this many rows that are near it.
+    unseen_rise: float = 0.6
+    unseen_rows: float = 6.0
     # The levels are raised for the binomial error of this share of the rows.
     smallest_share: float = 0.18
 

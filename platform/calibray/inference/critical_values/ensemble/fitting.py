@@ -9,7 +9,7 @@ from scipy import special
 from calibray.inference.critical_values.ensemble.basis import Splines, select_splines, starting_splines
 from calibray.inference.critical_values.ensemble.between_nodes import raised_between_nodes
 from calibray.inference.critical_values.ensemble.constants import CONSTANTS, Constants
-from calibray.inference.critical_values.ensemble.margin import fit_margin
+from calibray.inference.critical_values.ensemble.margin import fit_margin, raised_at_unseen_bounds
 from calibray.inference.critical_values.ensemble.model import QuantileEnsemble, ascending, probit_of
 from calibray.inference.critical_values.ensemble.networks import Networks
 from calibray.inference.critical_values.ensemble.pockets import find_pockets
@@ -65,7 +65,7 @@ def _fit(
         train_members, inputs, sample.response, probits, steps, constants.penalty * size, constants
     )
     trained = list(mapper(train, [(constants.members // (2 * ITEMS), each) for each in seeds]))
-    networks = _tabulated(trained, splines)
+    networks = raised_at_unseen_bounds(_tabulated(trained, splines), sample, constants)
     networks = raised_between_nodes(networks, sample, probits, np.random.default_rng(own_seed))
 
     held_out = np.mean([each.held_out for each in trained], axis=0).T

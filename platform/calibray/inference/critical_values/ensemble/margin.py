@@ -1,5 +1,7 @@
 """The errors that the members' disagreement does not show, because all of them make the same one."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special, stats
 
@@ -8,6 +10,7 @@ from calibray.inference.critical_values.ensemble.basis import is_categorical
 from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.model import Margin
 from calibray.inference.critical_values.ensemble.neighbours import shared_variance
+from calibray.inference.critical_values.ensemble.networks import Networks
 from calibray.inference.critical_values.ensemble.sample import Sample
 from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.parameters import Parameter
@@ -46,6 +49,18 @@ def fit_margin(
         growth,
     )
     return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
+
+
+def raised_at_unseen_bounds(networks: Networks, sample: Sample, constants: Constants) -> Networks:
+    """The same networks, with higher quantiles at each bound that has hardly a row within a resolution.
+
+    Predictions pile up inside a bound, so C climbs there, and the networks have not seen it do so.
+    """
+    columns = zip(sample.space.parameters, networks.axes, sample.theta.T, sample.resolutions, strict=True)
+    rows = len(sample.theta) * np.concatenate([_share_as_near(*each, constants.reach) for each in columns])
+    terms, rise = networks.terms.copy(), constants.unseen_rise * np.exp(-rows / constants.unseen_rows)
+    terms[:, :, -networks.output.shape[1] :] += rise[:, None, None]
+    return replace(networks, terms=terms)
 
 
 def _misfit(theta: np.ndarray, residuals: np.ndarray) -> float:
