@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -74,13 +73,3 @@ class CriticalSurface:
 
     axes: tuple[np.ndarray, ...]
     at: Callable[[np.ndarray], np.ndarray]
-
-
-class CriticalValues(Protocol):
-    """C(θ, level). It never falls as the level rises, so sets nest."""
-
-    def surface(self, level: float) -> CriticalSurface:
-        """The critical values at one level. A level that is not served is refused."""
-
-    def p_values(self, theta: np.ndarray, statistic: np.ndarray) -> np.ndarray:
-        """One minus the lowest level at which each value of the statistic is accepted."""

@@ -26,8 +26,7 @@ def fit_margin(
     constants: Constants,
 ) -> Margin:
     """`residuals` are the probits of the rows' statistics under the members that did not see them."""
-    columns = zip(sample.space.parameters, axes, sample.theta.T, sample.resolutions, strict=True)
-    near = [_share_as_near(*column, constants.reach) for column in columns]
+    near = _shares_as_near(sample, axes, constants.reach)
     near[0] = near[0] * len(residuals)
     ties = _chance_of_ties(sample, axes)
     ties[0] = ties[0] * constants.ties
@@ -56,8 +55,7 @@ def raised_at_unseen_bounds(networks: Networks, sample: Sample, constants: Const
 
     Predictions pile up inside a bound, so C climbs there, and the networks have not seen it do so.
     """
-    columns = zip(sample.space.parameters, networks.axes, sample.theta.T, sample.resolutions, strict=True)
-    rows = len(sample.theta) * np.concatenate([_share_as_near(*each, constants.reach) for each in columns])
+    rows = len(sample.theta) * np.concatenate(_shares_as_near(sample, networks.axes, constants.reach))
     terms, rise = networks.terms.copy(), constants.unseen_rise * np.exp(-rows / constants.unseen_rows)
     terms[:, :, -networks.output.shape[1] :] += rise[:, None, None]
     return replace(networks, terms=terms)
@@ -77,6 +75,11 @@ def _misfit(theta: np.ndarray, residuals: np.ndarray) -> float:
         max(shared_variance(each), sum(shared_variance(each[order]) for order in orders))
         for each in (residuals.clip(-3, 3), influence)
     )
+
+
+def _shares_as_near(sample: Sample, axes: tuple[np.ndarray, ...], reach: float) -> list[np.ndarray]:
+    columns = zip(sample.space.parameters, axes, sample.theta.T, sample.resolutions, strict=True)
+    return [_share_as_near(*column, reach) for column in columns]
 
 
 def _share_as_near(
