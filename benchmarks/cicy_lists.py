@@ -22,10 +22,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calibray.cicy.canonical import canonical_forms
-from calibray.cicy.graph import are_direct_products
+from calibray.cicy.geometry.graph import are_direct_products
 from calibray.cicy.kernels import Batch, chunks, distinct
 from calibray.cicy.padding import matrix_column, tidied
-from calibray.cicy.validation import valid_batch
+from calibray.cicy.reading.validation import valid_batch
 
 HODGE = ["h11", "h21", "h31", "h22"]
 BY_ROWS = [

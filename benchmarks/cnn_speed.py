@@ -16,8 +16,8 @@ import torch
 from torch.nn import functional as F
 
 from calibray.muon.networks import cnn
-from calibray.muon.problem import MuonProblem
 from calibray.muon.simulation import Simulation
+from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
 
 
@@ -47,7 +47,7 @@ if __name__ == "__main__":
     device, rows = options.device, 32 if options.device == "cpu" else 256
     torch.set_num_threads(1)
     [events] = Simulation(events=rows).batches(rows=rows)
-    model = MuonProblem(detector=events.detector, bounds=(50, 8000), models={"cnn": {}}).model("cnn")
+    model = MuonTask(detector=events.detector, bounds=(50, 8000), models={"cnn": {}}).model("cnn")
     batch = pa.table({"inputs": model.encode(events), "theta": to_column(events.energy[:, None])})
     tuned = model.learner.build().to(device)
     plain = model.learner.build().to(device, memory_format=torch.contiguous_format)

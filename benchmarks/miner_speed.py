@@ -19,7 +19,7 @@ from torch.nn import functional as F
 from calibray.cicy.networks import miner
 from calibray.cicy.networks.settings import PADDED, MinerSettings
 from calibray.storage.columns import to_column
-from calibray.training.gradients import backpropagation
+from calibray.training.networks.gradients import backpropagation
 
 BATCH = 64
 

@@ -15,19 +15,19 @@ import pyarrow.parquet as pq
 import torch
 
 from calibray.cicy.lists import cached_list
-from calibray.cicy.validation import valid_batch
+from calibray.cicy.reading.validation import valid_batch
 from calibray.cluster.resources import Placement
 from calibray.cluster.session import connect
 from calibray.cluster.train import train
-from calibray.muon.problem import MuonProblem
 from calibray.muon.simulation import Simulation
+from calibray.muon.task import MuonTask
 from calibray.runs.jobs import JobFile
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
 from calibray.studies.kinds import job_of
-from calibray.training.checkpoints import read_outcome
-from calibray.training.neural import NetworkLearner
+from calibray.training.networks.checkpoints import read_outcome
+from calibray.training.networks.learner import NetworkLearner
 
 EPOCHS = 4
 LARGE_BATCH = 1024
@@ -38,7 +38,7 @@ def subjects():
     """The CNN, and the networks of `muon-best` and `cicy4-best`, each with some inputs and their θ."""
     models = job_of(JobFile.read("muon-best", ["models.cnn.training.batch_size=32"])).models
     [events] = Simulation(events=512).batches(rows=512)
-    problem = MuonProblem(detector=events.detector, bounds=(50, 8000), models=models)
+    problem = MuonTask(detector=events.detector, bounds=(50, 8000), models=models)
     for name in ("track", "cnn"):
         yield name, problem.model(name).learner, problem.model(name).encode(events), events.energy[:, None]
     model = job_of(JobFile.read("cicy4-best")).models.equivariant

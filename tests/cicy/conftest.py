@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from calibray.cicy.lists import write_list
-from calibray.cicy.validation import valid_batch
+from calibray.cicy.reading.validation import valid_batch
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from calibray.cicy import formats, oxford
 from calibray.cicy.hodge import hodge_table
 from calibray.cicy.imports import import_list, write_hodge_numbers
-from calibray.cicy.recognition import recognises
+from calibray.cicy.reading import formats, oxford
+from calibray.cicy.reading.recognition import recognises
 from calibray.cicy.sources import read_configurations
 from calibray.errors import InputError
 from calibray.storage.tables import read_table

@@ -5,14 +5,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from calibray.cicy.canonical import canonical_forms
-from calibray.cicy.enumeration import connected_by_rows, direct_products, is_listed
-from calibray.cicy.filters import are_redundant
+from calibray.cicy.enumeration.closure import connected_by_rows, direct_products, is_listed
+from calibray.cicy.enumeration.filters import are_redundant
+from calibray.cicy.enumeration.seeds import seeds_by_rows
+from calibray.cicy.enumeration.splitting import effective_splits
 from calibray.cicy.kernels import distinct, unpadded
 from calibray.cicy.lists import cached_list
-from calibray.cicy.seeds import seeds_by_rows
-from calibray.cicy.splitting import effective_splits
+from calibray.cicy.reading.validation import valid_batch
 from calibray.cicy.summary import describe
-from calibray.cicy.validation import valid_batch
 from calibray.storage.datasets import Dataset
 
 

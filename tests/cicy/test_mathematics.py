@@ -9,8 +9,8 @@ from scipy.linalg import block_diag
 
 from calibray.cicy.canonical import canonical_forms
 from calibray.cicy.configuration import Configuration
+from calibray.cicy.geometry.intersections import product_is_nonzero
 from calibray.cicy.hodge import hodge_numbers, hodge_table
-from calibray.cicy.intersections import product_is_nonzero
 
 NEEDS_THE_ASSUMPTION = [[3, 0], [1, 4]]
 

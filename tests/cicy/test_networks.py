@@ -12,16 +12,16 @@ from torch.nn import functional as F
 
 from calibray.cicy.hodge import labels
 from calibray.cicy.kernels import joined
-from calibray.cicy.nesting import MatrixError
 from calibray.cicy.networks import circuit
 from calibray.cicy.networks.convolution import WholeAxisConvolution
 from calibray.cicy.networks.settings import EquivariantSettings, MinerSettings
-from calibray.cicy.validation import valid_batch
+from calibray.cicy.reading.nesting import MatrixError
+from calibray.cicy.reading.validation import valid_batch
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.training.checkpoints import read_outcome
-from calibray.training.neural import NetworkLearner
+from calibray.training.networks.checkpoints import read_outcome
+from calibray.training.networks.learner import NetworkLearner
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 SMALL = {
@@ -150,7 +150,7 @@ def test_a_killed_run_ends_where_an_unbroken_one_does(listed, tmp_path, monkeypa
     model = SMALL[name](training=training | {"learning_rate": 0.03 if name == "miner" else 0.01})
     whole, broken = (training_of(model, listed, tmp_path / each, 50) for each in "ab")
     unbroken = whole.run(device)
-    monkeypatch.setattr("calibray.training.loop.CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr("calibray.training.networks.loop.CHECKPOINT_SECONDS", -1)
 
     def kill(step, steps):
         if step >= 8:

@@ -13,14 +13,14 @@ import torch.distributed as distributed
 from calibray.cluster.resources import live_nodes, place
 from calibray.cluster.train import run_on_workers, train
 from calibray.muon.detector import Detector
-from calibray.muon.problem import MuonProblem
 from calibray.muon.simulation import Simulation
+from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.training import loop
-from calibray.training.checkpoints import read_outcome
-from calibray.training.gradients import backpropagation
+from calibray.training.networks import loop
+from calibray.training.networks.checkpoints import read_outcome
+from calibray.training.networks.gradients import backpropagation
 
 DETECTOR = Detector(cells=(10, 8, 8))
 # A GPU's convolutions round to TensorFloat-32.
@@ -34,7 +34,7 @@ DEVICES = pytest.mark.parametrize(
 def cnn_training(folder, settings):
     # An odd batch, so that the workers' shares are unequal.
     training = {"epochs": 2, "batch_size": 15, "learning_rate": 1e-3} | settings
-    model = MuonProblem(detector=DETECTOR, bounds=(50, 8000), models={"cnn": {"training": training}}).model(
+    model = MuonTask(detector=DETECTOR, bounds=(50, 8000), models={"cnn": {"training": training}}).model(
         "cnn"
     )
     [events] = Simulation(events=60, detector=DETECTOR).batches()

@@ -3,18 +3,18 @@ import torch
 
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
-from calibray.muon.problem import MuonProblem
+from calibray.muon.task import MuonTask
 from calibray.storage.locations import Location
 from calibray.studies.own_problem import OwnProblem, OwnSettings, import_problem
 from calibray.studies.saved_models import PredictorRecord, reused_predictor, write_model
-from calibray.training.neural import NetworkPredictor
+from calibray.training.networks.learner import NetworkPredictor
 
 RESONANCE = "examples.resonance:problem"
 FIRST_SETTINGS = {"epochs", "batch_size", "learning_rate", "warm_up", "weight_decay", "workers", "device"}
 
 
 def muons(**training):
-    return MuonProblem(detector=Detector(), bounds=(50, 8000), models={"track": {"training": training}})
+    return MuonTask(detector=Detector(), bounds=(50, 8000), models={"track": {"training": training}})
 
 
 def own(**training):

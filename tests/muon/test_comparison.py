@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from calibray.muon.comparison.differences import compare
+from calibray.muon.comparison.separation import area, separate
 from calibray.muon.detector import Detector
 from calibray.muon.files import write_tables
-from calibray.muon.separation import area, separate
 from calibray.muon.simulation import Simulation
 from calibray.storage.locations import Location
-from calibray.studies.comparison import compare
 
 SHORT = Detector(cells=(10, 8, 8), size_mm=(400, 60, 60))
 

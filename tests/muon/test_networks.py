@@ -10,9 +10,9 @@ from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
 from calibray.muon.networks import cnn, frame
 from calibray.muon.networks.track import Parabola
-from calibray.muon.problem import MuonProblem
 from calibray.muon.readout import merged
 from calibray.muon.simulation import Simulation
+from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
 
 
@@ -22,7 +22,7 @@ def events():
 
 
 def model_for(name, detector):
-    return MuonProblem(detector=detector, bounds=(50, 8000), models={name: {}}).model(name)
+    return MuonTask(detector=detector, bounds=(50, 8000), models={name: {}}).model(name)
 
 
 def mirrored(events, axis):

@@ -12,7 +12,7 @@ import pytest
 from calibray import Diagnosis, Parameter, diagnose_intervals
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.space import Space
-from calibray.runs.report import Picture, as_text, panels
+from calibray.reports.page import Picture, as_text, panels
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.diagnosis_report import write_diagnosis
 from calibray.studies.inputs import Origin

@@ -4,9 +4,9 @@ import pytest
 from pydantic import BaseModel
 
 from calibray.errors import InputError
+from calibray.reports.page import Report, Section, Table
 from calibray.runs.jobs import Job
 from calibray.runs.progress import progress_bars
-from calibray.runs.report import Report, Section, Table
 from calibray.runs.stages import running
 from calibray.storage.locations import Location
 from calibray.storage.locks import locked

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibray.storage.columns import to_array
-from calibray.training.feed import Feed
+from calibray.training.networks.feed import Feed
 
 ROWS = 300
 
@@ -19,7 +19,7 @@ def data(stored):
 
 def ids(feed, steps, rank=0, workers=1, stream=map):
     # Short windows, so that an epoch has several.
-    with mock.patch("calibray.training.feed.WINDOW_ROWS", 100):
+    with mock.patch("calibray.training.networks.feed.WINDOW_ROWS", 100):
         batches = list(feed.batches(steps, rank, workers, stream))
     for batch in batches:
         np.testing.assert_array_equal(to_array(batch["inputs"]), -to_array(batch["theta"]))

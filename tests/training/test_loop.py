@@ -8,11 +8,11 @@ from torch import nn
 
 from calibray.storage.columns import to_column
 from calibray.storage.locations import Location
-from calibray.training.checkpoints import read_outcome
-from calibray.training.heads import DensityHead, MeanHead, MixtureHead
-from calibray.training.loop import DivergenceError
-from calibray.training.network import ModuleNetwork
-from calibray.training.neural import NetworkLearner
+from calibray.training.networks.checkpoints import read_outcome
+from calibray.training.networks.heads import DensityHead, MeanHead, MixtureHead
+from calibray.training.networks.learner import NetworkLearner
+from calibray.training.networks.loop import DivergenceError
+from calibray.training.networks.network import ModuleNetwork
 from calibray.training.settings import TrainingSettings
 
 # θ ~ N(500, 100²) and x = (θ − 500) / 100 + N(0, 1), so the posterior is N(500 + 50 x, 100² / 2).
@@ -72,7 +72,7 @@ def test_a_killed_training_ends_where_an_unbroken_one_does(data, tmp_path, monke
     subject = learner(dropout=0.2, epochs=2, batch_size=500)
     whole, broken = (subject.training(*data, "x", 3, Location.of(tmp_path / name)) for name in "ab")
     whole.run()
-    monkeypatch.setattr("calibray.training.loop.CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr("calibray.training.networks.loop.CHECKPOINT_SECONDS", -1)
 
     def kill(step, steps):
         if step == 27:

@@ -11,9 +11,9 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from calibray.storage.columns import to_column
 from calibray.storage.locations import Location
-from calibray.training.regression import BoostedTrees, Estimator
+from calibray.training.regressors.learners import BoostedTrees, Estimator
+from calibray.training.regressors.trees import BOOSTERS, scikit_learn_file
 from calibray.training.settings import BoostingSettings, TreeSettings
-from calibray.training.trees import BOOSTERS, scikit_learn_file
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e6])

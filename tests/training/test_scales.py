@@ -14,8 +14,8 @@ from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
 from calibray.storage.tables import write_table
-from calibray.training.heads import MixtureHead
-from calibray.training.neural import NetworkLearner
+from calibray.training.networks.heads import MixtureHead
+from calibray.training.networks.learner import NetworkLearner
 from calibray.training.scales import Scales
 from calibray.training.settings import TrainingSettings
 

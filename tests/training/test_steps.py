@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from calibray.training.history import Epoch
-from calibray.training.optimisers import optimisers_for, orthogonalised
-from calibray.training.schedules import learning_rate
+from calibray.training.networks.optimisers import optimisers_for, orthogonalised
+from calibray.training.networks.schedules import learning_rate
 from calibray.training.settings import TrainingSettings
 
 
@@ -55,7 +55,7 @@ def test_muon_takes_the_steps_of_pytorchs():
 
 WORKER = """
 import sys, numpy, torch, torch.distributed as distributed
-from calibray.training.workers import BatchNorm, summed
+from calibray.training.networks.workers import BatchNorm, summed
 
 folder, rank = sys.argv[1], int(sys.argv[2])
 distributed.init_process_group("gloo", f"file://{folder}/meeting", world_size=2, rank=rank)

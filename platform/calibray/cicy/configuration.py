@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from calibray.cicy import canonical, enumeration, euler, graph
+from calibray.cicy import canonical
+from calibray.cicy.enumeration import closure as enumeration
+from calibray.cicy.geometry import euler, graph
 from calibray.cicy.hodge import HodgeNumbers, hodge_numbers
 from calibray.cicy.kernels import Matrix
-from calibray.cicy.validation import valid_batch
+from calibray.cicy.reading.validation import valid_batch
 
 
 @dataclass(frozen=True, init=False)

@@ -23,12 +23,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from calibray.cicy.cohomology import euler_sequence_cohomology, normal_bundle_cohomology
-from calibray.cicy.enumeration import is_listed
-from calibray.cicy.euler import euler_number
-from calibray.cicy.graph import dimension, dimensions, smallest_factor, without_hyperplanes
+from calibray.cicy.enumeration.closure import is_listed
+from calibray.cicy.geometry.cohomology import euler_sequence_cohomology, normal_bundle_cohomology
+from calibray.cicy.geometry.euler import euler_number
+from calibray.cicy.geometry.graph import dimension, dimensions, smallest_factor, without_hyperplanes
 from calibray.cicy.kernels import Batch, Matrix, for_each, kernel, unpadded
-from calibray.cicy.validation import Matrices, valid_batch
+from calibray.cicy.reading.validation import Matrices, valid_batch
 
 HODGE_NAMES = {3: ("h11", "h21"), 4: ("h11", "h21", "h31", "h22")}
 

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calibray.cicy.graph import are_direct_products, dimensions
+from calibray.cicy.geometry.graph import are_direct_products, dimensions
 from calibray.cicy.hodge import HODGE_NAMES, labels
 from calibray.cicy.padding import matrix_column
-from calibray.cicy.records import name_of
+from calibray.cicy.reading.records import name_of
 from calibray.cicy.sources import Configurations, read_configurations
 from calibray.errors import naming
 from calibray.storage.commits import committing

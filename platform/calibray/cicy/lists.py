@@ -8,7 +8,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import JsonValue
 
-from calibray.cicy.enumeration import connected_by_rows, direct_products
+from calibray.cicy.enumeration.closure import connected_by_rows, direct_products
 from calibray.cicy.hodge import HODGE_NAMES, labels
 from calibray.cicy.kernels import Batch, chunks, in_threads
 from calibray.cicy.padding import matrix_column

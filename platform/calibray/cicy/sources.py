@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from calibray.cicy import formats
 from calibray.cicy.kernels import Batch
-from calibray.cicy.nesting import MatrixError
-from calibray.cicy.oxford import Record
-from calibray.cicy.records import json_records, name_of, numpy_columns
-from calibray.cicy.validation import valid_batch
+from calibray.cicy.reading import formats
+from calibray.cicy.reading.nesting import MatrixError
+from calibray.cicy.reading.oxford import Record
+from calibray.cicy.reading.records import json_records, name_of, numpy_columns
+from calibray.cicy.reading.validation import valid_batch
 from calibray.errors import InputError, naming
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import numeric_column, read_table

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibray.cicy.graph import are_direct_products, dimensions
+from calibray.cicy.geometry.graph import are_direct_products, dimensions
 from calibray.cicy.hodge import HODGE_NAMES
 from calibray.cicy.sources import read_configurations
 from calibray.errors import naming

@@ -88,9 +88,9 @@ def calibrate(
     no_covariance: NoCovariance = False,
 ) -> None:
     """Calibrate a model's predictions, on simulated rows that it was not trained on."""
-    from calibray.studies.table_columns import Columns
-    from calibray.studies.table_space import Ranges
-    from calibray.studies.tables import calibrate_table
+    from calibray.tables.columns import Columns
+    from calibray.tables.commands import calibrate_table
+    from calibray.tables.space import Ranges
 
     columns = Columns(theta, mean, variance, covariance=covariance, no_covariance=no_covariance)
     ranges = Ranges(bounds or (), scale or (), values or ())
@@ -120,8 +120,8 @@ def intervals(
     no_covariance: NoCovariance = False,
 ) -> None:
     """Write a confidence set for each prediction."""
-    from calibray.studies.table_columns import Columns
-    from calibray.studies.tables import write_intervals
+    from calibray.tables.columns import Columns
+    from calibray.tables.commands import write_intervals
 
     columns = Columns(mean=mean, variance=variance, covariance=covariance, no_covariance=no_covariance)
     counts = write_intervals(model, table, out, columns, level)
@@ -166,9 +166,9 @@ def diagnose(
 ) -> None:
     """Test the coverage at every θ, on independent rows. Exit status 3 means that it fails."""
     from calibray.inference.diagnostics.summary import summary_rows
-    from calibray.studies import tables
-    from calibray.studies.table_columns import Columns
-    from calibray.studies.table_space import Ranges
+    from calibray.tables import commands as tables
+    from calibray.tables.columns import Columns
+    from calibray.tables.space import Ranges
 
     columns = Columns(theta, mean, variance, lower, upper, covariance, no_covariance)
     if table is None:

@@ -132,7 +132,8 @@ def compare(
     ] = 20_000,
 ) -> None:
     """Report how two samples of muon events differ, and whether a classifier can tell them apart."""
-    from calibray.studies import comparison, comparison_report
+    from calibray.muon.comparison import differences as comparison
+    from calibray.muon.comparison import report as comparison_report
 
     result = comparison.compare(a, b, events)
     comparison_report.write_report(result, out)

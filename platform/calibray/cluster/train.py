@@ -22,7 +22,7 @@ from calibray.cluster.resources import Placement, after_losses, provide
 from calibray.cluster.streams import feed
 from calibray.errors import CalibrayError, InputError
 from calibray.storage.locations import Location
-from calibray.training.loop import Training
+from calibray.training.networks.loop import Training
 
 RESTARTS = 3
 PROGRESS_SECONDS = 1.0

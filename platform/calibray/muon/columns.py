@@ -19,7 +19,7 @@ MAX_DEPOSIT_GEV = 1e9
 
 
 @dataclass(frozen=True)
-class Columns:
+class EventColumns:
     """A table, and how many rows come before it in which file. Messages count rows from 1."""
 
     table: pa.Table

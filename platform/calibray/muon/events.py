@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from calibray.muon.columns import TRUTH, Columns
+from calibray.muon.columns import TRUTH, EventColumns
 from calibray.muon.detector import Detector
 
 
@@ -44,7 +44,7 @@ class Events:
     @staticmethod
     def from_table(table: pa.Table, detector: Detector, source: str, first_row: int = 0) -> Events:
         """Check a table's rows. `first_row` rows come before them in `source`, which messages name."""
-        columns = Columns(table, source, first_row)
+        columns = EventColumns(table, source, first_row)
         offsets, cell = columns.cells(detector)
         deposit = columns.deposits(offsets, cell)
         truth: dict[str, Any] = {name: columns.truth(name) for name in TRUTH if name in table.column_names}

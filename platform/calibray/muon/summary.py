@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from calibray.muon.columns import TRUTH, Columns
+from calibray.muon.columns import TRUTH, EventColumns
 from calibray.muon.events import Events
 from calibray.muon.features import hard_sum
 from calibray.muon.files import detector_of
@@ -19,7 +19,9 @@ def describe(dataset: Dataset) -> dict[str, str]:
         events = Events.from_table(
             batch.table.drop_columns(truth), detector, str(batch.file), batch.first_row
         )
-        known = {name: Columns(batch.table, str(batch.file), batch.first_row).numbers(name) for name in truth}
+        known = {
+            name: EventColumns(batch.table, str(batch.file), batch.first_row).numbers(name) for name in truth
+        }
         energy = known.get("energy", np.full(len(events), np.nan))
         tallies.append(np.array([energy, np.diff(events.offsets), events.total(), hard_sum(events)]))
     energy, cells, total, hard = np.concatenate(tallies, axis=1)

@@ -28,7 +28,7 @@ TOTAL = r"(?i)((grand )?totals?|average):?"
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     """How a text is split into cells, and on which line (from 1) its header ends."""
 
     separator: str
@@ -96,7 +96,7 @@ def _with_tabs(content: bytes) -> bytes:
     return b"\n".join(b"\t".join(line.split()) for line in lines)
 
 
-def _find_layout(lines: list[str], source: str) -> Layout:
+def _find_layout(lines: list[str], source: str) -> Dialect:
     """Of the separators that the sniffer finds consistent, take the one whose header comes first."""
     filled = [line for line in lines if line.strip()]
     if not filled:
@@ -113,13 +113,13 @@ def _find_layout(lines: list[str], source: str) -> Layout:
     return min(layouts, key=lambda layout: (len(layout.names) < 2, layout.is_ragged, layout.header_line))
 
 
-def _find_header(lines: list[str], separator: str) -> Layout:
+def _find_header(lines: list[str], separator: str) -> Dialect:
     """The header is the first of the fullest rows that hold no number and are as wide as the table."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     numbered = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
     rows = {line: row for line, row in numbered if any(row)}
     if not rows:
-        return Layout(separator, 1, [])
+        return Dialect(separator, 1, [])
     width = Counter(len(row) for row in reversed(rows.values())).most_common(1)[0][0]
     wordy = [line for line, row in rows.items() if not any(map(_is_number, row))]
     candidates = [line for line in wordy if len(rows[line]) == width] or wordy or list(rows)[:1]
@@ -129,14 +129,14 @@ def _find_header(lines: list[str], separator: str) -> Layout:
         candidates = [line for line in candidates if line not in titles]
     # pandas leaves the first cell of a header empty, above its index.
     line = max(candidates, key=lambda line: sum(map(bool, rows[line][1:])))
-    return Layout(separator, line, rows[line], is_ragged=len(rows[line]) != width)
+    return Dialect(separator, line, rows[line], is_ragged=len(rows[line]) != width)
 
 
 def _is_number(cell: str) -> bool:
     return cell.lstrip("+-")[:1].isdigit() and not cell.strip("+-.,eE0123456789")
 
 
-def _read_cells(content: bytes, layout: Layout, source: str) -> pa.Table:
+def _read_cells(content: bytes, layout: Dialect, source: str) -> pa.Table:
     """Every cell below the header as trimmed text, or null if it is empty."""
     names = [str(position) for position in range(len(layout.names))]
     ragged = []

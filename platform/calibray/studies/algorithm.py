@@ -24,7 +24,7 @@ from calibray.studies.sources import Sources
 from calibray.studies.splits import Role
 from calibray.training.predictions import Predictor
 from calibray.training.problems import Problem
-from calibray.training.regression import RegressionLearner
+from calibray.training.regressors.learners import RegressionLearner
 
 
 def run_algorithm(run: Run, problem: Problem, sources: Sources) -> Outcome:

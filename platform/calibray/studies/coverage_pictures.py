@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from calibray.inference.diagnostics.diagnosis import Diagnosis
-from calibray.runs.report import MARKERS, PALETTE, Picture, as_text, panels
+from calibray.reports.page import MARKERS, PALETTE, Picture, as_text, panels
 from calibray.studies.coverage_plots import draw_bounds, draw_coverage, draw_coverage_map
 
 BANDS = "Bands hold for all bins of a curve at once, at 95% confidence; the dashed line is the level."

@@ -13,8 +13,8 @@ from calibray.inference.critical_values.precision import Precision
 from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.diagnostics.regions import Bin
 from calibray.inference.diagnostics.summary import size_label
-from calibray.runs.report import PALETTE, as_text
-from calibray.studies.parameter_axes import drawn, show_parameter
+from calibray.reports.page import PALETTE, as_text
+from calibray.reports.parameter_axes import drawn, show_parameter
 
 
 def draw_coverage(

@@ -10,7 +10,7 @@ from calibray.storage.locations import Location, Place
 def import_data(source: Place, out: Place, layout: Layout) -> str:
     """Write a list of manifolds or a calorimeter's events as a data set, and say what was written."""
     from calibray.cicy.imports import import_list
-    from calibray.cicy.recognition import recognises
+    from calibray.cicy.reading.recognition import recognises
     from calibray.muon.imports.sources import import_events
 
     source = Location.of(source)

@@ -8,12 +8,12 @@ from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.diagnostics.regions import Bin
 from calibray.inference.diagnostics.summary import size_label, summary_rows
 from calibray.inference.space import Space
-from calibray.runs.report import Picture, Report, Section, Table, panels
+from calibray.reports.page import Picture, Report, Section, Table, panels
 from calibray.storage.commits import committing, write_record
 from calibray.storage.locations import Place
 from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
 from calibray.studies.coverage_plots import draw_length
-from calibray.studies.tables import SIMULATOR_CAVEAT
+from calibray.tables.commands import SIMULATOR_CAVEAT
 
 COUNTS = "Rows", "Coverage", "Band"
 

@@ -5,10 +5,10 @@ from itertools import cycle
 
 from calibray.inference.diagnostics.explanation import too_few_rows
 from calibray.inference.diagnostics.summary import size_name, size_unit
-from calibray.runs.report import MARKERS, Picture, Report, Section, Table, as_text, panels
+from calibray.reports.page import MARKERS, Picture, Report, Section, Table, as_text, panels
+from calibray.reports.parameter_axes import show_parameter
 from calibray.studies.coverage_plots import draw_precision
 from calibray.studies.outcomes import Outcome, with_error
-from calibray.studies.parameter_axes import show_parameter
 from calibray.studies.sets_report import colours
 from calibray.studies.splits import Role
 

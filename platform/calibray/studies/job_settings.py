@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.stored import Method
-from calibray.muon.problem import MuonModels
 from calibray.muon.simulation import Simulation
+from calibray.muon.task import MuonModels
 from calibray.runs.jobs import Job, Paths
 from calibray.studies.search.settings import Search
 from calibray.studies.splits import Split

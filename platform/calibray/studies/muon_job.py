@@ -7,7 +7,7 @@ from calibray.cluster.pool import ActorPool
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.files import detector_of, read_events
-from calibray.muon.problem import MuonProblem
+from calibray.muon.task import MuonTask
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
 from calibray.storage.datasets import Dataset
@@ -23,7 +23,7 @@ from calibray.studies.study import Findings
 class MuonStudy:
     def __init__(self, job: MuonJob) -> None:
         self.sources, detector = muon_sources(job)
-        self.problem = MuonProblem(detector=detector, bounds=job.bounds, models=job.models)
+        self.problem = MuonTask(detector=detector, bounds=job.bounds, models=job.models)
 
     def run(self, run: Run) -> Findings:
         outcome = run_algorithm(run, self.problem, self.sources)

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from calibray.muon import published
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
-from calibray.runs.report import Picture, Report, Section, Table, panels
+from calibray.reports.page import Picture, Report, Section, Table, panels
 from calibray.studies.coverage_pictures import BANDS, BOUNDS
 from calibray.studies.job_report import job_report
 from calibray.studies.outcomes import Outcome, figure, with_error

@@ -12,7 +12,7 @@ from calibray.inference.diagnostics.diagnosis import Verdict
 from calibray.inference.diagnostics.summary import size_label
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
-from calibray.runs.report import Table
+from calibray.reports.page import Table
 from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.inputs import Origin, simulators_of
 from calibray.studies.job_settings import CalibratingJob

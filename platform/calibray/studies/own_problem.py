@@ -21,14 +21,14 @@ from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
 from calibray.training.problems import Model
-from calibray.training.regression import RegressionLearner
+from calibray.training.regressors.learners import RegressionLearner
 from calibray.training.scales import Scales
 from calibray.training.settings import Settings, TrainingSettings
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from calibray.training.network import Network
+    from calibray.training.networks.network import Network
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Module:
     components: int | None = None
 
     def network(self, parameters: Sequence[Parameter]) -> Network:
-        from calibray.training.heads import MeanHead, MixtureHead
-        from calibray.training.network import ModuleNetwork
+        from calibray.training.networks.heads import MeanHead, MixtureHead
+        from calibray.training.networks.network import ModuleNetwork
 
         bounds, scales = [parameter.bounds for parameter in parameters], Scales.of(parameters)
         head = (
@@ -163,7 +163,7 @@ class OwnProblem:
         model = self.problem.models[name]
         if isinstance(model, RegressionLearner):
             return Model(to_column, model, Scales.of(self.parameters))
-        from calibray.training.neural import NetworkLearner
+        from calibray.training.networks.learner import NetworkLearner
 
         return Model(
             to_column, NetworkLearner(lambda: model.network(self.parameters), self.settings.training)

@@ -24,10 +24,10 @@ from calibray.studies.splits import Role
 from calibray.training.history import Epoch
 from calibray.training.predictions import Predictor
 from calibray.training.problems import Model
-from calibray.training.regression import RegressionLearner
+from calibray.training.regressors.learners import RegressionLearner
 
 if TYPE_CHECKING:
-    from calibray.training.loop import Training
+    from calibray.training.networks.loop import Training
 
 TrainNetwork = Callable[["Training"], object]
 """Takes a training to its last checkpoint."""

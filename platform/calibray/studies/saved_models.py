@@ -19,10 +19,10 @@ from calibray.storage.commits import committing, read_manifest, read_record, wri
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location, Place
 from calibray.studies.own_problem import OwnProblem, OwnSettings, import_problem
-from calibray.studies.set_table import set_table
+from calibray.tables.set_columns import set_table
 from calibray.training.predictions import Predictor
 from calibray.training.problems import Model, Problem
-from calibray.training.regression import RegressionLearner
+from calibray.training.regressors.learners import RegressionLearner
 
 RECORD = "predictor.json"
 
@@ -143,9 +143,9 @@ def _with_defaults(record: PredictorRecord, folder: Location) -> dict[str, Any]:
 
 
 def _muon_problem(record: PredictorRecord, folder: Location) -> Problem:
-    from calibray.muon.problem import MuonProblem
+    from calibray.muon.task import MuonTask
 
-    return described(MuonProblem, record, folder)
+    return described(MuonTask, record, folder)
 
 
 def _own_problem(record: PredictorRecord, folder: Location, reference: str | None) -> Problem:

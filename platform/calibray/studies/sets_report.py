@@ -6,7 +6,7 @@ from itertools import cycle
 from matplotlib.axes import Axes
 
 from calibray.inference.diagnostics.summary import coverage_in, size_label, spread
-from calibray.runs.report import GREY, MARKERS, PALETTE, Picture, Section, Table, as_text, panels
+from calibray.reports.page import GREY, MARKERS, PALETTE, Picture, Section, Table, as_text, panels
 from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
 from calibray.studies.coverage_plots import draw_length
 from calibray.studies.outcomes import Outcome, figure

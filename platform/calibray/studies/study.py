@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from calibray.reports.page import Report, Table
 from calibray.runs.jobs import Job, JobFile
 from calibray.runs.progress import progress_bars
-from calibray.runs.report import Report, Table
 from calibray.runs.stages import Run, running, versions
 from calibray.storage.datasets import is_data_set
 from calibray.storage.locations import Location, Place

@@ -17,8 +17,8 @@ from calibray.training.scales import LINEAR, Scales
 from calibray.training.settings import Settings
 
 if TYPE_CHECKING:
-    from calibray.training.neural import NetworkLearner
-    from calibray.training.regression import RegressionLearner
+    from calibray.training.networks.learner import NetworkLearner
+    from calibray.training.regressors.learners import RegressionLearner
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from calibray.cicy.networks.circuit import CHANNELS, FEATURES, LOCAL_FEATURES, circuits
 from calibray.cicy.networks.heads import EquivariantHead
-from calibray.training.network import Network
+from calibray.training.networks.network import Network
 
 PRODUCTS = 16
 
@@ -39,7 +39,7 @@ def _heard(channels: Tensor, said: Tensor) -> Tensor:
     return (channels @ said.reshape(len(channels), -1)).reshape(said.shape)
 
 
-class Block(nn.Module):
+class EquivariantBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         messages = CHANNELS * width // 4
@@ -75,7 +75,7 @@ class Equivariant(Network):
         super().__init__(head)
         self.embed = nn.Linear(FEATURES, width)
         self.embed.weight.data *= 2
-        self.blocks = nn.ModuleList(Block(width) for _ in range(blocks))
+        self.blocks = nn.ModuleList(EquivariantBlock(width) for _ in range(blocks))
         self.rows, self.columns = Terms(width, head.width), Terms(width, head.width)
 
     def collate(self, inputs: pa.Array) -> list[Tensor]:

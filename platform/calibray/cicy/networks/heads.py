@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from calibray.training.heads import Head
+from calibray.training.networks.heads import Head
 from calibray.training.predictions import Predictions
 
 

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from calibray.cicy.networks.convolution import WholeAxisConvolution
 from calibray.cicy.networks.heads import MinerHead
-from calibray.training.network import Network
-from calibray.training.workers import BatchNorm
+from calibray.training.networks.network import Network
+from calibray.training.networks.workers import BatchNorm
 
 # The filters of each module. A branch's first module feeds both its main and its auxiliary part.
 TRUNK = (128, 128)

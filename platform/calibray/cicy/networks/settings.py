@@ -11,13 +11,13 @@ from pydantic import Field, model_validator
 from calibray.cicy.canonical import canonical_forms
 from calibray.cicy.hodge import HODGE_NAMES
 from calibray.cicy.kernels import Batch
-from calibray.cicy.nesting import MatrixError
 from calibray.cicy.networks.circuit import entry_column
+from calibray.cicy.reading.nesting import MatrixError
 from calibray.storage.columns import to_column
 from calibray.training.settings import Settings, TrainingSettings
 
 if TYPE_CHECKING:
-    from calibray.training.network import Network
+    from calibray.training.networks.network import Network
 
 # The largest matrix of each list.
 PADDED = {3: (12, 15), 4: (16, 20)}

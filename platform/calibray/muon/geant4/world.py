@@ -69,7 +69,7 @@ class Gun(g4.G4VUserPrimaryGeneratorAction):
         self.gun.GeneratePrimaryVertex(event)
 
 
-class Readout(g4.G4UserEventAction):
+class EventAction(g4.G4UserEventAction):
     """Keeps the last event's non-empty cells, in GeV."""
 
     cell: NDArray[np.int32]
@@ -102,7 +102,7 @@ class World:
         physics = g4.FTFP_BERT()
         physics.RegisterPhysics(g4.G4StepLimiterPhysics())
         self.manager.SetUserInitialization(physics)
-        self.source, self.readout = Gun(), Readout()
+        self.source, self.readout = Gun(), EventAction()
         self.manager.SetUserInitialization(Actions(lambda: [self.source, self.readout, *actions()]))
         self.manager.Initialize()
 
@@ -113,7 +113,7 @@ class World:
         position: tuple[float, float, float],
         seeds: list[int],
         direction: tuple[float, float, float] = (1.0, 0.0, 0.0),
-    ) -> Readout:
+    ) -> EventAction:
         """Simulate one particle of this kinetic energy in GeV. Triples are the detector's z, x and y."""
         gun = self.source.gun
         gun.SetParticleDefinition(g4.G4ParticleTable.GetParticleTable().FindParticle(particle))

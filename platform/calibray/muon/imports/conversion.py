@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from calibray.errors import InputError
-from calibray.muon.columns import TRUTH, Columns
+from calibray.muon.columns import TRUTH, EventColumns
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.imports.layout import GEV, MM, Layout
@@ -37,7 +37,9 @@ class Conversion:
 
     def _convert(self, table: pa.Table, first_row: int) -> pa.Table:
         roles = self.layout.roles(table.column_names, self.source)
-        ours = Columns(table.select(list(roles)).rename_columns(list(roles.values())), self.source, first_row)
+        ours = EventColumns(
+            table.select(list(roles)).rename_columns(list(roles.values())), self.source, first_row
+        )
         events = self._hits(ours)
         columns = {name: self._truth(ours, name) for name in TRUTH if name in roles.values()}
         if first_row == 0 and len(events):
@@ -47,7 +49,7 @@ class Conversion:
         others = table.select([name for name in table.column_names if name not in roles])
         return beside(others, pa.table(columns))
 
-    def _hits(self, columns: Columns) -> Events:
+    def _hits(self, columns: EventColumns) -> Events:
         count = self.detector.cell_count
         cell: NDArray[np.integer]
         if "cell" in columns.table.column_names:
@@ -65,7 +67,7 @@ class Conversion:
         hits.eliminate_zeros()
         return Events(self.detector, hits.indptr.astype(np.int64), hits.indices.astype(np.int32), hits.data)
 
-    def _non_empty(self, columns: Columns) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float32]]:
+    def _non_empty(self, columns: EventColumns) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float32]]:
         """Offsets, cells and deposits, from rows that list every cell."""
         count = self.detector.cell_count
         offsets, dense = columns.lists("deposit")
@@ -79,7 +81,7 @@ class Conversion:
         offsets, cell = np.searchsorted(hit, offsets), hit % count
         return offsets, cell, columns.in_gev(dense[hit], offsets, cell, GEV[self.layout.unit or "GeV"])
 
-    def _truth(self, columns: Columns, name: str) -> pa.Array:
+    def _truth(self, columns: EventColumns, name: str) -> pa.Array:
         """One column of truth in our units. It stays null where the file withholds it."""
         scale = {"energy": GEV[self.layout.energy_unit or self.layout.unit or "GeV"], "charge": 1}
         values = columns.numbers(name) * scale.get(name, MM[self.layout.length_unit])

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from calibray.muon.detector import Detector
-from calibray.training.heads import Head
-from calibray.training.network import Network
+from calibray.training.networks.heads import Head
+from calibray.training.networks.network import Network
 
 CHANNELS = (8, 12, 18, 27)
 BLOCKS = 3

@@ -15,8 +15,8 @@ from torch.nn import functional as F
 
 from calibray.muon.detector import Detector
 from calibray.muon.networks import frame
-from calibray.training.heads import DensityHead
-from calibray.training.network import Network
+from calibray.training.networks.heads import DensityHead
+from calibray.training.networks.network import Network
 
 BUMPS = 24
 SUMMARY_WIDTH = 128

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from calibray.cicy.imports import import_list
 from calibray.cicy.lists import cached_list
-from calibray.cicy.problem import CicyProblem
+from calibray.cicy.task import CicyTask
 from calibray.errors import InputError
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
@@ -55,7 +55,7 @@ def check_paths(paths: Sequence[str]) -> None:
             location.open().close()
 
 
-def catalogue_of(run: Run, problem: CicyProblem, paths: Sequence[str]) -> Catalogue:
+def catalogue_of(run: Run, problem: CicyTask, paths: Sequence[str]) -> Catalogue:
     """Run the stages that read these files, or else the whole list of the problem's dimension."""
     data = _given(run, problem, paths) if paths else _whole_list(run, problem.dimension)
     if not data.rows:
@@ -94,7 +94,7 @@ def _whole_list(run: Run, dimension: int) -> Dataset:
     return Dataset.open(run.stage_folder("list") / "rows")
 
 
-def _given(run: Run, problem: CicyProblem, paths: Sequence[str]) -> Dataset:
+def _given(run: Run, problem: CicyTask, paths: Sequence[str]) -> Dataset:
     """A list in another format is imported anew each time, so that the fingerprint notices a change."""
     places = []
     for index, location in enumerate(map(Location.of, paths)):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from calibray.cicy.hodge import HODGE_NAMES
-from calibray.cicy.problem import CicyProblem
+from calibray.cicy.task import CicyTask
 from calibray.inference.sharing import Mapper
 from calibray.storage.columns import to_array
 from calibray.storage.datasets import Chunk, Dataset
@@ -46,7 +46,7 @@ class Learnt(BaseModel):
 class Lesson:
     """All that a worker needs for one training. The `division` holds positions in `encoded`."""
 
-    problem: CicyProblem
+    problem: CicyTask
     model: str
     point: Point
     split: int

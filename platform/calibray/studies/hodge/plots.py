@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from calibray.cicy.hodge import HODGE_NAMES
-from calibray.runs.report import GREY, PALETTE, Picture, panels
+from calibray.reports.page import GREY, PALETTE, Picture, panels
+from calibray.reports.ticks import plain_log_ticks
 from calibray.studies.hodge.results import MINER, PUBLISHED, Result
 from calibray.studies.hodge.scores import LARGEST_ERROR, NumberScore, binomial_error
-from calibray.studies.ticks import plain_log_ticks
 
 MOST_BINS = 25
 

@@ -8,13 +8,13 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from calibray.cicy.graph import are_direct_products
+from calibray.cicy.geometry.graph import are_direct_products
 from calibray.cicy.hodge import HODGE_NAMES
 from calibray.cicy.kernels import CHUNK_SIZE, Batch
-from calibray.cicy.nesting import MatrixError
 from calibray.cicy.padding import matrix_column, tidied
-from calibray.cicy.problem import CicyProblem
+from calibray.cicy.reading.nesting import MatrixError
 from calibray.cicy.sources import read_configurations
+from calibray.cicy.task import CicyTask
 from calibray.errors import naming
 from calibray.runs.progress import progress_bars
 from calibray.storage.locations import Location
@@ -28,14 +28,14 @@ DIRECT_PRODUCT = "direct product: the network has learnt only connected matrices
 
 @dataclass(frozen=True)
 class HodgeModel:
-    problem: CicyProblem
+    problem: CicyTask
     name: str
     predictor: Predictor
 
     @staticmethod
     def load(folder: Location) -> "HodgeModel":
         record = PredictorRecord.read(folder)
-        problem = described(CicyProblem, record, folder)
+        problem = described(CicyTask, record, folder)
         predictor = read_predictor(problem, record.model, folder)
         device = "cuda" if torch.cuda.is_available() else "cpu"
         return HodgeModel(problem, record.model, on_device(predictor, device))

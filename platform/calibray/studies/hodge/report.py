@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from calibray.cicy.hodge import HODGE_NAMES
-from calibray.cicy.problem import FOLDS
-from calibray.runs.report import Picture, Report, Section, Table
+from calibray.cicy.task import FOLDS
+from calibray.reports.page import Picture, Report, Section, Table
 from calibray.studies.hodge import plots
 from calibray.studies.hodge.catalogue import Counts
 from calibray.studies.hodge.results import SOURCES, Result, headline, published_near

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from calibray.cicy.hodge import HODGE_NAMES
-from calibray.cicy.problem import CicyModels, Dimension
+from calibray.cicy.task import CicyModels, Dimension
 from calibray.runs.jobs import listed
 from calibray.studies.job_settings import Data, SearchableJob
 

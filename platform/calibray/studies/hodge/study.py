@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from calibray.cicy.problem import CicyProblem
+from calibray.cicy.task import CicyTask
 from calibray.cluster.pool import ActorPool
 from calibray.cluster.resources import provide
 from calibray.runs.progress import Advance
@@ -27,7 +27,7 @@ FEW_TEST_ROWS = 1000
 
 class HodgeStudy:
     def __init__(self, job: HodgeJob) -> None:
-        self.job, self.problem = job, CicyProblem(dimension=job.dimension, models=job.models)
+        self.job, self.problem = job, CicyTask(dimension=job.dimension, models=job.models)
         check_paths(job.data.path)
 
     def run(self, run: Run) -> Findings:

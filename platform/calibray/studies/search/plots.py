@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from calibray.runs.report import PALETTE, Picture, as_text, panels
+from calibray.reports.page import PALETTE, Picture, as_text, panels
+from calibray.reports.ticks import plain_log_ticks
 from calibray.studies.outcomes import figure as rounded
 from calibray.studies.search.candidates import Candidate
 from calibray.studies.search.settings import Range
 from calibray.studies.search.standings import Standings, spelt
-from calibray.studies.ticks import plain_log_ticks
 
 COLOURS = {"winner": PALETTE[2], "complete": PALETTE[0], "stopped": "#999999", "failed": PALETTE[4]}
 MOST_WRITTEN_CELLS = 150

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from calibray.runs.report import Report, Section, Table
+from calibray.reports.page import Report, Section, Table
 from calibray.studies.search import plots
 from calibray.studies.search.standings import Standings, spelt
 

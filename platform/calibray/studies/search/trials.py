@@ -23,10 +23,10 @@ from calibray.studies.search.measures import Measure, Value
 from calibray.studies.splits import Role
 from calibray.training.history import Epoch
 from calibray.training.problems import Model
-from calibray.training.regression import RegressionLearner
+from calibray.training.regressors.learners import RegressionLearner
 
 if TYPE_CHECKING:
-    from calibray.training.loop import Training
+    from calibray.training.networks.loop import Training
 
 CHECKPOINT = "checkpoint.safetensors"
 

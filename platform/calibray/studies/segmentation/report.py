@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from matplotlib.axes import Axes
 
-from calibray.runs.report import PALETTE, Picture, Report, Section, Table, panels
+from calibray.reports.page import PALETTE, Picture, Report, Section, Table, panels
 from calibray.studies.outcomes import figure, with_error
 from calibray.studies.segmentation.ranking import Difference, Result, differences, ranked, unbeaten
 from calibray.studies.segmentation.settings import Design, SegmentationJob

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from calibray.muon.problem import MuonModels
 from calibray.muon.readout import Readout
+from calibray.muon.task import MuonModels
 from calibray.studies.job_settings import MuonSourceJob
 from calibray.training.settings import Settings
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from calibray.cluster.pool import ActorPool
 from calibray.errors import InputError
-from calibray.muon.problem import MuonProblem
 from calibray.muon.readout import coarser
+from calibray.muon.task import MuonTask
 from calibray.runs.jobs import read_yaml
 from calibray.runs.stages import Run
 from calibray.storage.locations import Location
@@ -27,7 +27,7 @@ from calibray.studies.study import Findings
 class SegmentationStudy:
     def __init__(self, job: SegmentationJob) -> None:
         self.job, (self.sources, detector) = job, muon_sources(job)
-        data = MuonProblem(detector=detector, bounds=job.bounds, models=job.models)
+        data = MuonTask(detector=detector, bounds=job.bounds, models=job.models)
         self.problems = {}
         for design in job.designs:
             problem = data.model_copy(update={"detector": coarser(detector, design.cells)})

@@ -16,8 +16,8 @@ from calibray.inference.parameters import Parameter
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import FORMAT
 from calibray.muon.events import Events
-from calibray.muon.problem import MuonProblem
 from calibray.muon.readout import Readout, merged
+from calibray.muon.task import MuonTask
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location
 from calibray.studies.assessment import Assessment, Predicted
@@ -36,8 +36,8 @@ FEWEST_IN_RANGE = 20
 class DesignProblem:
     """The muon problem of the `design`, fed with the events of the `data`, merged and read out."""
 
-    data: MuonProblem
-    design: MuonProblem
+    data: MuonTask
+    design: MuonTask
     readout: Readout
     seed: int
 

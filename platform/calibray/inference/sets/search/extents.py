@@ -11,8 +11,8 @@ import numpy as np
 from calibray.inference.sets.search.guides import find_guides
 from calibray.inference.sets.search.landscape import Landscape, Slices
 from calibray.inference.sets.search.slicing import slices_of
-from calibray.inference.sets.search.starts import find_limits
-from calibray.inference.sets.search.volume import measure_volumes
+from calibray.inference.sets.search.starts.choice import find_limits
+from calibray.inference.sets.search.volume.sampling import measure_volumes
 from calibray.inference.statistics.protocol import evaluate
 
 

@@ -1,0 +1,1 @@
+"""Making the complete lists of matrices, by splitting."""

@@ -1,0 +1,1 @@
+"""The file formats that hold matrices, and the checks of what they hold."""

@@ -1,0 +1,1 @@
+"""How two samples of events differ: `calibray data compare`."""

@@ -1,0 +1,181 @@
+"""Muon energy as a problem: what each model sees of an event, and how it learns."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import Field
+
+from calibray.errors import InputError
+from calibray.inference.parameters import Parameter
+from calibray.muon.detector import Detector
+from calibray.muon.events import Events
+from calibray.muon.features import features, hard_sum
+from calibray.storage.columns import to_column
+from calibray.storage.datasets import Batch
+from calibray.training.problems import Model, ModelChoice
+from calibray.training.regressors.learners import BoostedTrees
+from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
+
+if TYPE_CHECKING:
+    from calibray.training.networks.network import Network
+
+DENSITY_KNOTS = 129
+PATH_TRUTH = {"x", "charge", "energy"}
+# With fewer hits than this, two different events might be alike.
+IDENTIFYING_HITS = 8
+
+
+class FeatureSettings(BoostingSettings):
+    """Boosted trees on the 28 features.
+
+    Attributes:
+        true_entry: measure from the simulation's entry point, as the paper does. Real data has none.
+    """
+
+    true_entry: bool = False
+
+
+class CnnSettings(Settings):
+    training: TrainingSettings = TrainingSettings()
+
+
+class TrackSettings(Settings):
+    """The track network.
+
+    Attributes:
+        width: channels in each layer's state.
+        blocks: residual convolutions along z, over three layers each.
+        learn_from_truth: where T has the columns `x` and `charge`, use them as a second training target,
+            which teaches the network to place the track. Predictions never depend on them.
+        variance: that of the learnt `density`, or a function of the mean that is fitted to held-out
+            `residuals`, as for the paper's CNN.
+    """
+
+    width: int = Field(default=48, ge=4, le=1024)
+    blocks: int = Field(default=2, ge=0, le=16)
+    learn_from_truth: bool = False
+    variance: Literal["density", "residuals"] = "density"
+    training: TrainingSettings = TrainingSettings()
+
+
+class MuonModels(ModelChoice):
+    sum: BoostingSettings | None = None
+    features: FeatureSettings | None = None
+    cnn: CnnSettings | None = None
+    track: TrackSettings | None = None
+
+
+class MuonTask(Settings):
+    """The energy of a muon that crosses this detector, within these bounds in GeV."""
+
+    detector: Detector
+    bounds: tuple[float, float]
+    models: MuonModels
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return [Parameter("energy", self.bounds, "GeV")]
+
+    @property
+    def model_names(self) -> Sequence[str]:
+        return self.models.names
+
+    def observe(self, batch: Batch) -> Events:
+        source = str(batch.file)
+        if (detector := Detector.from_schema(batch.table.schema, source)) != self.detector:
+            raise InputError(
+                f"{source}: is from another detector ({detector}) than the model's ({self.detector})"
+            )
+        needs_entry = self.models.features is not None and self.models.features.true_entry
+        if needs_entry and not {"x", "y"} <= set(batch.table.column_names):
+            raise InputError(f"{source}: has no columns x and y, which models.features.true_entry needs")
+        wanted = {"cell", "deposit", "x", "y"} if needs_entry else {"cell", "deposit"}
+        teaches = self.models.track is not None and self.models.track.learn_from_truth
+        columns = batch.table.column_names
+        if teaches and all(name in columns and not batch.table[name].null_count for name in PATH_TRUTH):
+            wanted |= PATH_TRUTH
+        table = batch.table.select([name for name in columns if name in wanted])
+        return Events.from_table(table, detector, source, batch.first_row)
+
+    def identify(self, observations: Events) -> NDArray[np.uint64]:
+        digests = (
+            zlib.crc32(hits.cell.data) << 32 | zlib.crc32(hits.deposit.data)
+            if len(hits.cell) >= IDENTIFYING_HITS
+            else 0
+            for hits in map(observations.__getitem__, range(len(observations)))
+        )
+        return np.fromiter(digests, np.uint64)
+
+    def model(self, name: str) -> Model:
+        settings = getattr(self.models, name)
+        if name == "sum":
+            return Model(_hard_sum, BoostedTrees(settings))
+        if name == "features":
+            return Model(partial(_features, settings.true_entry), BoostedTrees(settings))
+        # PyTorch loads only for the models that need it.
+        from calibray.training.networks.learner import NetworkLearner
+
+        if name == "cnn":
+            return Model(_hits, NetworkLearner(self._cnn, settings.training))
+        learner = NetworkLearner(self._track, settings.training, settings.variance == "residuals")
+        return Model(_track_frame, learner)
+
+    def description(self, name: str) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={"detector": True, "bounds": True, "models": {name}})
+
+    def _cnn(self) -> Network:
+        from calibray.muon.networks.cnn import CalorimeterCNN
+        from calibray.training.networks.heads import MeanHead
+
+        return CalorimeterCNN(self.detector, MeanHead([self.bounds]))
+
+    def _track(self) -> Network:
+        from calibray.muon.networks.track import TrackNetwork
+        from calibray.training.networks.heads import DensityHead
+
+        assert self.models.track is not None
+        head = DensityHead(density_knots(*self.bounds))
+        return TrackNetwork(self.detector, head, self.models.track.width, self.models.track.blocks)
+
+
+def density_knots(low: float, high: float) -> NDArray[np.float64]:
+    """Energies that lie closer together at the low end, where the resolution is finer."""
+    offset = (high - low) / 50
+    knots = low - offset + np.geomspace(offset, high - low + offset, DENSITY_KNOTS)
+    knots[[0, -1]] = low, high
+    return knots
+
+
+def _per_layer(events: Events) -> Events:
+    """Deposits scaled to layers of the paper's thickness, so that cuts on a cell follow the segmentation.
+
+    The hard cut is there to leave out a muon's plain ionisation, and that grows with a cell's length along z.
+    """
+    scale = Detector().cell_size_mm[0] / events.detector.cell_size_mm[0]
+    return events if scale == 1 else replace(events, deposit=events.deposit * np.float32(scale))
+
+
+def _hard_sum(events: Events) -> pa.Array:
+    return to_column(hard_sum(_per_layer(events))[:, None])
+
+
+def _features(true_entry: bool, events: Events) -> pa.Array:
+    return to_column(features(_per_layer(events), true_entry=true_entry))
+
+
+def _hits(events: Events) -> pa.Array:
+    return events.to_table().select(["cell", "deposit"]).to_struct_array().combine_chunks()
+
+
+def _track_frame(events: Events) -> pa.Array:
+    from calibray.muon.networks.frame import track_frame
+
+    return to_column(track_frame(events))

@@ -1,0 +1,1 @@
+"""The page of a report, and the axes and numbers that every report shares."""

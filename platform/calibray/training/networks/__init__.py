@@ -1,0 +1,1 @@
+"""Training a PyTorch network: the one loop, its batches, optimisers and checkpoints."""

@@ -1,0 +1,108 @@
+"""The learner and the predictor of a PyTorch network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+from torch import Tensor
+
+from calibray.errors import InputError
+from calibray.inference.statistics.protocol import Statistic
+from calibray.storage.columns import to_array
+from calibray.storage.datasets import Dataset
+from calibray.storage.locations import Location
+from calibray.training.history import History
+from calibray.training.networks.checkpoints import read_outcome, weights_of
+from calibray.training.networks.feed import Feed
+from calibray.training.networks.heads import MeanHead
+from calibray.training.networks.loop import Training
+from calibray.training.networks.network import Network
+from calibray.training.predictions import Predictions
+from calibray.training.regressors.learners import BoostedTrees
+from calibray.training.regressors.moments import Spread, fit_spread
+from calibray.training.settings import BoostingSettings, TrainingSettings, TreeSettings
+
+WEIGHTS = "weights.safetensors"
+
+# The variance about a network's mean is a smooth function of that mean, and held-out rows may be few.
+_SPREAD_TREES = BoostedTrees(BoostingSettings(variance=TreeSettings(trees=150, learning_rate=0.04)))
+
+
+@dataclass(frozen=True)
+class NetworkLearner:
+    """A network to train.
+
+    Attributes:
+        fits_variance: take the variance from residuals, even if the network learns one.
+    """
+
+    build: Callable[[], Network]
+    settings: TrainingSettings
+    fits_variance: bool = False
+
+    def training(
+        self, train: Dataset, validation: Dataset, column: str, seed: int, folder: Location
+    ) -> Training:
+        feed = Feed(train, validation, column, self.settings.batch_size, seed)
+        return Training(self.build, feed, self.settings, folder / "checkpoint.safetensors")
+
+    def finish(self, training: Training) -> tuple[NetworkPredictor, History]:
+        """The predictor that a finished training gives.
+
+        A network that learnt only the mean gets its variance here, from the residuals of the validation
+        rows, on which it took no step.
+        """
+        weights, history = read_outcome(training.checkpoint)
+        network = self._network(weights)
+        if not self._has_spread(network):
+            return NetworkPredictor(network), history
+        means, thetas = [], []
+        for batch in training.feed.validation_batches():
+            means.append(network.predict(batch["inputs"].combine_chunks()).mean)
+            thetas.append(to_array(batch["theta"]))
+        scales = network.head.scales
+        mean, theta = scales.from_theta(np.concatenate(means)), scales.from_theta(np.concatenate(thetas))
+        spread = fit_spread(mean, theta - mean, _SPREAD_TREES.fit_variance, scales=scales)
+        return NetworkPredictor(network, spread), history
+
+    def read(self, folder: Location) -> NetworkPredictor:
+        try:
+            network = self._network(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
+        except (RuntimeError, safetensors.SafetensorError) as error:
+            raise InputError(f"{folder / WEIGHTS}: does not fit this network: {error}") from None
+        spread = _SPREAD_TREES.read_spread(folder) if self._has_spread(network) else None
+        return NetworkPredictor(network, spread)
+
+    def _has_spread(self, network: Network) -> bool:
+        return self.fits_variance or isinstance(network.head, MeanHead)
+
+    def _network(self, weights: dict[str, Tensor]) -> Network:
+        network = self.build()
+        network.load_state_dict(weights)
+        return network
+
+
+@dataclass(frozen=True)
+class NetworkPredictor:
+    network: Network
+    spread: Spread | None = None
+
+    @property
+    def posterior(self) -> Statistic | None:
+        return self.network.head.posterior
+
+    def predict(self, inputs: pa.Array) -> Predictions:
+        predictions = self.network.predict(inputs)
+        if self.spread is None:
+            return predictions
+        learnt = self.spread.scales.from_theta(predictions.mean)
+        return replace(predictions, covariance=self.spread.moments(learnt, learnt).variance)
+
+    def write(self, folder: Location) -> None:
+        (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights_of(self.network)))
+        if self.spread is not None:
+            _SPREAD_TREES.write_spread(self.spread, folder)

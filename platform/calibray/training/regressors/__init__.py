@@ -1,0 +1,1 @@
+"""Ordinary regressors, such as boosted trees, for a mean and a covariance."""
