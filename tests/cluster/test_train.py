@@ -64,7 +64,7 @@ def test_workers_together_get_the_gradient_of_one(cluster, tmp_path, settings, t
         found = gradients(rank, placement.workers, "cuda" if placement.gpu else "cpu")
         safetensors.torch.save_file(found, tmp_path / f"{rank}.safetensors")
 
-    run_on_workers(work, placement, Location.of(tmp_path / "ray"))
+    run_on_workers(work, placement)
     for rank in range(placement.workers):
         found = safetensors.torch.load_file(tmp_path / f"{rank}.safetensors")
         for name, expected in gradients().items():

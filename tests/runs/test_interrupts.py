@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from calibray.cli import interrupts
+from calibray import interrupts
 
 
 @pytest.fixture(autouse=True)

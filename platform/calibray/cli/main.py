@@ -5,8 +5,8 @@ import sys
 import typer
 
 from calibray.cli import calibration, cicy, clusters, data, jobs
-from calibray.cli.interrupts import interruptible
 from calibray.errors import CalibrayError, InputError
+from calibray.interrupts import interruptible
 
 app = typer.Typer(
     help="Train scientific regressors on Ray, and turn their predictions into valid confidence sets.",

@@ -1,21 +1,69 @@
-"""One node of a cluster that is started by hand or by a scheduler."""
+"""Starting Ray: a job's private node, or one node of a cluster that is started by hand or by a scheduler."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import joblib
 import psutil
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+import ray
 
-from calibray.cluster.session import NODE_SETTINGS, hide_from_metadata_requests
+from calibray import interrupts
+from calibray.cluster import internals
+from calibray.cluster.resources import LABEL, PRIVATE
 from calibray.cluster.watchdog import end, family, watching
 from calibray.errors import InputError
 
 STOP_SECONDS = 10.0
+# Ray reads its token once in a process, so every private Ray that this process starts shares one.
+PRIVATE_TOKEN = secrets.token_hex(32)
+# Data streams through the object store and never rests there, so its size need not follow the data's.
+_STORE_BYTES_PER_CPU = 256 << 20
+
+
+@contextmanager
+def private_node(scratch: Path) -> Iterator[None]:
+    """Run a Ray for this process alone, with its files in `scratch`."""
+    internals.hide_from_metadata_requests(scratch)
+    loopback = "lo0" if psutil.MACOS else "lo"
+    settings = internals.NODE_SETTINGS | {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_TOKEN": PRIVATE_TOKEN,
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+    }
+    workers = {"env_vars": {"HOME": str(Path.home())}}
+    # Ray's own count ignores a scheduler that pins this process to some cores.
+    cpus = joblib.cpu_count()
+    store_bytes = min(_STORE_BYTES_PER_CPU * max(cpus, 2), psutil.virtual_memory().total // 4)
+    others = set(psutil.Process().children())
+    started: set[psutil.Process] = set()
+    with internals.environment(**settings), internals.loopback_only():
+        try:
+            with interrupts.deferred(), internals.environment(HOME=str(scratch), RAY_TMPDIR=str(scratch)):
+                ray.init(
+                    "local",
+                    num_cpus=cpus,
+                    object_store_memory=store_bytes,
+                    labels={LABEL: PRIVATE},
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    configure_logging=False,
+                    runtime_env=workers,
+                )
+                started = set(psutil.Process().children()) - others
+            with watching(started, scratch):
+                yield
+        finally:
+            with interrupts.deferred():
+                members = family(started)
+                ray.shutdown()
+                end(members)
 
 
 def run_node(options: Sequence[str]) -> int:
@@ -26,15 +74,16 @@ def run_node(options: Sequence[str]) -> int:
     """
     if not any(option.partition("=")[0] in ("--head", "--address") for option in options):
         raise InputError("a node needs --head, or its head node's --address HOST:PORT")
-    if not AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True):
+    token_file = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token")
+    if not (os.environ.get("RAY_AUTH_TOKEN") or token_file.is_file()):
         raise InputError("no token: set RAY_AUTH_TOKEN, on every node, to one long random secret")
     with tempfile.TemporaryDirectory(prefix="calibray-") as home:
-        hide_from_metadata_requests(Path(home))
+        internals.hide_from_metadata_requests(Path(home))
         # Workers still find the user's credentials and caches.
         for entry in Path.home().glob("*"):
             with suppress(FileExistsError):
                 (Path(home) / entry.name).symlink_to(entry)
-        environment = os.environ | NODE_SETTINGS
+        environment = os.environ | internals.NODE_SETTINGS
         environment |= {
             "HOME": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
@@ -42,7 +91,7 @@ def run_node(options: Sequence[str]) -> int:
             # A submitted job runs the `python` that it finds.
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         }
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
+        command = [sys.executable, "-m", internals.RAY_COMMAND, "start", "--block", "--disable-usage-stats"]
         node = psutil.Popen([*command, *options], env=environment, stdin=subprocess.DEVNULL)
         with watching([node], Path(home)):
             try:

@@ -3,18 +3,18 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import ray
-from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayError, RayTaskError
 
-from calibray.cluster.failures import unwrapped
 from calibray.cluster.resources import cpus, is_private, live_nodes
 from calibray.errors import CalibrayError
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 RETRIES = 3
 # Work that is over sooner than this is not worth a new machine.
@@ -25,8 +25,23 @@ _LOSSES = RayActorError, OutOfMemoryError, ObjectLostError
 _log = logging.getLogger(__name__)
 
 
+@contextmanager
+def unwrapped() -> Iterator[None]:
+    """Raise a worker's refusal or disk error without Ray's wrapping, so that its message stands alone."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, CalibrayError | OSError) and not isinstance(cause, RayError):
+                vars(cause).pop("__notes__", None)
+                raise cause from None
+            cause = cause.cause if isinstance(cause, RayTaskError) else cause.__cause__
+        raise
+
+
 class _Worker:
-    def call(self, function: Callable[[Item], Result], item: Item) -> Result:
+    def call(self, function: Callable[[Item], Output], item: Item) -> Output:
         return function(item)
 
 
@@ -60,14 +75,14 @@ class ActorPool:
 
     def map(
         self,
-        function: Callable[[Item], Result],
+        function: Callable[[Item], Output],
         items: Iterable[Item],
         progress: Callable[[int, int], None] = lambda done, total: None,
-    ) -> list[Result]:
+    ) -> list[Output]:
         """`function` of each item, in order. The function, with all that it holds, is sent only once."""
         items, shared = list(items), ray.put(function)
         waiting, deaths = deque(range(len(items))), Counter[int]()
-        results: dict[int, Result] = {}
+        results: dict[int, Output] = {}
         start = looked = time.monotonic()
         most, has_warned = self._size or cpus(), False
         try:
@@ -101,7 +116,8 @@ class ActorPool:
             self._await(self._kind.remote())
 
     def _await(self, actor: Any) -> None:
-        self._starting[actor.__ray_ready__.remote()] = actor
+        """Any answer shows that the actor is up."""
+        self._starting[actor.call.remote(bool, None)] = actor
 
     def _admit(self, answer: ray.ObjectRef, most: int) -> None:
         actor = self._starting.pop(answer)

@@ -5,16 +5,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import ray
-from ray.autoscaler.v2.utils import is_autoscaler_v2
-from ray.core.generated import autoscaler_pb2
 from ray.exceptions import TaskUnschedulableError, WorkerCrashedError
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from calibray.cluster import internals
 from calibray.errors import InputError
 from calibray.training.settings import TrainingSettings
 
@@ -22,9 +20,9 @@ MOST_CPU_WORKERS = 4
 MOST_THREADS = 8
 # An autoscaler looks at the demand every 5 s. One that has launched nothing after this long never will.
 PATIENCE_SECONDS = 12.0
-PRIVATE_LABELS = {"calibray": "private"}
+LABEL, PRIVATE = "calibray", "private"
 
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +49,7 @@ def live_nodes() -> list[Node]:
 
 def is_private() -> bool:
     """Whether this Ray is one job's own, to which no node is ever added."""
-    return any(PRIVATE_LABELS.items() <= node["Labels"].items() for node in ray.nodes())
+    return any(node["Labels"].get(LABEL) == PRIVATE for node in ray.nodes())
 
 
 def cpus() -> int:
@@ -97,7 +95,7 @@ def after_losses(placement: Placement) -> Placement:
     return _widest(Placement(workers, placement.cores, placement.gpu), nodes) if workers else placement
 
 
-def on_every_node(function: Callable[[], Result]) -> dict[str, Result]:
+def on_every_node(function: Callable[[], Output]) -> dict[str, Output]:
     """What the function returns on each node that lives to answer, by the node's address."""
     task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
     asked = [
@@ -135,21 +133,19 @@ def _grows_to(workers: int, gpu: bool) -> bool:
     def has_room() -> bool:
         return _room(live_nodes(), 1, gpu) >= workers
 
-    # Ray's launcher and KubeRay run the second autoscaler. A cluster that was started by hand has none.
-    if has_room() or not is_autoscaler_v2(fetch_from_server=True):
+    if has_room() or not internals.has_autoscaler():
         return has_room()
     # A placement group that cannot be placed is how an autoscaler learns what is wanted.
     demand = placement_group([{"CPU": 1, "GPU": 1} if gpu else {"CPU": 1}] * workers)
     deadline, told = time.monotonic() + PATIENCE_SECONDS, set()
     try:
         while not has_room():
-            state = _autoscaling_state()
-            if any(demand.id.hex() in each.details for each in state.infeasible_gang_resource_requests):
+            if (requests := internals.growth(demand.id.hex())) is None:
                 return False
-            if state.pending_instance_requests or state.pending_instances or state.failed_instance_requests:
+            if requests:
                 deadline = time.monotonic() + PATIENCE_SECONDS
                 news = [f"waiting for the cluster to grow to {workers} {'GPU' if gpu else 'CPU'}(s)"]
-                news += [f"a node failed to start: {each.reason}" for each in state.failed_instance_requests]
+                news += [f"a node failed to start: {failure}" for failure in requests if failure]
                 for line in news:
                     if line not in told:
                         _log.info(line)
@@ -160,9 +156,3 @@ def _grows_to(workers: int, gpu: bool) -> bool:
         return True
     finally:
         remove_placement_group(demand)
-
-
-def _autoscaling_state() -> Any:
-    """Ray's parsed form of this does not say which placement group is the infeasible one."""
-    reply = internal_kv_get_gcs_client().get_cluster_status(timeout_s=PATIENCE_SECONDS)
-    return autoscaler_pb2.GetClusterStatusReply.FromString(reply).autoscaling_state  # type: ignore[attr-defined]

@@ -1,61 +1,34 @@
-"""Starting a private Ray on this machine, or joining a cluster."""
+"""A job's connection to Ray: to a private one on this machine, or to a running cluster."""
 
 import logging
 import os
-import secrets
 import shutil
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TextIO
-from unittest import mock
 
-import psutil
 import ray
-from ray._private import ray_constants
-from ray._private.utils import get_num_cpus
+from ray.exceptions import AuthenticationError, RayError
 
-from calibray.cluster.addresses import joinable
-from calibray.cluster.resources import PRIVATE_LABELS
+from calibray import interrupts
+from calibray.cluster import internals
+from calibray.cluster.nodes import PRIVATE_TOKEN, private_node
 from calibray.cluster.shipping import packed
-from calibray.cluster.signals import signals_deferred
-from calibray.cluster.watchdog import end, family, watching
-from calibray.errors import CalibrayError
+from calibray.errors import CalibrayError, InputError
 from calibray.storage.locations import Location, Place
 
-_ALWAYS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    # A busy machine can take minutes to start workers. `resources.place` has checked that they fit.
-    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
-}
-NODE_SETTINGS = {
-    "RAY_AUTH_MODE": "token",
-    # Ray would otherwise send a report to say that its reports are off.
-    "RAY_USAGE_STATS_REPORT_URL": "",
-    # At Ray's default of 15, workers starve beside any other busy process.
-    "RAY_worker_niceness": "0",
-    # A worker that has imported its libraries is worth keeping between stages.
-    "RAY_idle_worker_killing_time_threshold_ms": "60000",
-}
-# Data streams through the object store and never rests there, so its size need not follow the data's.
-_STORE_BYTES_PER_CPU = 256 << 20
 # A user's code may print its environment.
 _SECRETS = ("RAY_AUTH_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-_LOGGERS = ("ray", "ray.data", "ray.train", "py.warnings")
-# Ray reads its token once in a process, so every private Ray that this process starts shares one.
-_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
 def connect(
     log: Place | None = None, address: str | None = None, module: str | None = None
 ) -> Iterator[None]:
-    """Make Ray available inside the block. Within another such block, this changes nothing.
+    """Make Ray available inside the block. If this process has a Ray already, that one serves.
 
     Without an address, Ray is private: it listens on loopback only, demands a token that no other
     user can read, sends nothing off the machine, and leaves no process or temporary file behind.
@@ -65,123 +38,103 @@ def connect(
         address: a running cluster to join instead: `auto`, or its head node's `host:port`.
         module: a user's module, whose code that cluster's workers need.
     """
-    if ray.is_initialized():
-        yield
-        return
-    with ExitStack() as stack:
-        # Socket paths below this folder must fit in 107 bytes, which a user's TMPDIR may not allow.
-        scratch = Path(tempfile.mkdtemp(prefix="calibray-", dir="/tmp"))
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        stack.enter_context(_logging_to(scratch, log))
-        stack.enter_context(mock.patch.dict(os.environ, _ALWAYS))
-        # To Ray, "local" means a new cluster with its own defaults.
-        if not address or address == "local":
-            stack.enter_context(_private_ray(scratch))
-        else:
-            stack.callback(ray.shutdown)
-            _join(joinable(address), scratch, module)
-        yield
-
-
-def hide_from_metadata_requests(home: Path) -> None:
-    """Ray asks cloud metadata addresses where it runs, unless its home folder has this file."""
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-
-
-def _join(address: str, scratch: Path, module: str | None) -> None:
-    # A submitted job has brought its code already.
-    is_submitted = "py_modules" in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
-    code = {} if is_submitted else packed(scratch / "code", module)
-    with signals_deferred(), mock.patch.dict(os.environ, RAY_ADDRESS=address):
-        try:
-            ray.init(address, configure_logging=False, runtime_env=code | {"env_vars": _ALWAYS})
-        except RuntimeError as error:
-            raise CalibrayError(f"{address}: cannot join this cluster: {error}") from None
-
-
-@contextmanager
-def _private_ray(scratch: Path) -> Iterator[None]:
-    hide_from_metadata_requests(scratch)
-    loopback = "lo0" if psutil.MACOS else "lo"
-    settings = NODE_SETTINGS | {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_AUTH_TOKEN": _TOKEN,
-        "GLOO_SOCKET_IFNAME": loopback,
-        "NCCL_SOCKET_IFNAME": loopback,
-    }
-    workers = {"env_vars": {"HOME": str(Path.home())}}
-    # Ray honours a container's limit, but not a scheduler's that pins this process to some cores.
-    cpus = int(get_num_cpus())
-    if psutil.LINUX:
-        cpus = min(cpus, len(os.sched_getaffinity(0)))
-    others = set(psutil.Process().children())
-    started: set[psutil.Process] = set()
-    # Ray fixed this constant from the environment when it was imported.
-    with mock.patch.dict(os.environ, settings), mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-        try:
-            with signals_deferred(), mock.patch.dict(os.environ, HOME=str(scratch)):
-                ray.init(
-                    "local",
-                    num_cpus=cpus,
-                    object_store_memory=min(
-                        _STORE_BYTES_PER_CPU * max(cpus, 2), psutil.virtual_memory().total // 4
-                    ),
-                    labels=PRIVATE_LABELS,
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    configure_logging=False,
-                    runtime_env=workers,
-                    _temp_dir=str(scratch),
-                )
-                started = set(psutil.Process().children()) - others
-            with watching(started, scratch):
-                yield
-        finally:
-            with signals_deferred():
-                members = family(started)
-                ray.shutdown()
-                end(members)
-
-
-@contextmanager
-def _logging_to(scratch: Path, log: Place | None) -> Iterator[None]:
-    path = scratch / "driver.log"
-    try:
-        with ExitStack() as stack:
-            file = stack.enter_context(path.open("w", errors="replace"))
-            stack.callback(_append_worker_logs, scratch, file)
+    with internals.environment(**internals.JOB_SETTINGS), ExitStack() as stack:
+        if not ray.is_initialized():
+            # Socket paths below this folder must fit in 107 bytes, which a user's TMPDIR may not allow.
+            scratch = Path(tempfile.mkdtemp(prefix="calibray-", dir="/tmp"))
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+            if log is not None:
+                stack.callback(_save_logs, scratch, log)
+            file = stack.enter_context((scratch / "driver.log").open("w", errors="replace"))
             handler = logging.StreamHandler(file)
             handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-            for name in _LOGGERS:
-                stack.enter_context(
-                    mock.patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False)
-                )
             handler.setLevel(logging.INFO)
-            # Starting Ray takes its logger's handlers away, which leaves its records to the last resort.
-            stack.enter_context(mock.patch("logging.lastResort", handler))
-            # Ray prints its nodes' complaints, such as a worker's death, whatever its logging settings.
-            stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _log_lines))
-            logging.captureWarnings(True)
-            stack.callback(logging.captureWarnings, False)
-            yield
-    finally:
-        if log is not None:
-            content = path.read_bytes()
-            for secret in filter(None, (_TOKEN, *map(os.environ.get, _SECRETS))):
-                content = content.replace(secret.encode(), b"[secret]")
-            Location.of(log).write_bytes(content)
-
-
-def _log_lines(batch: dict[str, Any], ignore_prefix: bool) -> None:
-    logging.getLogger("ray").warning("%s: %s", batch.get("pid"), "\n".join(batch["lines"]))
-
-
-def _append_worker_logs(scratch: Path, file: TextIO) -> None:
-    for path in sorted((scratch / "session_latest" / "logs").glob("worker-*")):
-        if text := path.read_text(errors="replace").strip():
-            file.write(f"\n--- {path.name}\n{text}\n")
+            stack.enter_context(internals.logging_to(handler))
+            stack.enter_context(internals.sigterm_left_alone())
+            # To Ray, "local" means a new cluster with its own defaults.
+            if not address or address == "local":
+                stack.enter_context(private_node(scratch))
+            else:
+                stack.callback(ray.shutdown)
+                _join(_joinable(address), scratch, module)
+        yield
 
 
 def send_with_tasks(module: ModuleType) -> None:
     """Let workers use a user's module without having it on their own disk."""
     ray.cloudpickle.register_pickle_by_value(module)
+
+
+def bad_token(address: str) -> InputError:
+    return InputError(
+        f"{address}: the token is missing or wrong. Put the cluster's token, which `ray get-auth-token` "
+        "prints on its head node, in RAY_AUTH_TOKEN or in ~/.ray/auth_token"
+    )
+
+
+def _join(address: str, scratch: Path, module: str | None) -> None:
+    # A submitted job has brought its code already.
+    code = {} if "py_modules" in internals.submitted_environment() else packed(scratch / "code", module)
+    with interrupts.deferred():
+        try:
+            ray.init(
+                address, configure_logging=False, runtime_env=code | {"env_vars": internals.JOB_SETTINGS}
+            )
+        except RuntimeError as error:
+            raise CalibrayError(f"{address}: cannot join this cluster: {error}") from None
+
+
+def _joinable(address: str) -> str:
+    """The `host:port` of a head node that answers, takes our token, and has a node on this machine.
+
+    Ray itself would retry a wrong address for minutes.
+    """
+    if "://" in address:
+        raise InputError("--address: expected auto or HOST:PORT; a URL is for `calibray submit`")
+    try:
+        address = internals.local_head() if address == "auto" else address
+    except ConnectionError:
+        raise InputError("--address auto: no Ray cluster is running on this machine") from None
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"{address}: expected the head node's HOST:PORT, such as 10.0.0.1:6379")
+
+    def ask() -> list[Path]:
+        socket.create_connection((host.strip("[]"), int(port)), internals.ANSWER_SECONDS).close()
+        return internals.node_sockets(address)
+
+    try:
+        with _without_standard_error():
+            sockets = interrupts.in_background(ask).result(internals.ANSWER_SECONDS)
+    except AuthenticationError:
+        raise bad_token(address) from None
+    except (OSError, RayError, UnicodeError) as error:
+        cause = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
+        raise InputError(f"{address}: no Ray head node answers there{cause}") from None
+    if not any(map(Path.exists, sockets)):
+        raise InputError(
+            f"{address}: this machine is not one of that cluster's nodes; run the command on one that is, "
+            "or use `calibray submit`"
+        )
+    return address
+
+
+@contextmanager
+def _without_standard_error() -> Iterator[None]:
+    """Until Ray has joined a cluster, its compiled code writes warnings straight to the descriptor."""
+    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(2), "wb") as kept:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
+
+
+def _save_logs(scratch: Path, log: Place) -> None:
+    text = (scratch / "driver.log").read_text(errors="replace")
+    for path in sorted(scratch.glob("ray/session_latest/logs/worker-*")):
+        if printed := path.read_text(errors="replace").strip():
+            text += f"\n--- {path.name}\n{printed}\n"
+    for secret in filter(None, (PRIVATE_TOKEN, *map(os.environ.get, _SECRETS))):
+        text = text.replace(secret, "[secret]")
+    Location.of(log).write_text(text)

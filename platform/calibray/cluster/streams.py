@@ -9,7 +9,7 @@ import ray
 import ray.data
 
 from calibray.cluster import resources
-from calibray.cluster.failures import unwrapped
+from calibray.cluster.pool import unwrapped
 
 Item = TypeVar("Item")
 

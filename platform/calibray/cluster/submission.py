@@ -1,7 +1,6 @@
 """The Ray Jobs API: sending a command to a cluster, and following it."""
 
 import logging
-import os
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
-from unittest import mock
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 import requests
 from ray.exceptions import AuthenticationError
-from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
+from ray.job_submission import JobDetails, JobStatus
 
-from calibray.cluster.addresses import ANSWER_SECONDS, bad_token
+from calibray.cluster import internals
+from calibray.cluster.session import bad_token
 from calibray.errors import CalibrayError, InputError
 
 POLL_SECONDS = 1.0
@@ -60,18 +59,6 @@ class Submitted:
         return Submitted(details.submission_id or "", state, folder, started, ended, status, cause)
 
 
-class _Client(JobSubmissionClient):
-    """Ray's client would wait for ever for a server that never answers."""
-
-    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
-        is_greeting = endpoint == "/api/version"
-        timeout = ANSWER_SECONDS, ANSWER_SECONDS if is_greeting else OUTAGE_SECONDS
-        response = super()._do_request(method, endpoint, timeout=timeout, **options)
-        if response.status_code == 404 and endpoint.startswith("/api/jobs/"):
-            raise InputError(f"{self._address}: has no job {unquote(endpoint.split('/')[3])}")
-        return response
-
-
 class Cluster:
     """The Jobs API at a URL. The token is read as Ray reads it, and is sent nowhere else."""
 
@@ -85,9 +72,7 @@ class Cluster:
         try:
             if urlsplit(self.address).scheme not in ("http", "https"):
                 raise InputError(f"{address}: expected a URL such as http://127.0.0.1:8265")
-            # Ray prefers these variables to the address that it is given.
-            with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
-                self._client = _Client(self.address)
+            self._client, self._ray_version = internals.jobs_client(self.address, OUTAGE_SECONDS)
         except InputError:
             raise
         except AuthenticationError:
@@ -108,7 +93,7 @@ class Cluster:
             )
 
     def status(self, id: str) -> Submitted:
-        with self._answering():
+        with self._answering(id):
             return Submitted.of(self._client.get_job_info(quote(id, safe="")))
 
     def jobs(self) -> list[Submitted]:
@@ -118,12 +103,12 @@ class Cluster:
         return [job for job in map(Submitted.of, listed) if job.folder]
 
     def log(self, id: str) -> str:
-        with self._answering():
+        with self._answering(id):
             return self._client.get_job_logs(quote(id, safe=""))
 
     def stop(self, id: str) -> Submitted:
         """End the job as Ctrl-C would, and wait until it has ended."""
-        with self._answering():
+        with self._answering(id):
             self._client.stop_job(quote(id, safe=""))
         while (job := self.status(id)).exit_status is None:
             time.sleep(POLL_SECONDS)
@@ -148,7 +133,7 @@ class Cluster:
             time.sleep(POLL_SECONDS)
 
     @contextmanager
-    def _answering(self) -> Iterator[None]:
+    def _answering(self, id: str = "") -> Iterator[None]:
         try:
             yield
         except AuthenticationError:
@@ -156,4 +141,6 @@ class Cluster:
         except requests.RequestException:
             raise CalibrayError(f"{self.address}: has stopped answering") from None
         except RuntimeError as error:
+            if id and "status code 404" in str(error):
+                raise InputError(f"{self.address}: has no job {id}") from None
             raise CalibrayError(f"{self.address}: {error}") from None

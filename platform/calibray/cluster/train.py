@@ -2,25 +2,27 @@
 
 import hashlib
 import logging
+import os
 import time
-import uuid
 from collections.abc import Callable
 from concurrent.futures import wait
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import psutil
 import ray.train
 import torch
 import torch.distributed as distributed
-from ray.train.torch import TorchTrainer, get_device
-from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
-from ray.train.v2.api.config import FailureConfig
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
-from calibray.cluster.failures import in_background
-from calibray.cluster.rendezvous import rendezvous
+from calibray.cluster import internals
 from calibray.cluster.resources import Placement, after_losses, provide
 from calibray.cluster.streams import feed
 from calibray.errors import CalibrayError, InputError
+from calibray.interrupts import in_background
 from calibray.storage.locations import Location
 from calibray.training.networks.loop import Training
 
@@ -52,10 +54,7 @@ def train(
     while True:
         try:
             run_on_workers(
-                partial(_work, training, status),
-                placement,
-                status,
-                lambda: progress(_step(status), training.steps),
+                partial(_work, training, status), placement, lambda: progress(_step(status), training.steps)
             )
             break
         except ray.train.TrainingFailedError as error:
@@ -63,7 +62,7 @@ def train(
             for cause in getattr(error, "worker_failures", {}).values():
                 if isinstance(cause, CalibrayError):
                     raise cause from None
-            if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
+            if internals.found_no_room(error):
                 _log.info("waiting for the cluster to have room for the training workers")
             else:
                 earlier, saved = saved, _digest(training.checkpoint)
@@ -76,10 +75,7 @@ def train(
 
 
 def run_on_workers(
-    work: Callable[[], None],
-    placement: Placement,
-    storage: Location,
-    waiting: Callable[[], None] = lambda: None,
+    work: Callable[[], None], placement: Placement, waiting: Callable[[], None] = lambda: None
 ) -> None:
     """Call `work` in each worker of one PyTorch process group, and `waiting` here now and then."""
 
@@ -87,22 +83,22 @@ def run_on_workers(
         torch.set_num_threads(placement.cores)
         work()
 
-    with TemporaryDirectory() as scratch:
+    is_one_machine = [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         trainer = TorchTrainer(
             start,
-            torch_config=rendezvous(scratch),
+            torch_config=_Rendezvous(file=(Path(scratch) / "rendezvous").as_uri() if is_one_machine else ""),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.gpu,
                 resources_per_worker={"CPU": placement.cores, "GPU": int(placement.gpu)},
             ),
             run_config=ray.train.RunConfig(
-                # Ray Train resumes any run of the same name; ours resume from their own checkpoints.
-                name=uuid.uuid4().hex,
-                storage_path=storage.path,
-                storage_filesystem=storage.filesystem,
+                # Workers report nothing to Ray Train, so only the driver needs its folder. In a bucket,
+                # making one would take the right to list all of that bucket, which many keys lack.
+                storage_path=scratch,
                 # Ray Train's own restarts would wait for ever for the workers of a node that has gone.
-                failure_config=FailureConfig(
+                failure_config=ray.train.FailureConfig(  # type: ignore[call-arg]
                     max_failures=0, controller_failure_limit=0, max_preemption_failures=0
                 ),
             ),
@@ -112,6 +108,42 @@ def run_on_workers(
         while wait([outcome], PROGRESS_SECONDS).not_done:
             waiting()
         outcome.result()
+
+
+@dataclass
+class _Rendezvous(TorchConfig):
+    """Workers on one machine meet through a `file`: PyTorch's TCP rendezvous listens on every interface."""
+
+    file: str = ""
+
+    @property
+    def backend_cls(self) -> type:
+        return _Backend
+
+
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: _Rendezvous) -> None:
+        if backend_config.file:
+            backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+            worker_group.execute(_meet, backend, backend_config.file)
+        else:
+            worker_group.execute(_use_rays_interface)
+            super().on_start(worker_group, backend_config)
+
+
+def _meet(backend: str, file: str) -> None:
+    context = ray.train.get_context()
+    distributed.init_process_group(
+        backend, file, world_size=context.get_world_size(), rank=context.get_world_rank()
+    )
+
+
+def _use_rays_interface() -> None:
+    """Gloo would listen where the host's name leads, which on many machines is the loopback interface."""
+    own = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(each.address == own for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 def _work(training: Training, status: Location) -> None:

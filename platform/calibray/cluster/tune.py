@@ -1,18 +1,20 @@
-"""Running a search on Ray Tune, one leg of a trial at a time.
+"""Running a search on Ray Tune. Each of Tune's trials is one leg: one of our trials, up to its next rung.
 
 Trials keep their own state, wherever they like. Tune's is scratch on the driver's disk, so no pickle of it
 reaches a run folder, and any process on any node can take a trial's next leg.
+
+The plan is a searcher to Tune, and not a scheduler. As a scheduler it saves the same steps, but takes more
+code and a private call, since Tune starts a new trial without asking its scheduler. It is slower too: a trial
+that a scheduler pauses loses its process, so that every leg imports its libraries again.
 """
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Protocol
-from unittest import mock
 
 import ray
 from ray import tune
@@ -22,14 +24,6 @@ from calibray.errors import CalibrayError
 
 # A leg whose process dies is run again: it may only have lost its node.
 RETRIES = 3
-_ENVIRONMENT = {
-    # Only Tune's older reporter can be silenced.
-    "RAY_AIR_NEW_OUTPUT": "0",
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    # Tune would turn Ctrl-C into a successful end.
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
-}
 _DIED = f"its process died {RETRIES + 1} times, as one does that runs out of memory"
 
 _log = logging.getLogger(__name__)
@@ -66,8 +60,7 @@ def run_plan(plan: Plan, work: Callable[[Leg], object], room: Room) -> None:
     # Ray Tune refuses a trial that holds nothing at all.
     held: dict[str, float] = {"CPU": room.cpus, "GPU": room.gpus} if room.cpus else {"memory": 1 << 20}
     runner, searcher = tune.with_parameters(_Runner, shared=[ray.put(work)]), _Planned(plan, room.legs)
-    settings = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(room.legs)}
-    with TemporaryDirectory() as scratch, mock.patch.dict(os.environ, settings):
+    with TemporaryDirectory() as scratch:
         tune.Tuner(
             tune.with_resources(runner, tune.PlacementGroupFactory([held])),
             tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),

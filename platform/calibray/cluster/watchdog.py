@@ -50,7 +50,7 @@ def _wait_and_clean(scratch: str, *numbers: str) -> None:
     end(family(watched))
     # A worker that was starting when its parent died is nobody's descendant, but names this Ray's folder.
     everyone = psutil.process_iter(["cmdline"], ad_value=None)
-    end(each for each in everyone if f"--temp-dir={scratch}" in (each.info["cmdline"] or ()))
+    end(each for each in everyone if f"--temp-dir={scratch}/ray" in (each.info["cmdline"] or ()))
     shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -1,8 +1,6 @@
 """One writer at a time for a folder."""
 
 import logging
-import os
-import signal
 import threading
 import time
 import uuid
@@ -14,6 +12,7 @@ import filelock
 from pyarrow import fs
 
 from calibray.errors import CalibrayError, InputError
+from calibray.interrupts import interrupt_command
 from calibray.storage.locations import Location
 
 RENEW_SECONDS = 3.0
@@ -96,7 +95,7 @@ def _renew(claim: Location, released: threading.Event, lost: threading.Event) ->
             if not claim.is_file():
                 # This process was silent for a whole lease, and must not write beside its successor.
                 lost.set()
-                os.kill(os.getpid(), signal.SIGTERM)
+                interrupt_command()
                 return
             claim.write_bytes(b"")
 
