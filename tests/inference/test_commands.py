@@ -32,6 +32,15 @@ def test_calibrate_matches_python_and_says_how_well_coverage_is_known(cli, toy):
     assert Waldo.load("new").critical_values(1.0) == Waldo.calibrate(*rows, (-5, 5)).critical_values(1.0)
 
 
+def test_a_different_model_is_replaced_only_when_asked(cli, toy):
+    write_table(pa.table(toy.simulate(1000, 5), ["theta", "mean", "variance"]), "rows.csv")
+    command = "calibrate", "rows.csv", "--out", "model", "--no-bootstrap"
+    assert "model: already holds a different model" in cli(*command).stderr
+    assert Waldo.load("model").settings.rows == 100_000
+    assert [cli(*command, "--replace").status, cli(*command).status] == [0, 0]
+    assert Waldo.load("model").settings.rows == 1000
+
+
 def test_a_column_whose_name_holds_a_comma_is_one_parameter_and_names_it(cli, toy):
     names = ["E, true", "E, fit", "variance"]
     write_table(pa.table(toy.simulate(1000, 5), names), "rows.csv")
@@ -118,6 +127,10 @@ def test_a_report_maps_two_parameters(folder):
             "intervals model test.parquet --out out.csv --level 0.99999",
             "model: level 0.99999 needs at least 500,000",
         ),
+        ("intervals model test.parquet --out out.csv --level 0.9 --level=0.5", "--level is given 2 times"),
+        ("calibrate test.parquet --out out --theta theta --theta mean", "--theta is given 2 times"),
+        ("calibrate test.parquet --out out --bootstrap --no-bootstrap", "--bootstrap or --no-bootstrap is"),
+        ("data enumerate cicy --dimension 3 --out a --out b", "--out is given 2 times"),
         ("intervals bad.csv test.parquet --out out.csv", "is not a calibray model folder"),
         ("diagnose model bad.csv --out out", "bad.csv: row 2: variance"),
         ("diagnose model", "model: is a model; name the table"),

@@ -62,13 +62,21 @@ def write_events(place, events, seed):
     write_tables((each.to_table("mine") for each in simulation.batches()), Location.of(place))
 
 
+def with_options(words, **options):
+    """The command with these options' values in place of any that it has."""
+    for name, values in options.items():
+        at = words.index(f"--{name}") if f"--{name}" in words else len(words)
+        words = [*words[:at], f"--{name}", *values, *words[at + 1 + len(values) :]]
+    return words
+
+
 def small(words):
     """A command with options that override its sizes, and with the fast simulator in Geant4's place."""
     if words[:2] == ["data", "simulate"]:
         seed = str(zlib.crc32(" ".join(words).encode()))
-        return [*words, "--events", "400", "--engine", "fast", "--cells", "10", "8", "8", "--seed", seed]
+        return with_options(words, events=["400"], engine=["fast"], cells=["10", "8", "8"], seed=[seed])
     if words[:2] == ["data", "enumerate"]:
-        return [*words, "--dimension", "3"]
+        return with_options(words, dimension=["3"])
     sizes = SIZES.get(words[1].removesuffix("-quick").removesuffix("-best"), []) if words[0] == "run" else []
     return [*words, *(f"--set={each}" for each in sizes)]
 

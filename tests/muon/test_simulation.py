@@ -140,6 +140,7 @@ simulation.write_shard(0, Location.of(sys.argv[1]))
     ],
 )
 def test_bad_settings_leave_nothing(cli, tmp_path, options, message):
-    outcome = cli("data", "simulate", "muons", "--events", 5, "--out", tmp_path / "a", *options)
+    events = [] if "--events" in options else ["--events", 5]
+    outcome = cli("data", "simulate", "muons", *events, "--out", tmp_path / "a", *options)
     assert (outcome.status, message in outcome.stderr) == (2, True)
     assert not (tmp_path / "a").exists()

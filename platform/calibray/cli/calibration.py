@@ -63,6 +63,9 @@ NoCovariance = Annotated[
 def calibrate(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="CSV or Parquet: theta, mean and variance.")],
     out: Annotated[str, typer.Option(metavar="MODEL", help="The folder to write.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace a different model that the folder holds.")
+    ] = False,
     bounds: Bounds = None,
     scale: Scales = None,
     values: Values = None,
@@ -94,7 +97,7 @@ def calibrate(
 
     columns = Columns(theta, mean, variance, covariance=covariance, no_covariance=no_covariance)
     ranges = Ranges(bounds or (), scale or (), values or ())
-    result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap)
+    result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap, replace)
     settings = result.waldo.settings
     origin = "" if settings.bounds_given else " (the table's range; --bounds sets it)"
     region = settings.space.describe(settings.bounds)

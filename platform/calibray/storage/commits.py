@@ -48,11 +48,14 @@ class Manifest(BaseModel):
 
 
 @contextmanager
-def committing(folder: Place, kind: Kind, recipe: JsonValue = None) -> Iterator[Location]:
+def committing(
+    folder: Place, kind: Kind, recipe: JsonValue = None, *, replace: bool = True
+) -> Iterator[Location]:
     """Yield the location to write a folder's files to, and commit them when the block ends without error.
 
     Without a recipe the files are staged on the local disk, so that a failure leaves nothing behind
     and spoils nothing. A model or a report replaces an earlier one of the same shape; data never does.
+    Without `replace`, the earlier one must be the same in every byte.
 
     With a recipe the files are written in place, by any worker. What an interrupted attempt with the
     same recipe finished is still there, to be skipped.
@@ -71,6 +74,10 @@ def committing(folder: Place, kind: Kind, recipe: JsonValue = None) -> Iterator[
             if lost := sorted(set(earlier.files) - set(names)):
                 raise InputError(
                     f"{folder}: holds a {kind} whose {lost[0]} would be lost; choose another folder"
+                )
+            if earlier.files and not replace and not _holds_the_same(folder, scratch, names):
+                raise InputError(
+                    f"{folder}: already holds a different {kind}; choose another folder, or add --replace"
                 )
             _mark_unfinished(folder, manifest)
             for name in names:
@@ -151,6 +158,13 @@ def _claim(folder: Location, manifest: Manifest) -> Manifest:
             f"{folder}: already holds a different {earlier.kind} folder; choose another, or delete it"
         )
     return earlier
+
+
+def _holds_the_same(folder: Location, scratch: Path, names: list[str]) -> bool:
+    return all(
+        (folder / name).is_file() and (folder / name).read_bytes() == (scratch / name).read_bytes()
+        for name in names
+    )
 
 
 def _mark_unfinished(folder: Location, manifest: Manifest) -> None:

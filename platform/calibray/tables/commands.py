@@ -73,12 +73,13 @@ def calibrate_table(
     levels: Sequence[float] | None,
     seed: int,
     bootstrap: bool | None,
+    replace_model: bool = False,
 ) -> Calibrated:
     """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
     if ranges.bounds:
         Space.between(ranges.bounds)
     table = _read(source)
-    with committing(out, "model") as folder, naming(source):
+    with committing(out, "model", replace=replace_model) as folder, naming(source):
         reader, theta, parameters = _true_values(table, columns, ranges)
         read = read_moments(reader, is_calibration=True)
         waldo = Waldo.calibrate(theta, *read.moments, parameters, method=method, levels=levels, seed=seed)
