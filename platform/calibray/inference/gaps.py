@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from calibray.errors import InputError
-from calibray.inference.grids import grid_points
+from calibray.inference.grids import grid_points, is_regular
 from calibray.inference.space import Space
 
 FEWEST_ROWS = 50
@@ -16,6 +16,8 @@ NEGLIGIBLE_GAP = 0.005
 RANDOM_SPACINGS = 20
 GRID_SPACINGS = 3.5
 WIDEST_GAP = 0.26
+# So many uneven values are random draws, or a random part of a grid, however many rows each has.
+MANY_VALUES = 30
 
 
 def check_covered(theta: np.ndarray, space: Space) -> None:
@@ -60,7 +62,7 @@ def _gap_along_an_axis(unit: np.ndarray, space: Space) -> np.ndarray | None:
             continue
         ends = np.concatenate([[0], values, [1]])
         widths = np.diff(ends)
-        is_grid = np.median(counts) >= 8
+        is_grid = np.median(counts) >= 8 and (len(values) < MANY_VALUES or is_regular(values))
         beside = 2 if is_grid else 21
         for gap in np.flatnonzero(widths > NEGLIGIBLE_GAP):
             sides = values[max(gap - beside, 0) : gap], values[gap : gap + beside]

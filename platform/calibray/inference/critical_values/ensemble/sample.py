@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibray.inference.critical_values.ensemble.constants import Constants
-from calibray.inference.critical_values.ensemble.neighbours import along_z_curve
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
+from calibray.inference.curve import along_z_curve
 from calibray.inference.space import Space
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
