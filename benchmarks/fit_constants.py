@@ -18,7 +18,7 @@ from calibration_problems import HARD_PROBLEMS, JAGGED, PAPER_ROWS, PROBLEMS, av
 from scipy import stats
 
 from calibray.inference.critical_values.local.adaptive import fit_adaptive
-from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.protocol import rows_for, safety_bound
 from calibray.inference.space import Space
@@ -66,11 +66,11 @@ ABLATIONS = {
 
 
 @cache
-def sample_of(name: str, rows: int, seed: int) -> Sample:
+def sample_of(name: str, rows: int, seed: int) -> OrderedRows:
     problem = (PROBLEMS | HARD_PROBLEMS)[name]
     theta, mean, variance = problem.simulate(rows, seed)
     space = Space.of(problem.bounds, theta[:, None])
-    return Sample.of(WaldoRoot(), theta[:, None], WaldoRoot.pack(mean, variance, 1), space)
+    return OrderedRows.of(WaldoRoot(), theta[:, None], WaldoRoot.pack(mean, variance, 1), space)
 
 
 def loss_terms(tuning: Tuning, name: str, rows: int, seed: int) -> tuple[float, float]:

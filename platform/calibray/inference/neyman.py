@@ -15,7 +15,7 @@ from calibray.inference import checks, gaps
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.boosting import fit_boosted
 from calibray.inference.critical_values.local.adaptive import fit_adaptive
-from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.overlap import check_independent, sketch_rows
@@ -95,7 +95,7 @@ class Neyman:
             own = evaluate(statistic, rows, points)
             critical = fit_boosted(method, points, own, space, levels or BOOSTED_LEVELS, seed, mapper)
         elif len(space) == 1:
-            critical = fit_adaptive(Sample.of(statistic, points, rows, space), mapper)
+            critical = fit_adaptive(OrderedRows.of(statistic, points, rows, space), mapper)
         else:
             from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
 

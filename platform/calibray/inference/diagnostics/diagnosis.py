@@ -12,10 +12,10 @@ from calibray.errors import InputError
 from calibray.inference import checks
 from calibray.inference.diagnostics import explanation
 from calibray.inference.diagnostics.bins import BINS, View, tile, views
-from calibray.inference.diagnostics.boundary import Boundary
 from calibray.inference.diagnostics.regions import Bin, Region, pooled
-from calibray.inference.diagnostics.scan import scan
-from calibray.inference.diagnostics.slabs import Slabs, weakest_tenth
+from calibray.inference.diagnostics.search.boundary import Boundary
+from calibray.inference.diagnostics.search.scan import scan
+from calibray.inference.diagnostics.search.slabs import Slabs, weakest_tenth
 from calibray.inference.diagnostics.standard import RISK, Standard
 from calibray.inference.diagnostics.trials import Trials, key_of
 from calibray.inference.diagnostics.unseen import unseen_places

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from calibray.inference.diagnostics import pockets
 from calibray.inference.diagnostics.explanation import listing
 from calibray.inference.diagnostics.regions import Bin
+from calibray.inference.diagnostics.search import pockets
 from calibray.inference.diagnostics.trials import Grid, Trials
 from calibray.inference.space import Space
 

@@ -11,7 +11,7 @@ from calibray.inference.critical_values.local.floors import with_floors
 from calibray.inference.critical_values.local.listed import listed_critical_values
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.margin import critical_values
-from calibray.inference.critical_values.local.sample import MOVED, Sample
+from calibray.inference.critical_values.local.ordered_rows import MOVED, OrderedRows
 from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.protocol import levels_served
 from calibray.inference.critical_values.table import CriticalTable
@@ -29,7 +29,7 @@ SLOPE_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Node:
+class FittedNode:
     """Critical values by level at one θ.
 
     Attributes:
@@ -45,7 +45,7 @@ class Node:
     is_jagged: bool
 
 
-def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalTable:
+def fit_adaptive(sample: OrderedRows, mapper: Mapper) -> CriticalTable:
     levels = levels_served(len(sample))
     if sample.parameter.values:
         theta = np.array(sample.parameter.values)
@@ -64,17 +64,17 @@ def fit_adaptive(sample: Sample, mapper: Mapper) -> CriticalTable:
     return replace(table, values=table.values + 1e-9 * np.abs(table.values))
 
 
-def _fit_node(sample: Sample, biases: Biases, levels: np.ndarray, point: np.ndarray) -> Node:
+def _fit_node(sample: OrderedRows, biases: Biases, levels: np.ndarray, point: np.ndarray) -> FittedNode:
     law = LocalLaw(sample, biases, float(point))
     theta = float(sample.parameter.from_unit(point))
     error = np.sqrt(law.moved_error if law.nearness else law.mixture.variance) / 2
     is_jagged = law.rough > 0 and law.shares[MOVED] > 0.2
-    return Node(theta, critical_values(law, levels), error, law.radius, is_jagged)
+    return FittedNode(theta, critical_values(law, levels), error, law.radius, is_jagged)
 
 
 def _refined(
-    fit: Callable[[np.ndarray], list[Node]], start: np.ndarray, levels: np.ndarray, most: int
-) -> list[Node]:
+    fit: Callable[[np.ndarray], list[FittedNode]], start: np.ndarray, levels: np.ndarray, most: int
+) -> list[FittedNode]:
     """Nodes in the order of θ. Past `most`, only the cells that must be halved are."""
     nodes = dict(zip(start, fit(start), strict=True))
     cells = list(itertools.pairwise(start))
@@ -102,7 +102,7 @@ def _refined(
     return [node for _, node in sorted({node.theta: node for node in nodes.values()}.items())]
 
 
-def _above_kinks(sample: Sample, nodes: list[Node]) -> np.ndarray:
+def _above_kinks(sample: OrderedRows, nodes: list[FittedNode]) -> np.ndarray:
     """The nodes' critical values, raised so that no line passes under the place where two atoms cross.
 
     If τ changes by at most s across a cell, a quantile that changes by d peaks at most (s² − d²) / 2s above

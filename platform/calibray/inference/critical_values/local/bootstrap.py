@@ -17,7 +17,7 @@ from calibray.errors import InputError
 from calibray.inference.critical_values.local.listed import rows_at
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.margin import critical_values
-from calibray.inference.critical_values.local.sample import OWN, Sample
+from calibray.inference.critical_values.local.ordered_rows import OWN, OrderedRows
 from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.precision import Precision, ThinEnd
 from calibray.inference.critical_values.protocol import levels_served
@@ -49,7 +49,7 @@ def bootstrap_precision(
     resamples = RESAMPLES if resamples is None else resamples
     if not 10 <= resamples <= 100_000:
         raise InputError(f"resamples is {resamples}, but must be from 10 to 100,000")
-    sample = Sample.of(neyman.statistic, theta, data, neyman.space)
+    sample = OrderedRows.of(neyman.statistic, theta, data, neyman.space)
     parameter = sample.parameter
     points = np.unique(parameter.nearest(parameter.from_unit(np.linspace(0, 1, POINTS))))
     if parameter.values:
@@ -88,7 +88,7 @@ def bootstrap_precision(
     )
 
 
-def _smoothed(sample: Sample, biases: Biases, level: float, test: np.ndarray) -> Coverage:
+def _smoothed(sample: OrderedRows, biases: Biases, level: float, test: np.ndarray) -> Coverage:
     point, critical = test
     law = LocalLaw(sample, biases, point)
     by_row, estimate = np.zeros(len(sample)), 0.0
@@ -112,7 +112,7 @@ def _smoothed(sample: Sample, biases: Biases, level: float, test: np.ndarray) ->
     return Coverage(estimate, error, _by_run(by_row))
 
 
-def _listed(sample: Sample, level: float, test: np.ndarray) -> Coverage:
+def _listed(sample: OrderedRows, level: float, test: np.ndarray) -> Coverage:
     """The coverage of the r-th of n order statistics has the law Beta(r, n + 1 − r)."""
     point, critical = test
     rows, by_row = rows_at(sample, point), np.zeros(len(sample))

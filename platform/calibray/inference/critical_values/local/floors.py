@@ -7,7 +7,7 @@ import numpy as np
 
 from calibray.inference.critical_values.local.local_law import Mixture, Weighted
 from calibray.inference.critical_values.local.margin import raised_levels, safe_ranks
-from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.local.windows import FEWEST_ROWS, MOST_IN_BIN
 from calibray.inference.critical_values.table import CriticalTable
 
@@ -30,7 +30,7 @@ class Floor:
     values: np.ndarray
 
 
-def with_floors(sample: Sample, table: CriticalTable) -> CriticalTable:
+def with_floors(sample: OrderedRows, table: CriticalTable) -> CriticalTable:
     floors = [*_across_coarse_steps(sample, table.levels), *_over_missed_runs(sample, table)]
     if not floors:
         return table
@@ -46,7 +46,7 @@ def _interpolated(theta: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> n
     return np.column_stack([np.interp(theta, nodes, column) for column in values.T])
 
 
-def _across_coarse_steps(sample: Sample, levels: np.ndarray) -> Iterator[Floor]:
+def _across_coarse_steps(sample: OrderedRows, levels: np.ndarray) -> Iterator[Floor]:
     """Between two values of a grid whose data barely overlap, MOVED on their rows, weighted linearly.
 
     No row is like the data there, and a predictor that was trained on the grid is at its worst.
@@ -76,7 +76,7 @@ def _are_apart(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _between(
-    sample: Sample, heaps: list[slice], point: float, along: float, levels: np.ndarray
+    sample: OrderedRows, heaps: list[slice], point: float, along: float, levels: np.ndarray
 ) -> np.ndarray:
     shares, views = np.array([1 - along, along]), []
     for rows in heaps:
@@ -89,7 +89,7 @@ def _between(
     return mixture.quantiles(raised_levels(levels, sample.tuning.margin, mixture.variance))
 
 
-def _over_missed_runs(sample: Sample, table: CriticalTable) -> Iterator[Floor]:
+def _over_missed_runs(sample: OrderedRows, table: CriticalTable) -> Iterator[Floor]:
     """In and beside a run of rows that the table rejects too often, the tolerance limits of that run alone.
 
     A fit across a jump in the law gives the mean of its two sides, and shows no sign of bias.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibray.inference.critical_values.local.ordered_rows import MOVED, OrderedRows
 from calibray.inference.critical_values.local.roughness import TIE_ROWS
-from calibray.inference.critical_values.local.sample import MOVED, Sample
 from calibray.inference.critical_values.local.smoothing import DEGREE, Biases
 from calibray.inference.critical_values.local.windows import RADII, Rows
 
@@ -92,7 +92,7 @@ class LocalLaw:
         shares: of each view in `mixture`.
     """
 
-    def __init__(self, sample: Sample, biases: Biases, point: float) -> None:
+    def __init__(self, sample: OrderedRows, biases: Biases, point: float) -> None:
         self.point, self.rows, self.tuning = point, len(sample), (tuning := sample.tuning)
         self.windows = windows = sample.windows(point, DEGREE)
         self.values = sample.views(point, biases.drift_at(point))

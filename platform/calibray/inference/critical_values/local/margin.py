@@ -7,7 +7,7 @@ the level's quantile, or a one-sided tolerance limit for the safety bound (Wilks
 import numpy as np
 
 from calibray.inference.critical_values.local.local_law import LocalLaw, Mixture
-from calibray.inference.critical_values.local.sample import MOVED, OWN
+from calibray.inference.critical_values.local.ordered_rows import MOVED, OWN
 from calibray.inference.critical_values.local.windows import RADII
 from calibray.inference.critical_values.protocol import ROWS_BEYOND, safety_bound
 from calibray.inference.statistics.protocol import VAST

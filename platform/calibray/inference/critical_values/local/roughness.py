@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibray.inference.critical_values.local.sample import Sample
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.local.windows import FEWEST_ROWS
 
@@ -46,7 +46,7 @@ class Roughness:
     spots: np.ndarray
 
     @staticmethod
-    def estimate(sample: Sample) -> Roughness:
+    def estimate(sample: OrderedRows) -> Roughness:
         count = int(np.clip(len(sample) // FEWEST_IN_BLOCK, 1, BLOCKS))
         size = min(len(sample) // count, MOST_IN_BLOCK)
         firsts = np.linspace(0, len(sample) - size, count).astype(int)
@@ -89,7 +89,7 @@ def _significant(measures: np.ndarray, evidence: float) -> np.ndarray:
     return found
 
 
-def _below(sample: Sample, block: slice) -> np.ndarray:
+def _below(sample: OrderedRows, block: slice) -> np.ndarray:
     """1[τ ≤ c], by level and row."""
     values = sample.own[block] - sample.drift(block) * sample.unit[block]
     return values <= np.quantile(values, LEVELS)[:, None]
@@ -114,7 +114,7 @@ def _correlations(below: np.ndarray) -> np.ndarray:
     return np.array([excess / (runs - 1), 1 / (rows * (runs - 1)), 0 * runs])
 
 
-def _spot(sample: Sample, block: slice, below: np.ndarray) -> np.ndarray:
+def _spot(sample: OrderedRows, block: slice, below: np.ndarray) -> np.ndarray:
     """Points in and around the run that misses most significantly often, if one does (a scan statistic)."""
     sums = _run_sums(below, 1)
     lowest = {run: each.min() for run, each in sums.items() if run >= FEWEST_ROWS}
@@ -124,7 +124,7 @@ def _spot(sample: Sample, block: slice, below: np.ndarray) -> np.ndarray:
     return sample.unit[np.clip(middle + run * SPOT_OFFSETS, 0, len(sample) - 1).astype(int)]
 
 
-def _ties(sample: Sample, block: slice) -> np.ndarray:
+def _ties(sample: OrderedRows, block: slice) -> np.ndarray:
     """For each width: how many more neighbours are that close than are up to twice as far apart."""
     here, following = slice(block.start, block.stop - 1), slice(block.start + 1, block.stop)
     points = sample.unit[here]

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from calibray.inference.critical_values.local.ordered_rows import DRIFT_ROWS, MOVED, OrderedRows, View
 from calibray.inference.critical_values.local.roughness import Roughness
-from calibray.inference.critical_values.local.sample import DRIFT_ROWS, MOVED, Sample, View
 from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.local.windows import RADII, Windows
 from calibray.inference.sharing import Mapper, at_points
@@ -36,7 +36,7 @@ class Biases:
     roughness: Roughness
 
     @staticmethod
-    def estimate(sample: Sample, mapper: Mapper) -> Biases:
+    def estimate(sample: OrderedRows, mapper: Mapper) -> Biases:
         roughness = Roughness.estimate(sample)
         anchors = _anchors(sample.unit, roughness.spots)
         drifts, values = zip(*at_points(partial(_biases_at, sample), anchors, mapper), strict=True)
@@ -65,7 +65,7 @@ def _anchors(unit: np.ndarray, spots: np.ndarray) -> np.ndarray:
     return np.concatenate([*filled, [1.0]])
 
 
-def _biases_at(sample: Sample, point: np.ndarray) -> tuple[float, np.ndarray]:
+def _biases_at(sample: OrderedRows, point: np.ndarray) -> tuple[float, np.ndarray]:
     windows = sample.windows(float(point), DEGREE + 2)
     drift = sample.drift(windows.nearest(max(DRIFT_ROWS, len(sample) // 20)))
     closest = min(THRESHOLD_ROWS, len(sample) // 8)

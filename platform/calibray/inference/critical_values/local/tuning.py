@@ -10,7 +10,7 @@ class Tuning:
     A coefficient's *power* is its square over its variance, which is about 1 for pure noise.
     """
 
-    # sample.py: a linear trend is removed once it explains this share of the statistic's variance.
+    # ordered_rows.py: a linear trend is removed once it explains this share of the statistic's variance.
     drift_share: float = 0.4
 
     # smoothing.py: of any power above noise, this share counts as bias.

@@ -26,7 +26,7 @@ DRIFT_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Sample:
+class OrderedRows:
     """T′ in the order of θ, with the constants of its analysis.
 
     Attributes:
@@ -43,13 +43,15 @@ class Sample:
     tuning: Tuning
 
     @staticmethod
-    def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, space: Space) -> Sample:
+    def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, space: Space) -> OrderedRows:
         (parameter,) = space.parameters
         order = np.argsort(theta[:, 0], kind="stable")
         unit, own = parameter.to_unit(theta[order, 0]), evaluate(statistic, data, theta)[order]
         # Statistics work column by column.
         by_column = np.asfortranarray(data.take(order, axis=0))
-        return Sample(statistic, parameter, unit, np.append(0, np.cumsum(unit)), by_column, own, Tuning())
+        return OrderedRows(
+            statistic, parameter, unit, np.append(0, np.cumsum(unit)), by_column, own, Tuning()
+        )
 
     def __len__(self) -> int:
         return len(self.own)

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibray.inference.diagnostics.binomial import critical_count, lower_limit, tail
+from calibray.inference.diagnostics.search.windows import Finding, ScanWindows
 from calibray.inference.diagnostics.standard import RISK
 from calibray.inference.diagnostics.trials import Grid, Trials
-from calibray.inference.diagnostics.windows import Finding, Windows
 
 CELLS = 100
 # In hundredths of the range.
@@ -32,7 +32,7 @@ class Slabs:
     start: np.ndarray
     stop: np.ndarray
     is_tenth: np.ndarray
-    windows: Windows
+    windows: ScanWindows
 
     @staticmethod
     def along(trials: Trials, axis: int) -> Slabs:
@@ -42,7 +42,7 @@ class Slabs:
         start = np.concatenate([np.arange(cells - width + 1) for width in widths])
         stop = np.concatenate([np.arange(width, cells + 1) for width in widths])
         rows, misses = _sums(counts.T, start, stop).T
-        windows = Windows(rows, misses, lambda each: (grid.box([start[each]], [stop[each] - 1]), None))
+        windows = ScanWindows(rows, misses, lambda each: (grid.box([start[each]], [stop[each] - 1]), None))
         return Slabs(counts[0], start, stop, stop - start == widths[0], windows)
 
     @property

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibray.inference.diagnostics.regions import Bin, banded
+from calibray.inference.diagnostics.search.windows import Place, ScanWindows, nested
 from calibray.inference.diagnostics.standard import NEAR, Standard
 from calibray.inference.diagnostics.trials import Trials
-from calibray.inference.diagnostics.windows import Place, Windows, nested
 
 # The outer radii of shells around a bound, as shares of the range. The first holds the rows on the bound,
 # and `NEAR` is another.
@@ -43,11 +43,11 @@ class Boundary:
         """How many parameters are searched at their bounds together."""
         return sorted({*range(1, min(len(self.shell), MOST_AT_BOUNDS) + 1), len(self.shell)})
 
-    def around(self, axes: Sequence[int]) -> Windows:
+    def around(self, axes: Sequence[int]) -> ScanWindows:
         """Windows that grow from each face where these parameters are all at a bound."""
         return nested(self._count(axes), lambda face, shell: (self._box(axes, face, shell), None))
 
-    def pooled(self) -> Windows:
+    def pooled(self) -> ScanWindows:
         """The rows with at least so many parameters near a bound: faults of faces alike add up in them."""
         shells = np.sort(self.shell, axis=0)
 

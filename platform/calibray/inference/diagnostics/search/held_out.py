@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from calibray.inference.diagnostics.fine_learners import MOST_FOR_NEIGHBOURS, neighbours, strips
-from calibray.inference.diagnostics.learners import ball, sheet, trees
+from calibray.inference.diagnostics.search.fine_learners import MOST_FOR_NEIGHBOURS, neighbours, strips
+from calibray.inference.diagnostics.search.learners import ball, sheet, trees
+from calibray.inference.diagnostics.search.windows import Place, ScanWindows, nested
 from calibray.inference.diagnostics.trials import Trials
-from calibray.inference.diagnostics.windows import Place, Windows, nested
 from calibray.inference.space import Space
 
 LEARNERS = trees, ball, sheet, strips, neighbours
@@ -23,7 +23,7 @@ FEWEST_ROWS, MOST_ROWS = 10, 50_000
 NARROWED = 0.7
 
 
-def learned(trials: Trials) -> Iterator[Windows]:
+def learned(trials: Trials) -> Iterator[ScanWindows]:
     """For each half and learner, the rows that the other half finds most likely to be missed."""
     rng = np.random.default_rng(0)
     # Rows at one θ stay together, so the halves depend on θ alone.

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from calibray.inference.diagnostics.search.windows import Place, ScanWindows
 from calibray.inference.diagnostics.trials import Grid, Trials
-from calibray.inference.diagnostics.windows import Place, Windows
 
 # By the number of parameters that a box restricts: the cells along each, and the sides of boxes in cells.
 # The first is the smallest that holds a tenth of the volume.
@@ -23,7 +23,7 @@ def run_sizes(rows: int, miss_rate: float) -> np.ndarray:
     return np.unique(np.round(2 ** np.arange(math.log2(shortest), math.log2(rows / 2), 0.5)).astype(int))
 
 
-def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[Windows]:
+def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[ScanWindows]:
     """For each size, windows of rows that are neighbours in one parameter, however they crowd.
 
     Last come those of every size at the two ends, which are few enough to need less evidence.
@@ -37,11 +37,11 @@ def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[Windows]:
     def place(start: np.ndarray, stop: np.ndarray, each: int) -> Place:
         return trials.box({axis: (values[start[each]], values[stop[each] - 1])}), None
 
-    def between(first: np.ndarray, last: np.ndarray) -> Windows:
+    def between(first: np.ndarray, last: np.ndarray) -> ScanWindows:
         start, stop = edges[tie[first]], edges[tie[last] + 1]
         differs = np.diff(start + stop, prepend=-1) > 0
         start, stop = start[differs], stop[differs]
-        return Windows(stop - start, running[stop] - running[start], partial(place, start, stop))
+        return ScanWindows(stop - start, running[stop] - running[start], partial(place, start, stop))
 
     for size in sizes:
         first = np.append(np.arange(0, len(values) - size, math.ceil(STEP * size)), len(values) - size)
@@ -51,11 +51,11 @@ def runs(trials: Trials, axis: int, sizes: np.ndarray) -> Iterator[Windows]:
     )
 
 
-def repeats(trials: Trials) -> list[Windows]:
+def repeats(trials: Trials) -> list[ScanWindows]:
     """Each θ that has several rows, and each value of a listed parameter."""
     rows, misses = trials.count(trials.point, trials.point[-1] + 1)
     several = np.flatnonzero(rows > 1)
-    points = Windows(
+    points = ScanWindows(
         rows[several], misses[several], lambda each: (trials.hull(trials.point == several[each]), None)
     )
     listed = [
@@ -67,12 +67,14 @@ def repeats(trials: Trials) -> list[Windows]:
     return [points, *listed]
 
 
-def lone_rows(trials: Trials) -> Iterator[Windows]:
+def lone_rows(trials: Trials) -> Iterator[ScanWindows]:
     """The rows between repeated θ, together: beside the many rows of a grid, they are lost in any box."""
     lone = np.bincount(trials.point)[trials.point] == 1
     if lone.any() and not lone.all():
         rows, misses = trials.count(lone, 2)[:, 1:]
-        yield Windows(rows, misses, lambda _: (trials.hull(lone), "the values of θ that have one row each"))
+        yield ScanWindows(
+            rows, misses, lambda _: (trials.hull(lone), "the values of θ that have one row each")
+        )
 
 
 def box_sizes(parameters: int) -> list[int]:
@@ -80,14 +82,14 @@ def box_sizes(parameters: int) -> list[int]:
     return [size for size in CELLS if size <= min(parameters, 3) or size == parameters]
 
 
-def boxes(trials: Trials, axes: tuple[int, ...]) -> list[Windows]:
+def boxes(trials: Trials, axes: tuple[int, ...]) -> list[ScanWindows]:
     """For each side, boxes that slide over these parameters."""
     grid = Grid.of(trials, axes, CELLS[len(axes)])
     counts = grid.count()
     return [sliding(grid, counts, side / CELLS[len(axes)]) for side in SIDES[len(axes)]]
 
 
-def sliding(grid: Grid, counts: np.ndarray, width: float) -> Windows:
+def sliding(grid: Grid, counts: np.ndarray, width: float) -> ScanWindows:
     """Boxes that take this share of each range, and at least a cell."""
     firsts, sides = [], [max(round(width * cells), 1) for cells in grid.shape]
     for along, (cells, side) in enumerate(zip(grid.shape, sides, strict=True), start=1):
@@ -103,4 +105,4 @@ def sliding(grid: Grid, counts: np.ndarray, width: float) -> Windows:
         ]
         return grid.box(low, [cell + side - 1 for cell, side in zip(low, sides, strict=True)]), None
 
-    return Windows(counts[0].ravel(), counts[1].ravel(), place)
+    return ScanWindows(counts[0].ravel(), counts[1].ravel(), place)

@@ -8,13 +8,13 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from calibray.inference.diagnostics import pockets
-from calibray.inference.diagnostics.boundary import Boundary
 from calibray.inference.diagnostics.regions import Region
-from calibray.inference.diagnostics.slabs import Slabs, worst_slab
+from calibray.inference.diagnostics.search import pockets
+from calibray.inference.diagnostics.search.boundary import Boundary
+from calibray.inference.diagnostics.search.slabs import Slabs, worst_slab
+from calibray.inference.diagnostics.search.windows import ScanWindows
 from calibray.inference.diagnostics.standard import RISK
 from calibray.inference.diagnostics.trials import Trials
-from calibray.inference.diagnostics.windows import Windows
 
 # A gross fault in a small place needs little of the risk: a tenth as much costs it two more missed rows.
 # With one parameter, runs of rows stand in for the learners.
@@ -56,7 +56,7 @@ def scan(
 
 def _searches(
     trials: Trials, boundary: Boundary, miss_rate: float
-) -> Iterator[tuple[str, float, Iterable[Windows]]]:
+) -> Iterator[tuple[str, float, Iterable[ScanWindows]]]:
     """Groups of windows, with their kind and the part of its share that each member of the group takes."""
     parameters = len(trials.space)
     sizes = pockets.run_sizes(len(trials), miss_rate)
@@ -70,7 +70,7 @@ def _searches(
     yield "pooled faces", 1, [boundary.pooled()]
     if parameters > 1:
         # Loading the learners takes longer than a whole diagnosis of one parameter.
-        from calibray.inference.diagnostics.held_out import SEARCHES, learned
+        from calibray.inference.diagnostics.search.held_out import SEARCHES, learned
 
         yield "learned", 1 / SEARCHES, learned(trials)
         for part, axes in _groups(parameters, pockets.box_sizes(parameters)):

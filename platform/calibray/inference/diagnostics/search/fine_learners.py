@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from calibray.inference.diagnostics.learners import Score
+from calibray.inference.diagnostics.search.learners import Score
 
 NEIGHBOURS, ROWS_AT_ONCE = 12, 50_000
 # With more parameters, the nearest rows are not near, and are slow to find.

@@ -36,7 +36,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Windows:
+class ScanWindows:
     """The rows and the misses in each of some regions. `place` says where the one with a given number is."""
 
     rows: np.ndarray
@@ -69,7 +69,7 @@ class Windows:
         return self.finding(worst, float(p_values.min()), float(surely.max()))
 
 
-def nested(counts: np.ndarray, place: Callable[[int, int], Place]) -> Windows:
+def nested(counts: np.ndarray, place: Callable[[int, int], Place]) -> ScanWindows:
     """Windows that grow shell by shell from several centres, of which one is kept for each √2 in rows.
 
     Args:
@@ -79,4 +79,6 @@ def nested(counts: np.ndarray, place: Callable[[int, int], Place]) -> Windows:
     rows, misses = counts.cumsum(axis=2)
     size = np.floor(2 * np.log2(np.maximum(rows, 0.5)))
     centre, shell = np.nonzero(np.diff(size, axis=1, prepend=-2))
-    return Windows(rows[centre, shell], misses[centre, shell], lambda each: place(centre[each], shell[each]))
+    return ScanWindows(
+        rows[centre, shell], misses[centre, shell], lambda each: place(centre[each], shell[each])
+    )

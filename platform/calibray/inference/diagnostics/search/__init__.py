@@ -1,0 +1,1 @@
+"""The search of T″ for a region that undercovers."""
