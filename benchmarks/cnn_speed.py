@@ -8,6 +8,7 @@ A step is the gradient of one batch. Time is the processor's on one core, and th
 
 import argparse
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -16,9 +17,11 @@ import torch
 from torch.nn import functional as F
 
 from calibray.muon.networks import cnn
+from calibray.muon.networks.folding import FoldedConvolution
 from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
+from calibray.training.networks.gradients import backpropagation
 
 
 def plain_block(block, state, energy):
@@ -29,11 +32,11 @@ def plain_block(block, state, energy):
     return state + gate[..., None, None, None] * change
 
 
-def rate(label, forward, events, device):
+def rate(label, step, events, device):
     clock, rates = time.process_time if device == "cpu" else time.perf_counter, []
     for _ in range(7):
         start = clock()
-        forward().sum().backward()
+        step()
         torch.zeros((), device=device).item()
         rates.append(events / (clock() - start))
     print(f"{label}: {np.median(rates[2:]):,.1f} ± {np.std(rates[2:], ddof=1):,.1f} events/s", flush=True)
@@ -47,24 +50,41 @@ if __name__ == "__main__":
     device, rows = options.device, 32 if options.device == "cpu" else 256
     torch.set_num_threads(1)
     [events] = Simulation(events=rows).batches(rows=rows)
-    model = MuonTask(detector=events.detector, bounds=(50, 8000), models={"cnn": {}}).model("cnn")
-    batch = pa.table({"inputs": model.encode(events), "theta": to_column(events.energy[:, None])})
-    tuned = model.learner.build().to(device)
-    plain = model.learner.build().to(device, memory_format=torch.contiguous_format)
-    with (
-        mock.patch.object(cnn.Block, "forward", plain_block),
-        mock.patch.object(cnn, "_channels_last", lambda tensor: tensor),
-    ):
-        rate("written plainly", lambda: plain(batch), rows, device)
-    rate("tuned", lambda: tuned(batch), rows, device)
-    dense = cnn._channels_last(torch.rand(rows, 1, *tuned.cells, device=device))
+    theta = to_column(events.energy[:, None])
+
+    def step_of(layout=torch.channels_last_3d, replay=False, **settings):
+        model = MuonTask(detector=events.detector, bounds=(50, 8000), models={"cnn": settings}).model("cnn")
+        network = model.learner.build().to(device, memory_format=layout)
+        network.is_static = replay
+        return network, partial(
+            backpropagation(network, rows), pa.table({"inputs": model.encode(events), "theta": theta})
+        )
+
+    with mock.patch.object(FoldedConvolution, "forward", torch.nn.Conv3d.forward):
+        with (
+            mock.patch.object(cnn.Block, "forward", plain_block),
+            mock.patch.object(cnn, "_channels_last", lambda tensor: tensor),
+        ):
+            rate("written plainly", step_of(torch.contiguous_format)[1], rows, device)
+        tuned, step = step_of()
+        rate("with channels last and the energy's convolution apart", step, rows, device)
+    if device == "cuda":
+        rate("folded too", step, rows, device)
+        rate("folded and replayed", step_of(replay=True)[1], rows, device)
+    rate(
+        "as shipped, with batch_norm and features",
+        step_of(replay=True, batch_norm=True, features=True)[1],
+        rows,
+        device,
+    )
+    dense, first = cnn._channels_last(torch.rand(rows, 1, *tuned.cells, device=device)), tuned.stages[0].halve
     rate(
         "the first layer alone, which a sparse one could save",
-        lambda: tuned.stages[0].halve(dense),
+        lambda: first(dense).sum().backward(),
         rows,
         device,
     )
     if options.compile:
         for stage in tuned.stages:
             stage.compile(dynamic=False)
-        rate("tuned and compiled", lambda: tuned(batch), rows, device)
+        rate("compiled", step, rows, device)

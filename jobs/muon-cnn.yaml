@@ -10,4 +10,6 @@ models:
     mean: {trees: 300, depth: 4, learning_rate: 0.04, leaf_rows: 20}
     variance: {trees: 150, depth: 2, learning_rate: 0.04, leaf_rows: 30}
   cnn:
+    batch_norm: true
+    features: true
     training: {epochs: 1, batch_size: 32, learning_rate: 0.002, workers: 2}

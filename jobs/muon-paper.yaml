@@ -15,6 +15,8 @@ models:
     variance: {trees: 500, depth: 2, l2: 7.08, learning_rate: 0.3, leaf_rows: 1, row_share: 1}
     variance_loss: squared_error
   cnn:
+    batch_norm: true
+    features: true
     training: {epochs: 20, warm_up: 0.1, batch_size: 256, learning_rate: 0.005}
   track:
     training: {epochs: 20, batch_size: 512, learning_rate: 0.005, weight_decay: 0.02}

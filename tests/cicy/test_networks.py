@@ -73,6 +73,11 @@ def test_the_miner_has_the_published_size():
     )
 
 
+def test_the_miner_refuses_a_batch_that_it_cannot_normalise():
+    with pytest.raises(ValueError, match="batch_size: batch normalisation needs at least 2"):
+        MinerSettings(training={"batch_size": 1})
+
+
 def test_the_miner_refuses_a_matrix_beyond_its_padding():
     chain = np.eye(13, 14, dtype=np.int8) + np.eye(13, 14, 1, dtype=np.int8)
     with pytest.raises(MatrixError, match=r"matrix 2: .* 12 rows"):

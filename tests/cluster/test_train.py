@@ -34,9 +34,8 @@ DEVICES = pytest.mark.parametrize(
 def cnn_training(folder, settings):
     # An odd batch, so that the workers' shares are unequal.
     training = {"epochs": 2, "batch_size": 15, "learning_rate": 1e-3} | settings
-    model = MuonTask(detector=DETECTOR, bounds=(50, 8000), models={"cnn": {"training": training}}).model(
-        "cnn"
-    )
+    cnn = {"batch_norm": True, "features": True, "training": training}
+    model = MuonTask(detector=DETECTOR, bounds=(50, 8000), models={"cnn": cnn}).model("cnn")
     [events] = Simulation(events=60, detector=DETECTOR).batches()
     table = pa.table({"hits": model.encode(events), "theta": to_column(events.energy[:, None])})
     pq.write_table(table, folder / "rows.parquet", row_group_size=16)
@@ -84,7 +83,7 @@ def test_training_outlives_a_worker_and_ends_where_one_process_does(cluster, tmp
                 os._exit(1)
 
         network = training.build()
-        network.register_forward_pre_hook(die)
+        network.dense.register_forward_pre_hook(die)
         return network
 
     alone = replace(training, checkpoint=Location.of(tmp_path / "alone")).run()

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
 from calibray.muon.networks import cnn, frame
+from calibray.muon.networks.folding import FoldedConvolution
 from calibray.muon.networks.track import Parabola
 from calibray.muon.readout import merged
 from calibray.muon.simulation import Simulation
@@ -21,8 +22,8 @@ def events():
     return next(Simulation(events=40, seed=3, spectrum="log").batches())
 
 
-def model_for(name, detector):
-    return MuonTask(detector=detector, bounds=(50, 8000), models={name: {}}).model(name)
+def model_for(name, detector, **settings):
+    return MuonTask(detector=detector, bounds=(50, 8000), models={name: settings}).model(name)
 
 
 def mirrored(events, axis):
@@ -91,21 +92,64 @@ def test_the_cnn_has_the_papers_grids_and_carries_the_energy():
     network, grids = model_for("cnn", Detector()).learner.build(), []
     for stage in network.stages:
         stage.register_forward_hook(lambda _, given, state: grids.append((*state.shape[1:], given[1])))
-    network.outputs(torch.tensor([2]), torch.tensor([0, 51199]), torch.tensor([3.0, 4.0]))
+    network.predict(pa.array([{"cell": np.int32([0, 51199]), "deposit": np.float32([3, 4])}]))
     assert [grid[:4] for grid in grids] == [(8, 26, 17, 17), (12, 14, 9, 9), (18, 8, 5, 5), (27, 5, 3, 3)]
     for *_, energy in grids:
         assert ((3 * energy).expm1() * cnn.DEPOSIT_SCALE_GEV).sum() == pytest.approx(7, rel=1e-4)
 
 
-def test_a_tuned_block_computes_the_plain_one():
-    block, state, energy = cnn.Block(8), torch.randn(2, 8, 6, 5, 5), torch.rand(2, 1, 6, 5, 5)
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_a_tuned_block_computes_the_plain_one(batch_norm):
+    block, state, energy = cnn.Block(8, batch_norm), torch.randn(2, 8, 6, 5, 5), torch.rand(2, 1, 6, 5, 5)
     torch.nn.init.normal_(block.second.weight, std=0.1)
+
+    def activated(tensor):
+        return F.silu(F.batch_norm(tensor, None, None, training=True) if batch_norm else tensor)
+
     weight = torch.cat([block.first.weight, block.from_energy.weight], 1)
-    change = block.second(
-        F.silu(F.conv3d(torch.cat([F.silu(state), energy], 1), weight, block.first.bias, padding=1))
-    )
+    hidden = F.conv3d(torch.cat([activated(state), energy], 1), weight, block.first.bias, padding=1)
+    change = block.second(activated(hidden))
     gate = block.excite(F.silu(block.squeeze(change.mean((2, 3, 4))))).sigmoid()
     torch.testing.assert_close(block(state, energy), state + gate[..., None, None, None] * change)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 1, 1), (4, 2, 2)])
+@pytest.mark.parametrize(("inputs", "grid"), [(1, (1, 1, 1)), (3, (5, 4, 7)), (1, (2, 3, 8))])
+def test_folding_keeps_the_outputs_and_gradients_of_conv3d(device, kernel, stride, padding, inputs, grid):
+    layer = FoldedConvolution(inputs, 5, kernel, stride, padding).to(device, torch.float64)
+    state = torch.randn(2, inputs, *grid, device=device, dtype=torch.float64, requires_grad=True)
+    expected = F.conv3d(state, layer.weight, layer.bias, stride, padding)
+    upstream = torch.randn_like(expected)
+    results = [
+        [y, *torch.autograd.grad(y, [state, *layer.parameters()], upstream)]
+        for y in (layer.folded(state), expected)
+    ]
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("cells", [(1, 1, 1), (5, 8, 2)])
+def test_the_published_cnn_reads_the_28_features_and_predicts_each_event_alone(events, cells):
+    empty = Deposits(np.int32([]), np.float32([]))
+    some = merged(Events.from_deposits([events[0], empty, events[1]], events.detector), cells)
+    model = model_for("cnn", some.detector, batch_norm=True, features=True)
+    inputs, network = model.encode(some), model.learner.build()
+    assert inputs.field("features") == model_for("features", some.detector).encode(some)
+    network(pa.table({"inputs": inputs, "theta": to_column(events.energy[:3, None])})).sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+    assert network.dense[0].weight.grad[:, -28:].any()
+    np.testing.assert_allclose(network.predict(inputs[2:]).mean, network.predict(inputs).mean[2:], rtol=1e-5)
+
+
+def test_a_cnn_without_the_options_has_the_weights_that_stored_ones_have():
+    weights = model_for("cnn", Detector()).learner.build().state_dict()
+    assert (len(weights), sum(each.numel() for each in weights.values())) == (126, 377_465)
+
+
+@pytest.mark.parametrize("option", ["batch_norm", "features"])
+def test_a_batch_of_one_cannot_be_normalised(option):
+    with pytest.raises(ValueError, match="batch_size: batch normalisation needs at least 2"):
+        model_for("cnn", Detector(), training={"batch_size": 1}, **{option: True})
 
 
 def test_the_hard_cut_follows_the_thickness_of_a_layer():

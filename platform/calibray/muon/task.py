@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from calibray.errors import InputError
 from calibray.inference.parameters import Parameter
@@ -44,7 +44,22 @@ class FeatureSettings(BoostingSettings):
 
 
 class CnnSettings(Settings):
+    """The CNN of Kieseler et al. The published one has both options.
+
+    Attributes:
+        batch_norm: normalise each block's channels before both of its activations.
+        features: give the dense layers the 28 features too, standardised by a batch normalisation.
+    """
+
+    batch_norm: bool = False
+    features: bool = False
     training: TrainingSettings = TrainingSettings()
+
+    @model_validator(mode="after")
+    def _has_a_batch(self) -> CnnSettings:
+        if self.batch_norm or self.features:
+            self.training.check_batch_norm()
+        return self
 
 
 class TrackSettings(Settings):
@@ -124,7 +139,7 @@ class MuonTask(Settings):
         from calibray.training.networks.learner import NetworkLearner
 
         if name == "cnn":
-            return Model(_hits, NetworkLearner(self._cnn, settings.training))
+            return Model(partial(_hits, settings.features), NetworkLearner(self._cnn, settings.training))
         learner = NetworkLearner(self._track, settings.training, settings.variance == "residuals")
         return Model(_track_frame, learner)
 
@@ -135,7 +150,9 @@ class MuonTask(Settings):
         from calibray.muon.networks.cnn import CalorimeterCNN
         from calibray.training.networks.heads import MeanHead
 
-        return CalorimeterCNN(self.detector, MeanHead([self.bounds]))
+        cnn = self.models.cnn
+        assert cnn is not None
+        return CalorimeterCNN(self.detector, MeanHead([self.bounds]), cnn.batch_norm, cnn.features)
 
     def _track(self) -> Network:
         from calibray.muon.networks.track import TrackNetwork
@@ -171,8 +188,11 @@ def _features(true_entry: bool, events: Events) -> pa.Array:
     return to_column(features(_per_layer(events), true_entry=true_entry))
 
 
-def _hits(events: Events) -> pa.Array:
-    return events.to_table().select(["cell", "deposit"]).to_struct_array().combine_chunks()
+def _hits(with_features: bool, events: Events) -> pa.Array:
+    table = events.to_table().select(["cell", "deposit"])
+    if with_features:
+        table = table.append_column("features", _features(False, events))
+    return table.to_struct_array().combine_chunks()
 
 
 def _track_frame(events: Events) -> pa.Array:

@@ -76,3 +76,8 @@ class TrainingSettings(Settings):
     gradient_limit: float | None = Field(default=1.0, gt=0)
     workers: int | None = Field(default=None, ge=1)
     device: Literal["auto", "cpu", "gpu"] = "auto"
+
+    def check_batch_norm(self) -> None:
+        """For a network that normalises its batches."""
+        if self.batch_size < 2:
+            raise ValueError("training.batch_size: batch normalisation needs at least 2 rows")

@@ -71,6 +71,11 @@ class MinerSettings(_NetworkSettings):
         epochs=300, batch_size=64, learning_rate=1e-3, schedule="plateau", warm_up=0, gradient_limit=None
     )
 
+    @model_validator(mode="after")
+    def _has_a_batch(self) -> MinerSettings:
+        self.training.check_batch_norm()
+        return self
+
     def encode(self, batch: Batch, dimension: int) -> pa.Array:
         """Each matrix in its canonical form, padded with zeros."""
         rows, columns = PADDED[dimension]
