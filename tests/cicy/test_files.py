@@ -38,6 +38,12 @@ FOURFOLDS = b"""{{1, 1, 1, {{6}}, 2610, False, 1, 0, 426, 1752, True}, {25, 2, 2
 se, 2, 30, 86, 336, True},
  {300, 2, 2, {{4, 0}, {0, 4}}, 576, True, Null, Null, 0, "-", False}}
 """
+RULES = b"""(* The list {1} *)
+{{Num -> 90, NumPs -> 1, NumPol -> 1, Eta -> -200, H11 -> 1, H21 -> 1\\
+01, C2 -> {50}, Redun -> {}, Conf -> {{5}}, Symmetries -> {{Conf -> x1^2*Sqrt[3]/(1 + I)}, "}"}},
+ {Num -> 7, Conf -> {{1, 1},
+   {4, 1}}, H11 -> 2, H21 -> 86}, <|"Num" -> 31, "H11" -> Null, "Conf" -> {{3, 0}, {0, 4}}|>}
+"""
 
 
 def padded(matrices):
@@ -70,6 +76,8 @@ FILES = {
     "windows.TXT": b"\xef\xbb\xbfA title\r\n" + THREEFOLDS.replace(b"\n", b"\r\n"),
     "cicylist.zip": zipped(README=b"The list.", cicylist=THREEFOLDS),
     "cicylist.txt.gz": gzip.compress(THREEFOLDS, mtime=0),
+    "cicylist.m": RULES,
+    "table.csv.gz": gzip.compress(b"# name;matrix\na;[[5]]\nb;{{1,1},{4,1}}\nc;[[3,0],[0,4]]\n", mtime=0),
     "plain.json": as_json(MATRICES),
     "ambient.json": as_json(WITH_AMBIENT),
     "padded.json": as_json(padded(WITH_AMBIENT).astype(float).tolist()),
@@ -103,8 +111,9 @@ def test_every_form_gives_the_same_matrices_and_numbers(tmp_path, name):
     assert write_hodge_numbers(tmp_path / name, tmp_path / "h.csv")["h21"].to_pylist() == [101, 86, None]
 
 
-def test_threefolds_keep_their_ids_and_labels(tmp_path):
-    table = imported(tmp_path, "list.txt", THREEFOLDS)
+@pytest.mark.parametrize("content", [THREEFOLDS, RULES], ids=["blocks", "rules"])
+def test_threefolds_keep_their_ids_and_labels(tmp_path, content):
+    table = imported(tmp_path, "list.txt", content)
     assert (table["id"], table["h11"], table["h21"]) == ([90, 7, 31], [1, 2, None], [101, 86, None])
 
 
@@ -138,7 +147,9 @@ def test_the_real_file_that_is_cut_short(tmp_path, shared_data, published):
         assert table[name] == [entry[name] or None for entry in entries]
 
 
-@pytest.mark.parametrize(("content", "whole"), [(THREEFOLDS, {1, 2}), (FOURFOLDS, set())], ids=["3", "4"])
+@pytest.mark.parametrize(
+    ("content", "whole"), [(THREEFOLDS, {1, 2}), (FOURFOLDS, set()), (RULES, set())], ids=range(3)
+)
 def test_a_list_cut_anywhere_inside_an_entry_is_refused(tmp_path, content, whole):
     accepted = set()
     for end in range(len(content.rstrip())):
@@ -199,6 +210,10 @@ def test_a_bad_matrix_is_named_with_its_cause(cli, tmp_path, matrix, cause):
         ("a.json", b"[[[5]],\n[[5]", "line 2, column 5: is not JSON"),
         ("a.csv", b"id,matrix\n1,[[5]]\n2,five\n", "row 2: 'five' is not a matrix"),
         ("a.npy", saved(np.save, np.array([[[5]], None], object)), "pickled"),
+        ("a.m", RULES.replace(b"NumPs -> 1", b"NumPs -> 2"), "entry 1: .*states 2 rows"),
+        ("a.m", RULES.replace(b"86}, <|", b"86, <|").replace(b"|>", b"|>}"), "entry 2: H21 is not an"),
+        ("a.m", RULES.replace(b"7, Conf", b"7, Cnof"), "entry 2: has no rule for Conf"),
+        ("a.json.gz", gzip.compress(b" " * 2**20) * 900, "unpacks to over 300 times"),
         ("a.zip", zipped(a=THREEFOLDS, b=FOURFOLDS), "must hold one"),
         ("a.zip", zipped(a=THREEFOLDS)[:-9], "cannot be unpacked"),
     ],

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
-from calibray.muon.imports import arrays, folds
+from calibray.muon.imports import arrays, folds, root
 from calibray.muon.imports.layout import Layout
 from calibray.muon.imports.sources import import_events
 from calibray.storage.datasets import Dataset
@@ -120,6 +120,35 @@ def test_published_root_tree(imported, simulated, to_dense, tmp_path, is_jagged,
     np.testing.assert_array_equal(found, dense)
     assert table["y"].to_pylist() == simulated.y[:3].tolist()
     assert table["run"].to_pylist() == [4, 5, 6]
+
+
+@pytest.mark.parametrize(("make", "joint"), [("mktree", "_"), ("mkrntuple", ".")])
+def test_root_records_beside_and_around_the_hits(imported, small, tmp_path, make, joint):
+    rows, energy = small.reshape(7, -1), np.arange(1.0, 8) * 100
+    cell = ak.Array([np.flatnonzero(row) for row in rows])
+    hits = ak.zip({"id": cell, "e": ak.unflatten(rows[rows > 0], ak.num(cell))})
+    fields = {"hits": hits, "energy": energy, "vertex": ak.zip({"x": energy, "y": -energy})}
+    fields |= {"tracks": ak.zip({"pt": hits.e}), "name": ak.Array(list("abcdefg"))}
+    prefix = "hits"
+    if make == "mkrntuple":
+        fields["event"] = ak.zip({"hits": fields.pop("hits"), "run": np.arange(7)}, depth_limit=1)
+        fields["mixed"], prefix = ak.Array([1, "a"] * 4)[:7], "event.hits"
+    with uproot.recreate(tmp_path / "a.root") as file:
+        getattr(file, make)("events", fields)
+        file["spectrum"] = np.histogram(energy)
+    columns = f"--column=cell={prefix}{joint}id", f"--column=deposit={prefix}{joint}e"
+    table, found = imported(tmp_path / "a.root", *GEOMETRY, *columns)
+    np.testing.assert_array_equal(found, small)
+    assert table["energy"].to_pylist() == table[f"vertex{joint}x"].to_pylist() == energy.tolist()
+    assert (table["name"][6].as_py(), "x" in table.column_names) == ("g", False)
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("event/hits/hits.e", "event.hits.e"), ("vertex/x", "vertex.x"), ("event./event.run", "event.run")],
+)
+def test_the_members_of_split_objects_go_by_their_paths(key, name):
+    assert list(root._members(key, ak.Array({key.rpartition("/")[2]: [1]}))) == [name]
 
 
 def test_a_unit_that_cannot_be_right_is_refused(refusal, imported, small, tmp_path):

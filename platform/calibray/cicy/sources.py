@@ -14,10 +14,11 @@ from calibray.cicy.kernels import Batch
 from calibray.cicy.reading import formats
 from calibray.cicy.reading.nesting import MatrixError
 from calibray.cicy.reading.oxford import Record
-from calibray.cicy.reading.records import json_records, name_of, numpy_columns
+from calibray.cicy.reading.records import OWN_NAMES, json_records, name_of, numpy_columns
 from calibray.cicy.reading.validation import valid_batch
 from calibray.errors import InputError, naming
 from calibray.storage.locations import Location, Place
+from calibray.storage.packing import head, unpacked
 from calibray.storage.tables import numeric_column, read_table
 
 MAX_FIELDS = 200
@@ -57,8 +58,8 @@ def read_configurations(source: Place) -> Configurations:
     location = Location.of(source)
     with naming(location):
         if not location.is_folder():
-            with formats.opened(location) as stream:
-                start = formats.head(stream)
+            with unpacked(location, formats.is_list) as (stream, size):
+                start = head(stream)
                 if formats.is_numpy(start):
                     arrays = numpy_columns(stream)
                     matrices = arrays.pop("matrix")
@@ -66,9 +67,9 @@ def read_configurations(source: Place) -> Configurations:
                 if reader := json_records if location.suffix == ".json" else formats.text_reader(start):
                     fields: dict[str, list[Any]] = {}
                     return _validated(
-                        _matrices(formats.text_records(stream, reader), fields), fields, "entry"
+                        _matrices(formats.text_records(stream, size, reader), fields), fields, "entry"
                     )
-        table = read_table(location)
+        table = read_table(location, OWN_NAMES)
         if (name := name_of("matrix", table.column_names)) is None:
             found = ", ".join(table.column_names)[:200]
             raise InputError(f"is not an Oxford list, JSON or NumPy, and has no column 'matrix' in: {found}")

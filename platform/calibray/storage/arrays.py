@@ -49,8 +49,9 @@ def array_column(table: pa.Table, name: str) -> NDArray[np.float64]:
 
 
 def _parsed(cell: str, row: int, name: str) -> object:
+    """JSON, but for Arrow's spelling of what is not finite."""
     try:
-        return json.loads(cell, parse_int=float)
+        return json.loads(cell.replace("nan", "NaN").replace("inf", "Infinity"), parse_int=float)
     except (ValueError, RecursionError):
         raise InputError(
             f"row {row + 1}, column {name!r}: {cell[:60]!r} is not a list of numbers, such as [1.5, 2]"

@@ -1,6 +1,6 @@
 """The one reader and the one writer of users' tables, as CSV or Parquet."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,11 +13,16 @@ from calibray.errors import InputError
 from calibray.storage.cells import refuse_text, to_cells
 from calibray.storage.datasets import PARQUET_SUFFIXES, Dataset, open_parquet
 from calibray.storage.dialects import parse_delimited
+from calibray.storage.headers import plain_name
 from calibray.storage.locations import Location, Place
+from calibray.storage.packing import check_growth, head, unpacked
 
 
-def read_table(place: Place) -> pa.Table:
-    """Read a CSV file in any common dialect, a Parquet file, or a folder of Parquet files."""
+def read_table(place: Place, expected: Iterable[str] = ()) -> pa.Table:
+    """Read a CSV file in any common dialect, packed or not, a Parquet file, or a folder of Parquet files.
+
+    The `expected` columns help to tell a header from the comments around it.
+    """
     location = Location.of(place)
     if location.is_folder():
         parts = [read_table(file) for file in Dataset.open(location).files]
@@ -25,14 +30,21 @@ def read_table(place: Place) -> pa.Table:
             return pa.concat_tables(parts, promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"{location}: its files disagree about a column: {error}") from None
-    with location.open() as stream:
-        if stream.read(4) != b"PAR1" and location.suffix not in PARQUET_SUFFIXES:
-            stream.seek(0)
-            return parse_delimited(stream.read(), str(location))
+    with unpacked(location) as (stream, _):
+        if not head(stream).startswith(b"PAR1") and location.suffix not in PARQUET_SUFFIXES:
+            return parse_delimited(stream.read(), str(location), expected)
     with open_parquet(location) as parquet:
+        check_growth(location, _unpacked_size(parquet.metadata))
         table = parquet.read()
         table.validate(full=True)
     return table
+
+
+def _unpacked_size(footer: pq.FileMetaData) -> int:
+    """At least this many bytes. A run of equal values takes next to none in the file, compressed or not."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    return sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks)
 
 
 def find_column(table: pa.Table, name: str) -> str | None:
@@ -43,14 +55,10 @@ def find_column(table: pa.Table, name: str) -> str | None:
     """
     if name in table.column_names:
         return name
-    matches = [found for found in table.column_names if _plain(found.strip("# ")) == _plain(name)]
+    matches = [found for found in table.column_names if plain_name(found) == plain_name(name)]
     if len(matches) > 1:
         raise InputError(f"columns {matches[0]!r} and {matches[1]!r} could both be {name!r}")
     return matches[0] if matches else None
-
-
-def _plain(name: str) -> str:
-    return name.casefold().replace(" ", "_")
 
 
 def numeric_column(table: pa.Table, name: str) -> np.ndarray:
@@ -106,9 +114,9 @@ def write_table(table: pa.Table, place: Place) -> None:
 def table_writer(place: Place) -> Iterator[Callable[[pa.Table], None]]:
     """Yield a function that appends a table's rows to the file, which appears when the block ends."""
     location = Location.of(place)
-    if location.suffix not in (".csv", *PARQUET_SUFFIXES):
-        raise InputError(f"{location}: the name must end in .csv or .parquet")
-    as_text = location.suffix == ".csv"
+    as_text = location.name.lower().endswith((".csv", ".csv.gz"))
+    if not as_text and location.suffix not in PARQUET_SUFFIXES:
+        raise InputError(f"{location}: the name must end in .csv or .parquet, or in .csv.gz")
     with location.staged() as path, ExitStack() as stack:
         writer = schema = None
 
@@ -117,9 +125,12 @@ def table_writer(place: Place) -> Iterator[Callable[[pa.Table], None]]:
             table = to_cells(table) if as_text else table
             if writer is None:
                 schema = table.schema
-                writer = stack.enter_context(
-                    (pyarrow.csv.CSVWriter if as_text else _parquet_writer)(path, schema)
-                )
+                if as_text:
+                    sink = pa.output_stream(path, "gzip" if location.suffix == ".gz" else None)
+                    writer = pyarrow.csv.CSVWriter(stack.enter_context(sink), schema)
+                else:
+                    writer = _parquet_writer(path, schema)
+                stack.enter_context(writer)
             writer.write_table(table.cast(schema))
 
         yield write

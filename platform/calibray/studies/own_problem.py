@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from calibray.errors import InputError, naming
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
-from calibray.storage.arrays import array_column
+from calibray.storage.arrays import array_column, holds_arrays
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
@@ -94,7 +94,7 @@ class Problem:
         """A batch's observations, `(n, ...)`, all finite."""
         first = batch.table[self.columns[0]] if self.columns[0] in batch.table.column_names else None
         try:
-            if len(self.columns) == 1 and first is not None and pa.types.is_nested(first.type):
+            if len(self.columns) == 1 and first is not None and holds_arrays(first):
                 values = array_column(batch.table, self.columns[0])
             else:
                 values = np.column_stack([numeric_column(batch.table, name) for name in self.columns])

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,11 @@ class Columns:
     upper: str | None = None
     covariance: str | None = None
     no_covariance: bool = False
+
+    def expected(self, names: Sequence[str] = ()) -> list[str]:
+        """Columns that a table for these parameters is likely to have."""
+        given = (getattr(self, quantity) or quantity for quantity in get_args(Quantity))
+        return [*",".join(given).split(","), *names, *(f"{name}_mean" for name in names)]
 
 
 class ColumnLayout(BaseModel):

@@ -78,7 +78,7 @@ def calibrate_table(
     """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
     if ranges.bounds:
         Space.between(ranges.bounds)
-    table = _read(source)
+    table = _read(source, columns)
     with committing(out, "model", replace=replace_model) as folder, naming(source):
         reader, theta, parameters = _true_values(table, columns, ranges)
         read = read_moments(reader, is_calibration=True)
@@ -105,7 +105,7 @@ def write_intervals(model: Place, source: Place, out: Place, columns: Columns, l
     waldo, layout = _load(model, level)
     refuse_overwriting(source, out)
     with table_writer(out) as write:
-        reader = Reader(_read(source), column_names(waldo.space), columns, layout)
+        reader = _reader(source, waldo.space, columns, layout)
         with naming(source):
             read = read_moments(reader)
             sets = waldo.confidence_sets(*read.moments, level)
@@ -123,7 +123,7 @@ def write_intervals(model: Place, source: Place, out: Place, columns: Columns, l
 def diagnose_table(model: Place, source: Place, columns: Columns, level: float) -> Diagnosed:
     """Diagnose a model's sets, or the table's own intervals if those are named or it has no predictions."""
     waldo, layout = _load(model, level)
-    reader = Reader(_read(source), column_names(waldo.space), columns, layout)
+    reader = _reader(source, waldo.space, columns, layout)
     with naming(source):
         theta = reader.read("theta")
         wants_mean = columns.mean not in (None, "mean") or reader.has(reader.columns("mean")[0])
@@ -138,7 +138,7 @@ def diagnose_interval_table(source: Place, columns: Columns, ranges: Ranges, lev
     check_level(level)
     if (Location.of(source) / SETTINGS).is_file():
         raise InputError(f"{source}: is a model; name the table to diagnose after it")
-    table = _read(source)
+    table = _read(source, columns)
     with naming(source):
         return _diagnose_ends(*_true_values(table, columns, ranges), level)
 
@@ -190,8 +190,13 @@ def _load(model: Place, level: float) -> tuple[Waldo, ColumnLayout | None]:
     return waldo, read_record(ColumnLayout, layout) if layout.is_file() else None
 
 
-def _read(source: Place) -> pa.Table:
-    table = read_table(source)
+def _reader(source: Place, space: Space, columns: Columns, layout: ColumnLayout | None) -> Reader:
+    names = column_names(space)
+    return Reader(_read(source, columns, names), names, columns, layout)
+
+
+def _read(source: Place, columns: Columns, names: Sequence[str] = ()) -> pa.Table:
+    table = read_table(source, columns.expected(names))
     if not len(table):
         raise InputError(f"{source}: has no rows")
     return table

@@ -64,11 +64,13 @@ def _threefold(block: list[str], first_line: int) -> Record:
     place = f"entry {block[0].partition(':')[2].strip()[:20] or '?'} (from line {first_line})"
     try:
         fields = _block_fields(block)
-        matrix = [_list(row, f"row {r} of the matrix") for r, row in enumerate(block[len(fields) :], 1)]
-        _check_shape(matrix, _integer(fields["NumPs"], "NumPs"), _integer(fields["NumPol"], "NumPol"))
+        matrix = [parse_list(row, f"row {r} of the matrix") for r, row in enumerate(block[len(fields) :], 1)]
+        check_shape(
+            matrix, parse_integer(fields["NumPs"], "NumPs"), parse_integer(fields["NumPol"], "NumPol")
+        )
         numbers = {"id": "Num", "h11": "H11", "h21": "H21", "euler": "Eta"}
-        record: Record = {name: _integer(fields[field], field) for name, field in numbers.items()}
-        record |= {field.lower(): _list(fields[field], field) for field in ("C2", "Redun")}
+        record: Record = {name: parse_integer(fields[field], field) for name, field in numbers.items()}
+        record |= {field.lower(): parse_list(fields[field], field) for field in ("C2", "Redun")}
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     return record | {"matrix": matrix}
@@ -117,23 +119,25 @@ def _next_block(text: TextIO) -> str:
 
 def _fourfold(match: re.Match[str]) -> Record:
     try:
-        matrix, fields = _list(match[4], "the matrix"), match[5].split(",")
+        matrix, fields = parse_list(match[4], "the matrix"), match[5].split(",")
         if len(fields) != 7:
             raise InputError(f"has {4 + len(fields)} fields, not 11")
-        _check_shape(matrix, int(match[2]), int(match[3]))
+        check_shape(matrix, int(match[2]), int(match[3]))
         euler, is_product, *hodge, flag = fields
         unlabelled = bool(_boolean(is_product, "isProduct"))
         record: Record = {"id": int(match[1]), "matrix": matrix}
         for name, field in zip(("h11", "h21", "h31", "h22"), hodge, strict=True):
-            record[name] = None if unlabelled else _integer(field, name)
-        record["euler"] = None if unlabelled and not INTEGER.fullmatch(euler) else _integer(euler, "euler")
+            record[name] = None if unlabelled else parse_integer(field, name)
+        record["euler"] = (
+            None if unlabelled and not INTEGER.fullmatch(euler) else parse_integer(euler, "euler")
+        )
         record["flag"] = _boolean(flag, "flag", optional=unlabelled)
     except InputError as error:
         raise InputError(f"entry {match[1]}: {error}") from None
     return record
 
 
-def _check_shape(matrix: list[Any], rows: int, columns: int) -> None:
+def check_shape(matrix: list[Any], rows: int, columns: int) -> None:
     if len(matrix) != rows:
         cut = "is cut short: it " if len(matrix) < rows else ""
         raise InputError(f"{cut}states {rows} rows, but its matrix has {len(matrix)}")
@@ -142,7 +146,7 @@ def _check_shape(matrix: list[Any], rows: int, columns: int) -> None:
             raise InputError(f"states {columns} columns, but row {r} of its matrix has {len(row)}")
 
 
-def _list(text: str, name: str) -> list[Any]:
+def parse_list(text: str, name: str) -> list[Any]:
     try:
         value = json.loads(text.translate(SQUARE_BRACKETS))
     except (ValueError, RecursionError):
@@ -152,7 +156,7 @@ def _list(text: str, name: str) -> list[Any]:
     return value
 
 
-def _integer(text: str, name: str) -> int:
+def parse_integer(text: str, name: str) -> int:
     if not INTEGER.fullmatch(text):
         raise InputError(f"{name} is not an integer: {reprlib.repr(text.strip())}")
     return int(text)

@@ -11,9 +11,10 @@ from calibray.cicy.reading.records import own_name
 from calibray.errors import InputError
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location, Place
+from calibray.storage.packing import WORKBOOK_SUFFIXES, head, unpacked
 
 # No other kind of data comes in these, so even a damaged one is ours to explain.
-OUR_SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".zip")
+OUR_SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".m", ".zip", ".gz", *WORKBOOK_SUFFIXES)
 
 
 def recognises(source: Place) -> bool:
@@ -27,8 +28,8 @@ def recognises(source: Place) -> bool:
         return True
     try:
         if not location.is_folder():
-            with formats.opened(location) as stream:
-                start = formats.head(stream)
+            with unpacked(location, formats.is_list) as (stream, _):
+                start = head(stream)
                 if formats.is_numpy(start):
                     return _archive_has_matrices(stream) if start[:2] == b"PK" else _holds_matrices(stream)
                 if formats.text_reader(start):

@@ -1,7 +1,4 @@
-"""Read named arrays with one row an event, a batch at a time: NumPy files, HDF5 data sets and ROOT trees.
-
-Each library loads only for its own files.
-"""
+"""Read named arrays with one row an event, a batch at a time: NumPy files and HDF5 data sets."""
 
 import math
 import zipfile
@@ -19,6 +16,8 @@ from calibray.muon.files import ROWS_PER_GROUP
 from calibray.muon.imports.conversion import Conversion
 
 VALUES_PER_BATCH = 1 << 23
+# As many as the largest detector has cells. A packed file can claim far more, and fill the memory.
+MOST_VALUES = 1 << 26
 
 
 class NumpyStream:
@@ -41,9 +40,9 @@ class NumpyStream:
         )
 
 
-def rows_per_batch(conversion: Conversion) -> int:
+def rows_per_batch(conversion: Conversion, values: int = 1) -> int:
     """So many that a batch of dense events stays small."""
-    return min(max(VALUES_PER_BATCH // conversion.detector.cell_count, 1), ROWS_PER_GROUP)
+    return min(max(VALUES_PER_BATCH // max(conversion.detector.cell_count, values), 1), ROWS_PER_GROUP)
 
 
 def read_npy(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
@@ -72,23 +71,6 @@ def read_hdf5(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
         )
 
 
-def read_root(stream: IO[bytes], conversion: Conversion) -> Iterator[pa.Table]:
-    import uproot
-
-    with uproot.open(stream, array_cache=None) as file:
-        trees = file.keys(filter_classname=["TTree", "*RNTuple"], cycle=False)
-        name = conversion.layout.tree or (trees[0] if len(trees) == 1 else "B4")
-        if name not in trees:
-            others = ", ".join(trees) or "none"
-            raise InputError(f"{conversion.source}: has no tree {name} (it has {others}); choose with --tree")
-        tree = file[name]
-        roles = conversion.layout.roles(tree.keys(), conversion.source)
-        scalars = {key for key, kind in tree.typenames().items() if kind.removeprefix("std::").isidentifier()}
-        wanted = [key for key in tree.keys() if key in roles or key in scalars]  # noqa: SIM118
-        for batch in tree.iterate(filter_name=wanted, step_size=rows_per_batch(conversion), library="np"):
-            yield _table(batch, conversion)
-
-
 def _batches(arrays: Mapping[str, Any], conversion: Conversion) -> Iterator[pa.Table]:
     roles = conversion.layout.roles(list(arrays), conversion.source)
     [deposit] = (name for name, role in roles.items() if role == "deposit")
@@ -97,26 +79,27 @@ def _batches(arrays: Mapping[str, Any], conversion: Conversion) -> Iterator[pa.T
         if not count or arrays[name].shape[:1] != count:
             shapes = f"{name} has the shape {arrays[name].shape}, and {deposit} {arrays[deposit].shape}"
             raise InputError(f"{conversion.source}: needs one row an event, but {shapes}")
+        if math.prod(arrays[name].shape[1:]) > MOST_VALUES:
+            raise InputError(f"{conversion.source}: an event of {name} has over {MOST_VALUES:,} values")
     wanted = {name: array for name, array in arrays.items() if name in roles or array.shape == count}
-    for start in range(0, count[0], step := rows_per_batch(conversion)):
+    widest = max(math.prod(array.shape[1:]) for array in wanted.values())
+    for start in range(0, count[0], step := rows_per_batch(conversion, widest)):
         rows = slice(start, min(start + step, count[0]))
-        yield _table({name: array[rows] for name, array in wanted.items()}, conversion)
+        yield pa.table({name: event_column(name, array[rows], conversion) for name, array in wanted.items()})
 
 
-def _table(arrays: Mapping[str, NDArray[Any]], conversion: Conversion) -> pa.Table:
-    columns, expected = {}, conversion.layout.shape(conversion.detector)
-    for name, array in arrays.items():
-        shape = [size for size in array.shape[1:] if size != 1]
-        if len(shape) > 1 and shape != [size for size in expected if size != 1]:
-            raise InputError(
-                f"{conversion.source}: an event of {name} has the shape {array.shape[1:]}, but the detector "
-                f"has {expected} cells along {', '.join(conversion.layout.axes)}; see --cells and --axes"
-            )
-        if array.dtype == object and isinstance(array[0], np.ndarray):
-            values, offsets = np.concatenate(list(array)), np.cumsum([0, *map(len, array)])
-        else:
-            values, offsets = array.reshape(-1), np.arange(len(array) + 1) * math.prod(shape)
-        column = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
-        is_scalar = not shape and values.dtype == array.dtype
-        columns[name] = column if is_scalar else pa.LargeListArray.from_arrays(offsets, column)
-    return pa.table(columns)
+def event_column(name: str, array: NDArray[Any], conversion: Conversion) -> pa.Array:
+    """One value or one flat list for each event."""
+    expected, shape = conversion.layout.shape(conversion.detector), [n for n in array.shape[1:] if n != 1]
+    if len(shape) > 1 and shape != [size for size in expected if size != 1]:
+        raise InputError(
+            f"{conversion.source}: an event of {name} has the shape {array.shape[1:]}, but the detector "
+            f"has {expected} cells along {', '.join(conversion.layout.axes)}; see --cells and --axes"
+        )
+    if array.dtype == object and isinstance(array[0], np.ndarray):
+        values, offsets = np.concatenate(list(array)), np.cumsum([0, *map(len, array)])
+    else:
+        values, offsets = array.reshape(-1), np.arange(len(array) + 1) * math.prod(shape)
+    column = pa.array(values.astype(values.dtype.newbyteorder("="), copy=False))
+    is_scalar = not shape and values.dtype == array.dtype
+    return column if is_scalar else pa.LargeListArray.from_arrays(offsets, column)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.files import write_tables
-from calibray.muon.imports import arrays, folds
+from calibray.muon.imports import arrays, folds, root
 from calibray.muon.imports.conversion import Conversion
 from calibray.muon.imports.layout import Layout
 from calibray.storage.commits import committing
@@ -22,7 +22,7 @@ Reader = Callable[[IO[bytes], Conversion], Iterator[pa.Table]]
 BATCHES_PER_FILE = 20
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), arrays.read_hdf5),
-    ".root": arrays.read_root,
+    ".root": root.read_root,
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
 }
@@ -75,7 +75,7 @@ def _tables(file: Location, layout: Layout) -> Iterator[pa.Table]:
             reader = READERS[file.suffix]
             if reader is arrays.read_hdf5 and folds.has_folds(stream):
                 reader = folds.read_folds
-            is_published = reader in (folds.read_folds, arrays.read_root)
+            is_published = reader in (folds.read_folds, root.read_root)
             conversion = Conversion(
                 layout, layout.detector if is_published else _stated(layout, file), str(file)
             )
