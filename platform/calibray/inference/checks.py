@@ -28,6 +28,41 @@ def as_rows(values: ArrayLike, name: str, parameters: int | None = None) -> np.n
     return array
 
 
+def as_weights(weights: ArrayLike | None, rows: int) -> np.ndarray:
+    """A finite number for each row, by default 1. Some may be negative, but not all."""
+    if weights is None:
+        return np.ones(rows)
+    array = _one_for_each(as_numbers(weights, "weights"), "weights", rows)
+    refuse_rows(~np.isfinite(array), "the weight is {}, not a finite number", array)
+    if rows and not array.max() > 0:
+        raise InputError("no row has a positive weight")
+    return array
+
+
+def as_groups(groups: ArrayLike | None, rows: int) -> np.ndarray:
+    """Labels of any kind as numbers, counted from 0 by first appearance. By default each row has its own.
+
+    >>> as_groups(["b", "a", "b"], 3)
+    array([0, 1, 0])
+    """
+    if groups is None:
+        return np.arange(rows)
+    import pandas as pd
+
+    # NumPy would turn a NaN among strings into a word.
+    array = np.array(groups, object) if isinstance(groups, list | tuple) else np.asanyarray(groups)
+    array = _one_for_each(array, "groups", rows)
+    labels = pd.factorize(np.asarray(array))[0]
+    refuse_rows((labels < 0) | np.ma.getmaskarray(array), "the group is missing")
+    return labels
+
+
+def _one_for_each(array: np.ndarray, name: str, rows: int) -> np.ndarray:
+    if array.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"{name} has shape {array.shape}, but needs one for each of the {rows:,} rows")
+    return array.ravel()
+
+
 def refuse_rows(wrong: np.ndarray, cause: str, values: np.ndarray | None = None) -> None:
     """Name the first row with a wrong entry. The entry's value fills `{}` in the cause."""
     if not wrong.any():

@@ -19,11 +19,12 @@ from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.overlap import check_independent, sketch_rows
+from calibray.inference.p_values import PValues
 from calibray.inference.sets.construction import invert
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Bounds, Space
-from calibray.inference.statistics.protocol import Statistic, evaluate
+from calibray.inference.statistics.protocol import VAST, Statistic, evaluate
 from calibray.inference.stored import (
     BuiltIn,
     Calibration,
@@ -33,6 +34,7 @@ from calibray.inference.stored import (
     read_calibration,
     write_calibration,
 )
+from calibray.inference.weighting.effective import EffectiveRows
 from calibray.storage.commits import committing
 from calibray.storage.locations import Place
 
@@ -66,6 +68,8 @@ class Neyman:
         data: ArrayLike,
         bounds: Bounds | None = None,
         *,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
         seed: int = 0,
@@ -75,6 +79,8 @@ class Neyman:
 
         Args:
             bounds: a low and a high, or a `Parameter`, for each parameter; by default the range of `theta`.
+            weights: of each row, on any scale. Sets then cover for the weighted population at each θ.
+            groups: a label for each row, which rows that are not independent share. Copies need none.
             method: "adaptive" serves every level. "boosting" (the paper's) and "lightgbm" serve `levels`.
             levels: those that you will ask for, by default 0.683, 0.9 and 0.95 for the boosters.
             seed: of the boosters, and of the networks that serve several parameters.
@@ -86,7 +92,15 @@ class Neyman:
         checks.check_paired(points, rows)
         space = Space.of(bounds, points)
         points = space.check_inside(points)
-        gaps.check_covered(points, space)
+        given, sketch = len(points), sketch_rows(points, rows, space)
+        points, rows = _effective(statistic, points, rows, space, weights, groups)
+        try:
+            gaps.check_covered(points, space)
+        except InputError as error:
+            if len(points) == given:
+                raise
+            worth = f"{given:,} weighted or related rows are worth {len(points):,}"
+            raise InputError(f"{worth}, and then {error}") from None
         for level in levels or ():
             checks.check_level(level)
             check_rows_serve(level, len(points))
@@ -105,13 +119,14 @@ class Neyman:
             statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
             method=method,
             seed=seed,
-            rows=len(points),
+            rows=given,
+            effective_rows=len(points),
             data_shape=rows.shape[1:],
             bounds=space.bounds.tolist(),
             parameters=list(space.parameters),
             bounds_given=bounds is not None,
         )
-        return Neyman(statistic, Calibration(settings, critical, sketch_rows(points, rows)))
+        return Neyman(statistic, Calibration(settings, critical, sketch))
 
     @property
     def settings(self) -> Settings:
@@ -136,7 +151,7 @@ class Neyman:
         rows = self._rows(data)
         return invert(self.statistic, self.calibration.critical_values.surface(level), self.space, rows)
 
-    def p_values(self, theta0: ArrayLike, data: ArrayLike) -> np.ndarray:
+    def p_values(self, theta0: ArrayLike, data: ArrayLike) -> PValues:
         """Of the hypothesis θ = `theta0`. Either argument may be one row, to pair with all of the other's.
 
         A set at some level holds the θ whose p-value is at least one minus that level.
@@ -147,10 +162,20 @@ class Neyman:
         elif len(rows) == 1:
             rows = np.repeat(rows, len(points), axis=0)
         checks.check_paired(points, rows)
-        return self.calibration.critical_values.p_values(points, evaluate(self.statistic, rows, points))
+        p_values = partial(self.calibration.critical_values.p_values, points)
+        found = p_values(evaluate(self.statistic, rows, points))
+        # Where the highest levels have infinite critical values, the floor is that of the highest finite one.
+        return PValues.of(found, found <= p_values(np.full(len(points), np.sqrt(VAST))) * (1 + 1e-9))
 
     def diagnose(
-        self, theta: ArrayLike, data: ArrayLike, level: float = DEFAULT_LEVEL, *, mapper: Mapper = map
+        self,
+        theta: ArrayLike,
+        data: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        *,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        mapper: Mapper = map,
     ) -> Diagnosis:
         """Test the sets that users receive on T″, which must share no rows with T′."""
         from calibray.inference.diagnostics.diagnosis import diagnose_sets
@@ -164,11 +189,21 @@ class Neyman:
             slack = max(gaps.NEGLIGIBLE_GAP, gaps.RANDOM_SPACINGS / self.settings.rows)
             kept = ~beyond.any(axis=1) | (beyond.max(axis=1) > slack)
             self.space.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]))
+            weights = checks.as_weights(weights, len(points))[kept]
+            groups = None if groups is None else checks.as_groups(groups, len(points))[kept]
             points, rows = points[kept], rows[kept]
         points = self.space.check_inside(points)
         check_independent(self.calibration.sketch, points, rows, "calibrate")
         return diagnose_sets(
-            partial(self.confidence_sets, level=level), points, rows, self.space, level, mapper
+            partial(self.confidence_sets, level=level),
+            points,
+            rows,
+            self.space,
+            level,
+            mapper,
+            weights=weights,
+            groups=groups,
+            statistic=self.statistic,
         )
 
     def precision(
@@ -177,12 +212,12 @@ class Neyman:
         data: ArrayLike,
         level: float = DEFAULT_LEVEL,
         *,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         resamples: int | None = None,
         mapper: Mapper = map,
     ) -> Precision:
         """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
-        from calibray.inference.critical_values.local.bootstrap import bootstrap_precision
-
         points, rows = self._points(theta), self._rows(data)
         checks.check_paired(points, rows)
         self.calibration.critical_values.surface(level)
@@ -190,7 +225,21 @@ class Neyman:
             raise InputError(
                 f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
             )
+        points, rows = _effective(self.statistic, points, rows, self.space, weights, groups)
+        if len(rows) != self.settings.effective_rows:
+            raise InputError(
+                f"the calibration rests on {self.settings.effective_rows:,} effective rows, and these are "
+                f"worth {len(rows):,}: give the same rows, weights and groups, or calibrate again"
+            )
+        found = self._bootstrap(points, rows, level, resamples, mapper)
+        return found.model_copy(update={"rows": self.settings.rows})
+
+    def _bootstrap(
+        self, points: np.ndarray, rows: np.ndarray, level: float, resamples: int | None, mapper: Mapper
+    ) -> Precision:
         if len(self.space) == 1:
+            from calibray.inference.critical_values.local.bootstrap import bootstrap_precision
+
             return bootstrap_precision(self, points, rows, level, resamples, mapper)
         from calibray.inference.critical_values.ensemble.errors import ensemble_precision
         from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
@@ -234,6 +283,19 @@ class Neyman:
         if rows.shape[1:] != shape:
             raise InputError(f"data has shape {rows.shape}, but the calibration is for rows of shape {shape}")
         return rows
+
+
+def _effective(
+    statistic: Statistic,
+    theta: np.ndarray,
+    data: np.ndarray,
+    space: Space,
+    weights: ArrayLike | None,
+    groups: ArrayLike | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    own = partial(evaluate, statistic, data, theta)
+    chosen = EffectiveRows.of(theta, data, space, weights, groups, own).chosen
+    return theta[chosen], data[chosen]
 
 
 def _as_data(data: ArrayLike) -> np.ndarray:

@@ -4,13 +4,18 @@ import numpy as np
 
 from calibray.errors import InputError
 from calibray.inference.checks import check_paired
+from calibray.inference.space import Space
+from calibray.inference.weighting.copies import copy_labels
+from calibray.inference.weighting.labels import first_rows
 
 KEPT = 2048
+# Data that are this discrete could share a twentieth of their rows with an independent sample.
+DISCRETE = 0.03
 
 
-def sketch_rows(theta: np.ndarray, data: np.ndarray) -> np.ndarray:
+def sketch_rows(theta: np.ndarray, data: np.ndarray, space: Space | None = None) -> np.ndarray:
     """The smallest hashes of some rows; none where rows repeat by chance, as counts on a grid do."""
-    hashes = _hashes(theta, data)
+    hashes = _hashes(theta, data)[first_rows(copy_labels(theta, data, space, DISCRETE))]
     smallest = np.sort(np.partition(hashes, min(KEPT, len(hashes) - 1))[:KEPT])
     distinct = np.unique(smallest)
     return distinct if len(distinct) > 0.99 * len(smallest) else distinct[:0]

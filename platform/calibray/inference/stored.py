@@ -19,6 +19,7 @@ from calibray.inference.parameters import Parameter
 from calibray.inference.space import MOST_PARAMETERS, Space
 from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
 from calibray.inference.statistics.waldo import WaldoRoot
+from calibray.inference.weighting.counted import Counted
 from calibray.storage.commits import read_manifest, read_record, write_record
 from calibray.storage.locations import Location, Place
 
@@ -45,11 +46,11 @@ class Versioned(BaseModel):
     format: int = FORMAT
 
 
-class Settings(Versioned):
+class Settings(Versioned, Counted):
     """How a calibration was made.
 
     Attributes:
-        rows: the size of T′.
+        rows: the size of T′. The levels that it serves follow `effective_rows`.
         data_shape: the shape of one row of data.
         bounds_given: whether the user named the bounds, or they are the range of θ in T′.
         parameters: their names, scales and values. Format 1 has only their bounds.
@@ -145,8 +146,10 @@ def _critical_values(
     if "terms" in arrays:
         from calibray.inference.critical_values.ensemble.arrays import from_arrays
 
-        return from_arrays(arrays, axes, levels, settings.rows)
+        return from_arrays(arrays, axes, levels, settings.effective_rows)
     values, shape = arrays["critical_values"], (math.prod(map(len, axes)), len(levels))
     if values.dtype != np.float64 or values.shape != shape or np.any(np.diff(values) < 0):
         return None
-    return CriticalTable(axes, levels, values, settings.rows, is_continuous=settings.method == "adaptive")
+    return CriticalTable(
+        axes, levels, values, settings.effective_rows, is_continuous=settings.method == "adaptive"
+    )

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, as_rows
 from calibray.inference.neyman import Neyman
+from calibray.inference.p_values import PValues
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Bounds, Space
@@ -49,6 +50,8 @@ class Waldo:
         variance: ArrayLike,
         bounds: Bounds | None = None,
         *,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
         seed: int = 0,
@@ -59,7 +62,16 @@ class Waldo:
         data = WaldoRoot.pack(mean, variance, len(Space.of(bounds, points)))
         return Waldo(
             Neyman.calibrate(
-                WaldoRoot(), points, data, bounds, method=method, levels=levels, seed=seed, mapper=mapper
+                WaldoRoot(),
+                points,
+                data,
+                bounds,
+                weights=weights,
+                groups=groups,
+                method=method,
+                levels=levels,
+                seed=seed,
+                mapper=mapper,
             )
         )
 
@@ -85,7 +97,7 @@ class Waldo:
     ) -> ConfidenceSets:
         return self.neyman.confidence_sets(self._data(mean, variance), level)
 
-    def p_values(self, theta0: ArrayLike, mean: ArrayLike, variance: ArrayLike) -> np.ndarray:
+    def p_values(self, theta0: ArrayLike, mean: ArrayLike, variance: ArrayLike) -> PValues:
         """Of the hypothesis θ = `theta0`, which is one value, or one for each prediction."""
         return self.neyman.p_values(theta0, self._data(mean, variance))
 
@@ -96,10 +108,14 @@ class Waldo:
         variance: ArrayLike,
         level: float = DEFAULT_LEVEL,
         *,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         mapper: Mapper = map,
     ) -> Diagnosis:
         """Test the sets that users receive on T″, which must share no rows with T′."""
-        return self.neyman.diagnose(theta, self._data(mean, variance), level, mapper=mapper)
+        return self.neyman.diagnose(
+            theta, self._data(mean, variance), level, weights=weights, groups=groups, mapper=mapper
+        )
 
     def precision(
         self,
@@ -108,12 +124,20 @@ class Waldo:
         variance: ArrayLike,
         level: float = DEFAULT_LEVEL,
         *,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         resamples: int | None = None,
         mapper: Mapper = map,
     ) -> Precision:
         """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
         return self.neyman.precision(
-            theta, self._data(mean, variance), level, resamples=resamples, mapper=mapper
+            theta,
+            self._data(mean, variance),
+            level,
+            weights=weights,
+            groups=groups,
+            resamples=resamples,
+            mapper=mapper,
         )
 
     def write(self, folder: Place) -> None:

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
+from calibray.inference.weighting.counted import Counted
 
 # The error falls as rows to minus this power: a little slower than 1/2, because windows narrow as rows grow.
 RATE = 0.44
@@ -19,7 +20,7 @@ class ThinEnd(BaseModel):
     rows: int
 
 
-class Precision(BaseModel):
+class Precision(Counted, BaseModel):
     """The error of the true coverage that comes from T′ being finite.
 
     Attributes:
@@ -32,7 +33,6 @@ class Precision(BaseModel):
     """
 
     level: float
-    rows: int
     resamples: int
     theta: list[list[float]]
     standard_error: list[float]
@@ -54,9 +54,9 @@ class Precision(BaseModel):
         worst = int(np.argmax(self.standard_error))
         place = self._describe([(value, value) for value in self.theta[worst]])
         text = (
-            f"{self.rows:,} calibration rows fix the coverage to about ±{100 * self.typical_error:.1f} "
-            f"points, and to ±{100 * self.standard_error[worst]:.1f} at the worst of {len(self.theta)} "
-            f"places, {place}"
+            f"{self.rows:,} calibration rows{self.worth} fix the coverage to about "
+            f"±{100 * self.typical_error:.1f} points, and to ±{100 * self.standard_error[worst]:.1f} at the "
+            f"worst of {len(self.theta)} places, {place}"
         )
         if self.excess and abs(self.excess[worst]) > 0.8 * self.standard_error[worst]:
             text += f", where sets may be too {'long' if self.excess[worst] > 0 else 'short'}"

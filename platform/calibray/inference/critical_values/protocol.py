@@ -29,8 +29,8 @@ def rows_for(level: float) -> int:
 def check_rows_serve(level: float, rows: int) -> None:
     if rows < rows_for(level):
         raise InputError(
-            f"level {level:g} needs at least {rows_for(level):,} calibration rows, and there are {rows:,}: "
-            "simulate more, or ask for a lower level"
+            f"level {level:g} needs at least {rows_for(level):,} calibration rows, and there are {rows:,} "
+            "effective ones: simulate more, or ask for a lower level"
         )
 
 

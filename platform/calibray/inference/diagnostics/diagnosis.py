@@ -23,6 +23,9 @@ from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Bounds, Space
+from calibray.inference.statistics.protocol import Statistic, evaluate
+from calibray.inference.weighting.counted import Counted
+from calibray.inference.weighting.effective import EffectiveRows
 
 Verdict = Literal["pass", "inconclusive", "fail"]
 
@@ -32,8 +35,10 @@ ROWS_PER_ITEM = 20_000
 MEASURED_REGIONS, MEASURED_PER_ITEM = 3000, 250
 
 
-class Diagnosis(BaseModel):
+class Diagnosis(Counted, BaseModel):
     """What T″ says about a procedure's sets. Coverages are fractions; an empty set is a miss.
+
+    The overall coverage, lengths and empty share are weighted means. Regions and bins count effective rows.
 
     Attributes:
         verdict: "fail" if somewhere misses significantly exceed the miss rate, 1 − level, by more than
@@ -56,7 +61,6 @@ class Diagnosis(BaseModel):
     verdict: Verdict
     explanation: str
     level: float
-    rows: int
     bounds: list[tuple[float, float]]
     parameters: list[Parameter] = []
     coverage: float
@@ -101,10 +105,14 @@ def diagnose_intervals(
     upper: ArrayLike,
     bounds: Bounds | None = None,
     level: float = checks.DEFAULT_LEVEL,
+    *,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Diagnosis:
     """Diagnose anyone's intervals, or boxes for several parameters. NaN at both ends is an empty set.
 
-    Lengths count only what lies within the bounds, and each listed value as one.
+    Lengths count only what lies within the bounds, and each listed value as one. `Neyman.calibrate`
+    describes `weights` and `groups`.
 
     >>> rng = np.random.default_rng(0)
     >>> theta = rng.uniform(0, 10, 25_000)
@@ -129,7 +137,15 @@ def diagnose_intervals(
     is_empty = np.any(np.isnan(low) | (is_listed & (sides == 0)), axis=1)
     length = np.where(is_empty, 0, sides.prod(axis=1))
     covered = np.all((low <= points) & (points <= high), axis=1)
-    return _diagnose(Trials.of(space, points, ~covered, length), float(is_empty.mean()), level)
+    outside, ends = partial(_outside, points, low, high, space), np.hstack([low, high])
+    effective = EffectiveRows.of(points, ends, space, weights, groups, outside, ~covered)
+    return _diagnose(space, points, ~covered, length, is_empty, effective, level)
+
+
+def _outside(theta: np.ndarray, lower: np.ndarray, upper: np.ndarray, space: Space) -> np.ndarray:
+    """A statistic for boxes: how far θ lies outside each, in shares of the range. It is negative inside."""
+    beyond = np.maximum(lower - theta, theta - upper) / np.ptp(space.bounds, axis=1)
+    return np.nan_to_num(beyond, nan=1, posinf=1, neginf=-1).max(axis=1).round(12)
 
 
 def side_lengths(lower: np.ndarray, upper: np.ndarray, space: Space) -> np.ndarray:
@@ -150,43 +166,59 @@ def diagnose_sets(
     space: Space,
     level: float,
     mapper: Mapper,
+    *,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    statistic: Statistic | None = None,
 ) -> Diagnosis:
-    """Diagnose the sets that a procedure makes from checked rows."""
+    """Diagnose the sets that a procedure makes from checked rows.
+
+    The sets' `statistic` shows how alike related rows are, even at levels that have too few misses to.
+    """
     if not len(theta):
         raise InputError("there are no rows")
     measured = int(MEASURED_REGIONS * min(4 / len(space), 1) ** 2)
     stride = 1 if len(space) == 1 else -(-len(theta) // measured)
     size = ROWS_PER_ITEM if len(space) == 1 else MEASURED_PER_ITEM * stride
-    if stride > 1:
-        order = np.argsort(key_of(space.to_unit(theta)), kind="stable")
-        theta, data = theta[order], data[order]
-    items = [
-        (theta[start : start + size], data[start : start + size]) for start in range(0, len(theta), size)
-    ]
-    missed, length, empty = zip(*mapper(partial(_judge, make_sets, stride), items), strict=True)
-    trials = Trials.of(space, theta, np.concatenate(missed), np.concatenate(length))
-    return _diagnose(trials, sum(empty) / len(theta), level)
+    order = np.argsort(key_of(space.to_unit(theta)), kind="stable") if stride > 1 else np.arange(len(theta))
+    items = [(theta[rows], data[rows]) for rows in np.split(order, range(size, len(theta), size))]
+    judged, back = zip(*mapper(partial(_judge, make_sets, stride), items), strict=True), np.argsort(order)
+    missed, length, empty = (np.concatenate(each)[back] for each in judged)
+    own = partial(evaluate, statistic, data, theta) if statistic else partial(np.asarray, missed, float)
+    effective = EffectiveRows.of(theta, data, space, weights, groups, own, missed)
+    return _diagnose(space, theta, missed, length, empty, effective, level)
 
 
 def _judge(
     make_sets: Callable[[np.ndarray], ConfidenceSets], stride: int, item: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Which rows are missed, the length of every `stride`-th set, and how many sets are empty."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which rows are missed, the length of every `stride`-th set, and the chance that each is empty."""
     theta, data = item
     sets = make_sets(data)
     missed = ~sets.contains(theta)
     if stride == 1:
-        return missed, sets.length, float(np.sum(sets.is_empty & missed))
+        return missed, sets.length, sets.is_empty & missed
     length = np.full(len(theta), np.nan)
     length[::stride] = make_sets(data[::stride]).length
     # Only a set that misses can be empty, so a sample of those never counts more empty sets than misses.
     suspects = np.flatnonzero(missed)
     sample = suspects[:: 1 + 2 * len(suspects) // MEASURED_PER_ITEM]
-    return missed, length, len(suspects) * make_sets(data[sample]).is_empty.mean() if len(sample) else 0.0
+    return missed, length, missed * (make_sets(data[sample]).is_empty.mean() if len(sample) else 0.0)
 
 
-def _diagnose(trials: Trials, empty_share: float, level: float) -> Diagnosis:
-    space, standard, boundary = trials.space, Standard(level), Boundary.of(trials)
+def _diagnose(
+    space: Space,
+    theta: np.ndarray,
+    missed: np.ndarray,
+    length: np.ndarray,
+    empty: np.ndarray,
+    effective: EffectiveRows,
+    level: float,
+) -> Diagnosis:
+    if not len(effective):
+        raise InputError(f"{len(theta):,} weighted or related rows are worth less than one: simulate more")
+    trials = Trials.of(space, *(each[effective.chosen] for each in (theta, missed, length)))
+    standard, boundary = Standard(level), Boundary.of(trials)
     slabs = [Slabs.along(trials, axis) for axis in range(len(space))]
     p_value, worst = scan(trials, slabs, boundary, 1 - standard.tolerated)
     assured, weakest = weakest_tenth(slabs)
@@ -201,16 +233,18 @@ def _diagnose(trials: Trials, empty_share: float, level: float) -> Diagnosis:
         verdict, why = "inconclusive", explanation.explain_doubt(standard, assured, weakest.region(), space)
     bins, shown = tile(trials, range(min(len(space), max(BINS)))), views(trials)
     every_bin = bins + [each for view in shown if len(view.axes) == 1 for each in view.bins]
-    coverage, measured = np.mean(~trials.missed), trials.length[~np.isnan(trials.length)]
+    (coverage, coverage_error), (mean_length, length_error) = map(effective.mean, (~missed, length))
+    measured = int(np.count_nonzero(~np.isnan(length)))
     return Diagnosis(
         verdict=verdict,
         explanation=why,
         level=level,
-        rows=len(trials),
+        rows=len(theta),
+        effective_rows=len(effective),
         bounds=space.bounds.tolist(),
         parameters=list(space.parameters),
-        coverage=coverage,
-        coverage_error=np.sqrt(coverage * (1 - coverage) / len(trials)),
+        coverage=np.clip(coverage, 0, 1),
+        coverage_error=coverage_error,
         p_value=p_value,
         assured_coverage=assured,
         worst=worst,
@@ -222,9 +256,9 @@ def _diagnose(trials: Trials, empty_share: float, level: float) -> Diagnosis:
         overcovered=[
             Region(**each.model_dump()) for each in every_bin if each.low > level + standard.tolerance
         ],
-        mean_length=measured.mean(),
-        mean_length_error=measured.std() / np.sqrt(len(measured)),
-        median_length=float(np.median(measured)),
-        empty_share=empty_share,
-        measured_rows=len(measured) if len(measured) < len(trials) else None,
+        mean_length=mean_length,
+        mean_length_error=length_error,
+        median_length=effective.median(length),
+        empty_share=max(effective.mean(empty)[0], 0),
+        measured_rows=measured if measured < len(theta) else None,
     )

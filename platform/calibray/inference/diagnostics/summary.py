@@ -18,7 +18,7 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     error = percent(diagnosis.coverage_error)
     rows = [
         ("level", f"{100 * diagnosis.level:g}%"),
-        ("coverage", f"{percent(diagnosis.coverage)} ± {error} on {diagnosis.rows:,} rows"),
+        ("coverage", f"{percent(diagnosis.coverage)} ± {error} on {diagnosis.rows:,} rows{diagnosis.worth}"),
         ("worst region", coverage_in(diagnosis.worst, diagnosis, chance)),
         *(("parameter", _along(diagnosis, axis)) for axis in range(len(space))),
         (f"mean {size}", f"{diagnosis.mean_length:.4g} {unit}".rstrip() + sample),

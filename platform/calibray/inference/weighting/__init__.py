@@ -1,0 +1,1 @@
+"""Weighted, repeated and related rows."""
