@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import calibray
+from calibray.pipeline.lengths import binned_lengths
 from calibray.storage.columns import to_array
-from calibray.studies.lengths import binned_lengths
 
 LEVEL = 0.683
 BOUNDS = (50, 8000)

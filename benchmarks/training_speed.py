@@ -25,7 +25,7 @@ from calibray.runs.jobs import JobFile
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.studies.kinds import job_of
+from calibray.studies.loading import job_of
 from calibray.training.networks.checkpoints import read_outcome
 from calibray.training.networks.learner import NetworkLearner
 

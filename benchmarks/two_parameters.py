@@ -14,8 +14,9 @@ import torch
 from examples.resonance import MASS, WIDTH, simulate
 
 from calibray.inference.neyman import Neyman
+from calibray.pipeline.prediction import read_model
 from calibray.storage.columns import to_column
-from calibray.studies.saved_models import SavedModel
+from calibray.storage.locations import Location
 
 LEVEL, ROWS, CREDIBLE_ROWS, DRAWS = 0.683, 20_000, 1_000, 100
 
@@ -50,7 +51,7 @@ def measure(model, calibrations, fractions, rng):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    model = SavedModel.load(f"{sys.argv[1]}/models/neural-posterior", "examples.resonance:problem")
+    model = read_model(Location.of(sys.argv[1]) / "models/neural-posterior", "examples.resonance:problem")
     calibrations = {"WALDO": Neyman.load(f"{sys.argv[1]}/models/neural"), "posterior": model.calibration}
     for label, fractions in (("middles", np.linspace(0.1, 0.9, 5)), ("bound to bound", np.linspace(0, 1, 5))):
         print(f"--- {label}")

@@ -6,6 +6,9 @@ Names load on first use, so that importing the package costs nothing.
 from importlib import import_module
 from typing import Any
 
+BUILT_IN_PROBLEMS = {"muons": "calibray.muon.problem:problem", "cicy": "calibray.cicy.problem:problem"}
+"""A job names each by its key, in place of the `package.module:name` by which any problem is found."""
+
 _MODULES = {
     "CalibrayError": "errors",
     "InputError": "errors",
@@ -22,10 +25,11 @@ _MODULES = {
     "Parameter": "inference.parameters",
     "BoostedTrees": "training.regressors.learners",
     "Estimator": "training.regressors.learners",
-    "Module": "studies.own_problem",
-    "Problem": "studies.own_problem",
-    "run_job": "studies.study",
-    "predict": "studies.prediction",
+    "Module": "pipeline.own.models",
+    "Settings": "training.settings",
+    "Problem": "pipeline.own.problem",
+    "run_job": "studies.running",
+    "predict": "pipeline.prediction",
     "Configuration": "cicy.configuration",
     "HodgeNumbers": "cicy.hodge",
     "hodge_numbers": "cicy.hodge",

@@ -7,6 +7,7 @@ import io
 import json
 import shlex
 import socket
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -22,7 +23,7 @@ from calibray.cluster.shipping import own_sources
 from calibray.errors import InputError
 from calibray.runs.jobs import JobFile
 from calibray.storage.locations import Location
-from calibray.studies.kinds import job_of
+from calibray.studies.loading import job_of
 
 CONFIGS = Path(__file__).parents[2] / "cluster_configs"
 
@@ -92,6 +93,16 @@ def test_a_job_is_sent_as_text_with_its_code_and_followed_to_its_status(cli, api
     assert b"/on/the/cluster" in kept["muon-quick.yaml"]
     assert "calibray/muon/fast/showers.parquet" in kept
     assert not any(name.endswith(".pyc") for name in kept)
+
+
+def test_a_users_problem_is_sent_with_its_settings(cli, api, monkeypatch):
+    url, kept, _ = api
+    monkeypatch.chdir(Path(__file__).parents[1] / "jobs/outside")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "decays", raising=False)
+    assert cli("submit", "decays/job.yaml", "--address", url, "--set=models.net.width=5").status == 0
+    assert kept["decays/__init__.py"] == Path("decays/__init__.py").read_bytes()
+    assert job_of(JobFile("", "", YAML(typ="safe").load(kept["job.yaml"]))).models["net"].width == 5
 
 
 def test_a_bad_job_token_or_address_sends_nothing(cli, api, tmp_path):

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import calibray
+from calibray.cicy.learning.scores import Score
+from calibray.cicy.learning.settings import HodgeJob
+from calibray.cicy.learning.splits import Folds
 from calibray.cicy.lists import write_list
 from calibray.runs.jobs import BUILT_IN, JobFile
 from calibray.storage.tables import read_table, write_table
-from calibray.studies.hodge.scores import Score
-from calibray.studies.hodge.settings import HodgeJob
-from calibray.studies.hodge.splits import Folds
-from calibray.studies.kinds import job_of
+from calibray.studies.loading import job_of
 
 TINY = [
     "models.equivariant={width: 8, blocks: 1, training: {epochs: 2, epoch_rows: 640, learning_rate: 0.03}}",

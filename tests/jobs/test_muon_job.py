@@ -131,7 +131,7 @@ def test_large_data_goes_through_ray_to_the_same_sets(run, fresh, tmp_path, monk
     saved(fresh[:700], tmp_path / "in/a.parquet")
     saved(fresh[700:].drop_columns(["energy"]), tmp_path / "in/b.parquet")
     calibray.predict(run / "models/features", tmp_path / "in", tmp_path / "here.parquet")
-    monkeypatch.setattr("calibray.studies.prediction.RAY_BYTES", 0)
+    monkeypatch.setattr("calibray.pipeline.calibrated_model.RAY_BYTES", 0)
     calibray.predict(run / "models/features", tmp_path / "in", tmp_path / "ray.parquet")
     assert pq.read_table(tmp_path / "ray.parquet") == pq.read_table(tmp_path / "here.parquet")
     assert pq.read_table(tmp_path / "ray.parquet")["energy"].null_count == 800

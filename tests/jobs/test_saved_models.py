@@ -2,38 +2,40 @@ import pytest
 import torch
 
 from calibray.errors import InputError
-from calibray.muon.detector import Detector
-from calibray.muon.task import MuonTask
+from calibray.pipeline.inputs import Inputs
+from calibray.pipeline.problems import find_problem
+from calibray.pipeline.saved_models import PredictorRecord, write_model
+from calibray.runs.jobs import JobFile
+from calibray.runs.stages import Run
 from calibray.storage.locations import Location
-from calibray.studies.own_problem import OwnProblem, OwnSettings, import_problem
-from calibray.studies.saved_models import PredictorRecord, reused_predictor, write_model
+from calibray.studies.loading import job_of
 from calibray.training.networks.learner import NetworkPredictor
 
-RESONANCE = "examples.resonance:problem"
 FIRST_SETTINGS = {"epochs", "batch_size", "learning_rate", "warm_up", "weight_decay", "workers", "device"}
 
 
-def muons(**training):
-    return MuonTask(detector=Detector(), bounds=(50, 8000), models={"track": {"training": training}})
-
-
-def own(**training):
-    return OwnProblem(import_problem(RESONANCE), OwnSettings(shape=(40,), training=training), ["neural"])
-
-
-@pytest.mark.parametrize(("reference", "make"), [("muons", muons), (RESONANCE, own)])
+@pytest.mark.parametrize(
+    ("job", "name", "key"),
+    [("muon-quick", "track", "models.track.training"), ("examples/resonance.yaml", "neural", "training")],
+)
 def test_a_model_that_is_older_than_some_settings_has_their_defaults(
-    tmp_path, request, monkeypatch, reference, make
+    tmp_path, request, monkeypatch, job, name, key
 ):
+    def reusing(*settings):
+        found = job_of(JobFile.read(job, settings))
+        setup = find_problem(found.problem).setup(found)
+        return setup.varied(found.model_copy(update={"reuse": [str(tmp_path)]}))
+
     monkeypatch.chdir(request.config.rootpath)
-    problem, folder = make(), Location.of(tmp_path)
-    [name] = problem.model_names
-    record = PredictorRecord.of(reference, problem, name, [])
-    settings = record.description["models"]["track"] if reference == "muons" else record.description
+    setup, run = reusing(), Run(Location.of(tmp_path / "new"), None, False)
+    description = setup.task.description(name)
+    settings = description["models"][name] if "models" in description else description
     settings["training"] = {key: settings["training"][key] for key in FIRST_SETTINGS}
-    network = problem.model(name).learner.build()
-    write_model(folder, None, record, NetworkPredictor(network))
-    found = reused_predictor(reference, problem, name, folder)
+    description.pop("settings", None)
+    record = PredictorRecord(problem=setup.job.problem, model=name, description=description, calibrated_on=[])
+    network = setup.task.model(name).learner.build()
+    write_model(Location.of(tmp_path / "models" / name), None, record, NetworkPredictor(network))
+    found, _ = setup.experiment(run, name, Inputs({}, {})).fit(None, None)
     torch.testing.assert_close(found.network.state_dict(), network.state_dict())
     with pytest.raises(InputError, match="other settings"):
-        reused_predictor(reference, make(optimiser="muon"), name, folder)
+        reusing(f"{key}.optimiser=muon").experiment(run, name, Inputs({}, {}))

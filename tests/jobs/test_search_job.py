@@ -106,7 +106,9 @@ def test_muon_trials_are_ranked_by_set_length_and_see_only_t(legs, monkeypatch, 
     seen, climb = set(), Trial.climb
 
     def watched(trial, rung):
-        seen.update(file.parent.name for data in trial.inputs.datasets.values() for file in data.files)
+        seen.update(
+            file.parent.name for data in trial.experiment.split.datasets.values() for file in data.files
+        )
         climb(trial, rung)
 
     monkeypatch.setattr(Trial, "climb", watched)

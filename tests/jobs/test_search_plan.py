@@ -12,15 +12,16 @@ from hypothesis import strategies as st
 from calibray.cluster.tune import Leg, Room, run_plan
 from calibray.errors import InputError
 from calibray.runs.jobs import JobFile
-from calibray.studies.kinds import job_of, study_of
-from calibray.studies.search.candidates import candidates_of
+from calibray.studies.loading import job_of
 from calibray.studies.search.halving import next_leg
+from calibray.studies.sharing import SharedRows
+from calibray.studies.variants import searched_variants, source_key
 
 RATE = "models.track.training.learning_rate"
 
 
 def candidates(*settings, job="muon-quick"):
-    return candidates_of(job_of(JobFile.read(job, settings)))
+    return searched_variants(job_of(JobFile.read(job, settings)))
 
 
 def halved(curves, reduction, seats, rng, failing=()):
@@ -90,14 +91,22 @@ def test_a_grid_has_every_combination_once_and_shares_its_data():
     pairs = [(each.job.models.track.training.learning_rate, each.job.models.track.width) for each in found]
     assert pairs == [(0.01, 8), (0.01, 16), (0.1, 8), (0.1, 16)]
     assert {each.job.models.track.training.weight_decay for each in found} == {0.05}
-    assert len({each.data_key for each in found}) == 1
+    assert len({source_key(each.job) for each in found}) == 1
 
 
 @pytest.mark.parametrize(
-    "axis", ["models.track.learn_from_truth: [true, false]", "simulation.events: [900, 1000]"]
+    ("axis", "sources", "encodings"),
+    [
+        ("models.track.learn_from_truth: [true, false]", 1, 2),
+        ("models.features.true_entry: [true, false]", 1, 2),
+        ("models.track.width: [8, 16]", 1, 1),
+        ("simulation.events: [900, 1000]", 2, 1),
+    ],
 )
-def test_trials_that_see_other_rows_do_not_share_them(axis):
-    assert len({each.data_key for each in candidates(f"search.space={{{axis}, {RATE}: [0.1, 0.2]}}")}) == 2
+def test_trials_share_the_rows_and_the_inputs_that_they_can(axis, sources, encodings):
+    found = candidates(f"search.space={{{axis}, {RATE}: [0.1, 0.2]}}")
+    rows = SharedRows(found[0].job, found)
+    assert (len(rows.sources), len(rows.by_encoding(found))) == (sources, encodings)
 
 
 def test_random_trials_follow_the_seed_and_their_ranges():
@@ -126,11 +135,17 @@ def test_random_trials_follow_the_seed_and_their_ranges():
         ("muon-quick", ["search.space.seed=[1, 2]"], "say which of sum, features, track"),
         ("muon-search-quick", ["search.space.models.sum.folds=[2, 3]"], "one model at a time"),
         ("muon-search-quick", ["search.measure=h21"], "ranked by length, rmse"),
+        (
+            "muon-quick",
+            ["search={measure: posterior_length, space: {models.sum.folds: [2, 3]}}"],
+            "needs a posterior",
+        ),
+        ("cicy-search-quick", ["search.space.shares=[0.3, 0.5]"], "shares cannot be searched"),
         ("cicy-search-quick", ["splits=2"], "takes one split"),
         ("cicy-search-quick", [f"search.space.seed={list(range(200))}"], "the limit is 2,000"),
     ],
 )
 def test_a_faulty_search_is_refused_before_anything_runs(job, settings, message):
     with pytest.raises(InputError) as refusal:
-        study_of(JobFile.read(job, settings))
+        job_of(JobFile.read(job, settings)).start()
     assert message in str(refusal.value)

@@ -6,7 +6,7 @@ import typer
 
 from calibray.cli.main import app
 from calibray.runs.jobs import JobFile
-from calibray.studies.kinds import job_of
+from calibray.studies.loading import job_of
 
 
 def test_every_command_has_real_options_and_settings(page, root):

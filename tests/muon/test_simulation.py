@@ -9,10 +9,10 @@ import pytest
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.features import NAMES, features
+from calibray.muon.jobs.campaign import simulate
 from calibray.muon.simulation import Simulation
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.studies.simulation import simulate
 
 CAMPAIGN = Simulation(events=10, shard_events=4, energy_gev=(50, 500))
 

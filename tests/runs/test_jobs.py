@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibray.errors import InputError
+from calibray.muon.jobs.settings import MuonJob
 from calibray.runs.jobs import BUILT_IN, JobFile
-from calibray.studies.job_settings import MuonJob
-from calibray.studies.kinds import job_of
-from calibray.studies.search.candidates import candidates_of
+from calibray.studies.loading import job_of
+from calibray.studies.variants import searched_variants
 
 PLAIN = "problem: muons\nmodels:\n  cnn:\n    training:\n      learning_rate: 0.001\n"
 
@@ -49,7 +49,7 @@ def test_a_count_may_have_an_exponent(tmp_path):
 def test_a_range_over_a_setting_that_is_null_stays_within_its_ends():
     space = "{models.equivariant.loss_weights.h21: {low: 0.1, high: 0.9}}"
     job = job_of(JobFile.read("cicy3-quick", [f"search={{samples: 6, space: {space}}}"]))
-    weights = {each.job.models.equivariant.loss_weights.h21 for each in candidates_of(job)}
+    weights = {each.job.models.equivariant.loss_weights.h21 for each in searched_variants(job)}
     assert (len(weights), min(weights) >= 0.1, max(weights) <= 0.9) == (6, True, True)
 
 

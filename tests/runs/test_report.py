@@ -12,14 +12,14 @@ import pytest
 from calibray import Diagnosis, Parameter, diagnose_intervals
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.space import Space
+from calibray.pipeline.assessment import Assessment, Errors
+from calibray.pipeline.inputs import Origin
+from calibray.pipeline.jobs import CalibratingJob
 from calibray.reports.page import Picture, as_text, panels
-from calibray.studies.assessment import Assessment, Errors
 from calibray.studies.diagnosis_report import write_diagnosis
-from calibray.studies.inputs import Origin
-from calibray.studies.job_report import job_report
-from calibray.studies.job_settings import CalibratingJob
-from calibray.studies.outcomes import ModelOutcome, Outcome, SetsOutcome
-from calibray.studies.sets_report import sets_section
+from calibray.studies.single.outcomes import ModelOutcome, Outcome, SetsOutcome
+from calibray.studies.single.report import job_report
+from calibray.studies.single.sets_report import sets_section
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = [

@@ -12,6 +12,7 @@ one again: a new layout gets new archives beside these.
 """
 
 import json
+import re
 import sys
 import tarfile
 from pathlib import Path
@@ -52,7 +53,11 @@ def answers(kind, home):
 
     def of(run):
         files = sorted(Path("answers").glob("*.parquet"))
-        assert {file.stem for file in files} == {model.name for model in Path(run, "models").iterdir()}
+        # A design that is trained or calibrated now is also stored under its posterior.
+        models = {model.name for model in Path(run, "models").iterdir()}
+        assert {file.stem for file in files} == {
+            name for name in models if not re.search(r"seed\d-posterior", name)
+        }
         for file in files:
             data = f"new-{file.stem.partition('-')[0]}.parquet" if kind == "segmentation" else "new.parquet"
             problem = "counting:problem" if Path("counting.py").exists() else None

@@ -1,4 +1,4 @@
-"""Hodge numbers as a problem: how rows are read, and which networks learn from them."""
+"""The task of learning Hodge numbers: how rows are read, and which networks learn from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,15 +20,17 @@ from calibray.cicy.reading.records import name_of
 from calibray.cicy.reading.validation import valid_batch
 from calibray.errors import InputError, naming
 from calibray.inference.parameters import Parameter
+from calibray.pipeline.tasks import Model, ModelChoice
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
-from calibray.training.problems import Model, ModelChoice
 from calibray.training.settings import Settings
 
 Dimension = Annotated[int, Field(ge=3, le=4)]
 
 FOLDS = {3: "three-fold", 4: "four-fold"}
 LARGEST_LABEL = 1_000_000
+# Any other setting of a network may change what it sees of a matrix.
+LEARNING_ONLY = {"training", "loss_weights", "width", "blocks", "filter_share"}
 # A random linear form modulo 2⁶⁴: among a million matrices, two share a digest with a chance below 10⁻⁶.
 _DIGEST_WEIGHTS = np.random.PCG64(0).random_raw((kernels.MAX_ROWS, kernels.MAX_COLUMNS))
 
@@ -111,7 +113,7 @@ class CicyTask(Settings):
 
         settings = getattr(self.models, name)
         learner = NetworkLearner(partial(settings.build, self.dimension), settings.training)
-        return Model(partial(self._encode_rows, name), learner)
+        return Model(partial(self._encode_rows, name), learner, settings.model_dump(exclude=LEARNING_ONLY))
 
     def description(self, name: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"dimension": True, "models": {name}})

@@ -1,75 +1,13 @@
-"""The commands that make, import and inspect data."""
+"""The commands that take a data set of either built-in problem: import and info."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import typer
 
-from calibray.errors import InputError, first_fault
+from calibray.errors import InputError
+from calibray.muon.commands import Cells, Field, Folder, Material, Size, checked, echo_columns, geometry
 
 app = typer.Typer(help="Make, import, compare and describe data sets.", no_args_is_help=True)
-simulate_app = typer.Typer(help="Simulate a data set.", no_args_is_help=True)
-app.add_typer(simulate_app, name="simulate")
-
-Settings = TypeVar("Settings")
-
-Folder = Annotated[str, typer.Option(metavar="DIR", help="The folder of Parquet files to write.")]
-Cells = Annotated[
-    tuple[int, int, int] | None,
-    typer.Option(metavar="Z X Y", help="Cells along each axis; the paper has 50 32 32."),
-]
-Size = Annotated[
-    tuple[float, float, float] | None,
-    typer.Option(metavar="Z X Y", help="The detector's size; the paper has 2032 120 120."),
-]
-Material = Annotated[str | None, typer.Option(help="A name from Geant4's NIST table.", show_default="PbWO4")]
-Field = Annotated[float | None, typer.Option(help="The magnetic field, along y.", show_default="2")]
-
-
-@simulate_app.command()
-def muons(
-    events: Annotated[int, typer.Option(metavar="N", help="How many muons.")],
-    out: Folder,
-    engine: Annotated[str, typer.Option(metavar="fast|geant4", help="The simulator.")] = "fast",
-    seed: Annotated[int, typer.Option(metavar="S", help="Different seeds share no event.")] = 0,
-    spectrum: Annotated[
-        str, typer.Option(metavar="uniform|log", help="Uniform in energy, or in its logarithm.")
-    ] = "uniform",
-    energy_gev: Annotated[tuple[float, float], typer.Option(metavar="LOW HIGH", help="The muons' range.")] = (
-        50,
-        8000,
-    ),
-    beam_half_width_mm: Annotated[
-        float, typer.Option(help="How far from the axis muons enter, in x and y.")
-    ] = 20,
-    cells: Cells = None,
-    size_mm: Size = None,
-    material: Material = None,
-    field_tesla: Field = None,
-    shard_events: Annotated[
-        int | None, typer.Option(help="Events in a file.", show_default="1000; Geant4: 100")
-    ] = None,
-    address: Annotated[
-        str | None, typer.Option(help="A Ray cluster to use, in place of this machine.")
-    ] = None,
-) -> None:
-    """Simulate muons in a calorimeter, on Ray. The same command again resumes."""
-    from calibray.muon.simulation import Simulation
-    from calibray.studies.simulation import simulate_on_ray
-
-    simulation = _settings(
-        Simulation,
-        engine=engine,
-        events=events,
-        seed=seed,
-        spectrum=spectrum,
-        energy_gev=energy_gev,
-        beam_half_width_mm=beam_half_width_mm,
-        detector=_geometry(cells, size_mm, material, field_tesla),
-        shard_events=shard_events,
-    )
-    folder = simulate_on_ray(simulation, out, address)
-    typer.echo(f"{folder} holds {events:,} events from {simulation.simulator}: {simulation.detector}.")
 
 
 @app.command("import")
@@ -106,12 +44,17 @@ def import_(
 
     The published HDF5 folds and ROOT trees need no options. Other events need --cells, --size-mm and --unit.
     """
+    from calibray.cicy.imports import import_list
+    from calibray.cicy.reading.recognition import recognises
+    from calibray.muon.files import detector_of
     from calibray.muon.imports.layout import Layout
-    from calibray.studies.data_sets import import_data
+    from calibray.muon.imports.sources import import_events
+    from calibray.storage.datasets import Dataset
+    from calibray.storage.locations import Location
 
-    layout = _settings(
+    layout = checked(
         Layout,
-        detector=_geometry(cells, size_mm, material, field_tesla),
+        detector=geometry(cells, size_mm, material, field_tesla),
         unit=unit,
         energy_unit=energy_unit,
         length_unit=length_unit,
@@ -119,69 +62,30 @@ def import_(
         columns=dict(pair.partition("=")[::2] for pair in column or []),
         tree=tree,
     )
-    typer.echo(import_data(source, out, layout))
-
-
-@app.command()
-def compare(
-    a: Annotated[str, typer.Argument(metavar="A", help="Muon events: a Parquet file or a folder.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The events to compare with them.")],
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the report.")] = "runs/compare",
-    events: Annotated[
-        int, typer.Option(metavar="N", min=50, help="The most events to use of each.")
-    ] = 20_000,
-) -> None:
-    """Report how two samples of muon events differ, and whether a classifier can tell them apart."""
-    from calibray.muon.comparison import differences as comparison
-    from calibray.muon.comparison import report as comparison_report
-
-    result = comparison.compare(a, b, events)
-    comparison_report.write_report(result, out)
-    table = comparison_report.classifier_table(result)
-    _echo_columns([table.header, *table.rows])
-    typer.echo(f"{comparison_report.answer(result)}\nWrote {out}/report.html.")
+    # A layout is stated only for events.
+    if not (layout.detector.model_fields_set or layout.unit or layout.columns) and recognises(
+        Location.of(source)
+    ):
+        typer.echo(
+            f"Wrote {Dataset.open(import_list(Location.of(source), out)).rows:,} configurations to {out}."
+        )
+    else:
+        dataset = import_events(Location.of(source), out, layout)
+        typer.echo(f"Wrote {dataset.rows:,} events to {out}: {detector_of(dataset)}.")
 
 
 @app.command()
 def info(path: Annotated[str, typer.Argument(metavar="PATH", help="A Parquet file or a folder.")]) -> None:
     """Check a data set of muon events or manifolds, and say what it holds."""
-    from calibray.studies.data_sets import describe
+    from calibray.storage.datasets import Dataset
 
-    _echo_columns(describe(path).items())
-
-
-@app.command()
-def install_geant4(
-    mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="A copy of CERN's folder of data sets.")
-    ] = None,
-) -> None:
-    """Download the data that Geant4 needs (0.8 GB on disk) to $GEANT4_DATA_DIR or ~/.cache/calibray/geant4.
-
-    It comes from conda-forge if micromamba, mamba or conda is installed, and else from CERN.
-    """
-    from calibray.muon.geant4.datasets import install
-
-    typer.echo(f"Geant4's data is in {install(mirror)}.")
-
-
-def _settings(kind: Callable[..., Settings], **options: object) -> Settings:
-    """Typed settings, or a refusal that names the option that is wrong."""
-    from pydantic import ValidationError
-
-    try:
-        return kind(**options)
-    except ValidationError as error:
-        raise InputError(first_fault(error).removeprefix("detector.")) from None
-
-
-def _geometry(*values: Any) -> dict[str, Any]:
-    names = ("cells", "size_mm", "material", "field_tesla")
-    return {name: value for name, value in zip(names, values, strict=True) if value is not None}
-
-
-def _echo_columns(rows: Iterable[Sequence[str]]) -> None:
-    rows = list(rows)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    dataset = Dataset.open(path)
+    names = dataset.schema.names
+    if "matrix" in names:
+        from calibray.cicy.summary import describe as describe_rows
+    elif "cell" in names or "deposit" in names:
+        from calibray.muon.summary import describe as describe_rows
+    else:
+        raise InputError(f"{path}: holds neither events nor manifolds (its columns are {', '.join(names)})")
+    megabytes = sum(file.size for file in dataset.files) / 1e6
+    echo_columns((describe_rows(dataset) | {"files": f"{len(dataset.files):,}, {megabytes:,.1f} MB"}).items())

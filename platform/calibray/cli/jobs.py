@@ -1,8 +1,12 @@
-"""The commands for jobs and their models: run and predict."""
+"""The commands for jobs and their models: run, predict and compare."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from calibray.reports.page import Table
 
 app = typer.Typer()
 
@@ -24,23 +28,10 @@ def run(
     ] = None,
 ) -> None:
     """Train, calibrate and diagnose. The same command again resumes."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    from calibray.studies.study import run_job
+    from calibray.studies.running import run_job
 
     finished = run_job(job, overrides or (), out, address)
-    findings, console = finished.findings, Console(markup=False, highlight=False, emoji=False)
-    table = Table(*findings.table.header, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
-    # A narrow terminal may wrap the figures, but must not cut a name or a verdict short.
-    for column in table.columns[:2]:
-        column.no_wrap = True
-    for row in findings.table.rows:
-        table.add_row(*row)
-    console.print(table)
-    for paragraph in findings.report.answer:
-        console.print(paragraph)
+    _show([finished.findings.table], finished.findings.report.answer)
     typer.echo(f"Report: {finished.folder / 'report.html'}")
 
 
@@ -60,17 +51,36 @@ def predict(
     ] = None,
 ) -> None:
     """Write a prediction and a confidence set for each row of new data, or each matrix's Hodge numbers."""
-    from calibray.studies import prediction
+    from calibray.pipeline import prediction
 
-    written = prediction.predict(model, data, out, level, problem)
-    if not written.calibrated_on:
-        answered = written.rows - written.left_empty
-        typer.echo(f"Wrote {out}: predicted Hodge numbers for {answered:,} of {written.rows:,} matrices.")
-        if written.left_empty:
-            typer.echo(f"  {written.left_empty:,} left empty (direct products)")
-        typer.echo(
-            "They are a network's estimates, with no confidence level; `calibray hodge` computes them."
-        )
-        return
-    typer.echo(f"Wrote {written.rows:,} sets at {100 * level:g}% to {out}.")
-    typer.echo(f"They cover as stated for data like that of {' and '.join(written.calibrated_on)}.")
+    typer.echo("\n".join(prediction.predict(model, data, out, level, problem).summary))
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN RUN...", help="Folders of finished runs.")],
+) -> None:
+    """Set finished runs side by side: the settings in which they differ, and their results."""
+    from calibray.studies.side_by_side import side_by_side
+
+    _show(*side_by_side(runs))
+
+
+def _show(tables: Sequence["Table"], paragraphs: Sequence[str]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column
+    from rich.table import Table as Drawn
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    for table in tables:
+        # A narrow terminal may fold the figures, but must not cut anything short.
+        columns = [
+            Column(name, no_wrap=index < 2, overflow="fold") for index, name in enumerate(table.header)
+        ]
+        drawn = Drawn(*columns, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+        for row in table.rows:
+            drawn.add_row(*row)
+        console.print(drawn)
+    for paragraph in paragraphs:
+        console.print(paragraph)

@@ -7,9 +7,11 @@ from typing import Any
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from calibray.cli import calibration, cicy, clusters, data, jobs
+from calibray.cicy import commands as cicy
+from calibray.cli import calibration, clusters, data, jobs
 from calibray.errors import CalibrayError, InputError
 from calibray.interrupts import interruptible
+from calibray.muon import commands as muon
 
 
 class Commands(TyperGroup):
@@ -38,6 +40,7 @@ app = typer.Typer(
 )
 for commands in (jobs, clusters, calibration, cicy):
     app.add_typer(commands.app)
+data.app.add_typer(muon.app)
 data.app.add_typer(cicy.enumerate_app, name="enumerate")
 app.add_typer(data.app, name="data")
 

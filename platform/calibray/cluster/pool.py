@@ -69,6 +69,10 @@ class ActorPool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """End the actors, and so free their CPUs. More work starts new ones."""
         for actor in (*self._idle, *self._starting.values()):
             ray.kill(actor)
         self._idle, self._starting = [], {}

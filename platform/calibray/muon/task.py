@@ -1,4 +1,4 @@
-"""Muon energy as a problem: what each model sees of an event, and how it learns."""
+"""The task of a muon job: what each model sees of an event, and how it learns."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from calibray.inference.parameters import Parameter
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
+from calibray.pipeline.tasks import Model, ModelChoice
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
-from calibray.training.problems import Model, ModelChoice
 from calibray.training.regressors.learners import BoostedTrees
 from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
 
@@ -31,6 +31,8 @@ DENSITY_KNOTS = 129
 PATH_TRUTH = {"x", "charge", "energy"}
 # With fewer hits than this, two different events might be alike.
 IDENTIFYING_HITS = 8
+# Any other setting of a model may change what it sees of an event.
+LEARNING_ONLY = {*BoostingSettings.model_fields, "training", "width", "blocks"}
 
 
 class FeatureSettings(BoostingSettings):
@@ -131,17 +133,20 @@ class MuonTask(Settings):
 
     def model(self, name: str) -> Model:
         settings = getattr(self.models, name)
+        encoding = settings.model_dump(exclude=LEARNING_ONLY)
         if name == "sum":
-            return Model(_hard_sum, BoostedTrees(settings))
+            return Model(_hard_sum, BoostedTrees(settings), encoding)
         if name == "features":
-            return Model(partial(_features, settings.true_entry), BoostedTrees(settings))
+            return Model(partial(_features, settings.true_entry), BoostedTrees(settings), encoding)
         # PyTorch loads only for the models that need it.
         from calibray.training.networks.learner import NetworkLearner
 
         if name == "cnn":
-            return Model(partial(_hits, settings.features), NetworkLearner(self._cnn, settings.training))
+            return Model(
+                partial(_hits, settings.features), NetworkLearner(self._cnn, settings.training), encoding
+            )
         learner = NetworkLearner(self._track, settings.training, settings.variance == "residuals")
-        return Model(_track_frame, learner)
+        return Model(_track_frame, learner, encoding)
 
     def description(self, name: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"detector": True, "bounds": True, "models": {name}})

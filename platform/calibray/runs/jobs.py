@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from ruamel.yaml import YAML
+from typing_extensions import is_typeddict
 
 from calibray.errors import InputError, first_fault, naming
 from calibray.runs.yaml_text import MAX_DEPTH, parse_yaml
@@ -27,6 +28,19 @@ BUILT_IN = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.paren
 def listed(value: Any) -> Any:
     """For a setting that takes none, one or several."""
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def leaves(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The values in nested mappings, by their dotted keys.
+
+    >>> dict(leaves({"a": {"b": 1, "c": {}}, "d.e": [2]}))
+    {'a.b': 1, 'a.c': {}, 'd.e': [2]}
+    """
+    for key, value in tree.items():
+        if value and isinstance(value, Mapping):
+            yield from ((f"{key}.{rest}", leaf) for rest, leaf in leaves(value))
+        else:
+            yield str(key), value
 
 
 def _absolute(paths: Any) -> Any:
@@ -142,6 +156,8 @@ def _with(content: Any, path: list[str], value: Any) -> Any:
         if key not in positions:
             raise InputError(f"the job lists no item {key} there (the first is 0); set the whole list")
         return [_with(item, rest, value) if index == int(key) else item for index, item in enumerate(content)]
+    if isinstance(content, list) and key in content:
+        raise InputError(f"{key} stands in a list, which holds no settings; write that list as a mapping")
     content = content if isinstance(content, dict) else {}
     return content | {key: _with(content.get(key), rest, value)}
 
@@ -159,9 +175,11 @@ def _suggestion(kind: type[BaseModel], place: tuple[int | str, ...]) -> str:
 
 
 def _keys(annotation: Any) -> Iterator[tuple[str, ...]]:
+    fields = annotation.__annotations__ if is_typeddict(annotation) else {}
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
-            yield (name,)
-            yield from ((name, *key) for key in _keys(field.annotation))
+        fields = {name: field.annotation for name, field in annotation.model_fields.items()}
+    for name, kind in fields.items():
+        yield (name,)
+        yield from ((name, *key) for key in _keys(kind))
     for argument in get_args(annotation):
         yield from _keys(argument)

@@ -2,26 +2,32 @@
 
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError
 from calibray.runs.jobs import Job, read_yaml
 from calibray.runs.progress import Advance, Bars
-from calibray.storage.commits import committing, is_committed, read_manifest, read_record, write_record
+from calibray.storage.commits import (
+    Manifest,
+    committing,
+    is_committed,
+    mark_unfinished,
+    read_manifest,
+    read_record,
+    write_record,
+)
 from calibray.storage.locations import Location
 from calibray.storage.locks import discard, locked
 
 PACKAGES = "calibray ray torch xgboost lightgbm scikit-learn numpy numba scipy pyarrow pandas".split()  # noqa: SIM905
 
 Record = TypeVar("Record", bound=BaseModel)
-Work = Callable[[Location], BaseModel]
-Share = Callable[[Callable[[Any], None], list[Any], Advance], object]
 
 
 class Done(BaseModel):
@@ -71,42 +77,25 @@ class Run:
         else:
             self.is_disposable &= not costly
             with self.bars.step(name) as advance:
-                _commit((self.stage_folder(name), lambda folder: work(folder, advance)))
-        return self._record(name, record)
+                commit_stage(self.stage_folder(name), lambda folder: work(folder, advance))
+        return self.record(name, record)
 
-    def stages(
-        self,
-        label: str,
-        record: type[Record],
-        works: Mapping[str, Work],
-        share: Share,
-        is_current: Callable[[Record], bool] = lambda record: True,
-    ) -> list[Record]:
-        """The records of independent stages. `share(function, items, advance)` runs the missing ones.
+    def start_from(self, name: str, file: Location) -> None:
+        """Put a copy of the file in a stage's folder, as if an interrupted attempt had left it there."""
+        folder = self.stage_folder(name)
+        if not self.is_done(name):
+            mark_unfinished(folder, Manifest(kind="stage", recipe=name))
+            (folder / file.name).write_bytes(file.read_bytes())
 
-        Records are never of mixed ages: unless all are done and outdated, the outdated stages run again.
-        """
-        done = {name: is_current(self._record(name, record)) for name in works if self.is_done(name)}
-        is_all_outdated = len(done) == len(works) and not any(done.values())
-        missing = [
-            (self.stage_folder(name), work)
-            for name, work in works.items()
-            if not (is_all_outdated or done.get(name))
-        ]
-        self.is_disposable = False
-        with self.bars.step(f"{label} ({len(missing)} of {len(works)} to run)") as advance:
-            share(_commit, missing, advance)
-        return [self._record(name, record) for name in works]
-
-    def _record(self, name: str, record: type[Record]) -> Record:
+    def record(self, name: str, record: type[Record]) -> Record:
         folder = self.stage_folder(name)
         read_manifest(folder, "stage")
         self.seconds[name] = round(read_record(Timing, folder / "timing.json").seconds, 2)
         return read_record(record, folder / "record.json")
 
 
-def _commit(stage: tuple[Location, Work]) -> None:
-    (folder, work), start = stage, time.perf_counter()
+def commit_stage(folder: Location, work: Callable[[Location], BaseModel]) -> None:
+    start = time.perf_counter()
     with committing(folder, "stage", recipe=folder.name):
         write_record(work(folder), folder / "record.json")
         write_record(Timing(seconds=time.perf_counter() - start, versions=versions()), folder / "timing.json")

@@ -64,7 +64,7 @@ def committing(
     manifest = Manifest(kind=kind, recipe=recipe)
     earlier = _claim(folder, manifest)
     if recipe is not None:
-        _mark_unfinished(folder, manifest)
+        mark_unfinished(folder, manifest)
         yield folder
         names = [name for name in folder.files() if name != UNFINISHED]
     else:
@@ -79,7 +79,7 @@ def committing(
                 raise InputError(
                     f"{folder}: already holds a different {kind}; choose another folder, or add --replace"
                 )
-            _mark_unfinished(folder, manifest)
+            mark_unfinished(folder, manifest)
             for name in names:
                 (folder / name).receive(scratch / name)
     manifest.files = {name: (folder / name).size for name in names}
@@ -167,6 +167,6 @@ def _holds_the_same(folder: Location, scratch: Path, names: list[str]) -> bool:
     )
 
 
-def _mark_unfinished(folder: Location, manifest: Manifest) -> None:
+def mark_unfinished(folder: Location, manifest: Manifest) -> None:
     write_record(manifest, folder / UNFINISHED)
     (folder / MANIFEST).delete()

@@ -1,1 +1,1 @@
-"""What each job and command does: the other parts, wired together."""
+"""What a job does with its experiments: runs each once, searches among them, or compares them."""

@@ -14,10 +14,8 @@ from calibray.cluster.submission import Cluster
 from calibray.errors import InputError
 from calibray.runs.jobs import JobFile
 from calibray.storage.locations import Location, Place
-from calibray.studies.job_settings import SearchableJob
-from calibray.studies.kinds import job_of, study_for
-from calibray.studies.own_problem import import_problem
-from calibray.studies.study import given_data, own_module, run_folder
+from calibray.studies.loading import job_of
+from calibray.studies.running import run_folder
 
 
 @dataclass(frozen=True)
@@ -36,29 +34,21 @@ def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place
     The resolved job and the code are sent. Data is not: paths mean the same on the cluster as here.
     """
     file = JobFile.read(str(job), overrides)
-    settings, folder = job_of(file), run_folder(file, out)
-    cluster = Cluster(address)
-    inputs = [*given_data(settings), *map(Location.of, getattr(settings, "reuse", []))]
-    # Scripts read the ID from standard output, where a user's simulator may print too.
+    # Scripts read the ID from standard output, where a user's code may print too.
     with redirect_stdout(sys.stderr):
-        _check(settings, inputs)
+        settings, folder, cluster = job_of(file), run_folder(file, out), Cluster(address)
+        inputs = [Location.of(path) for path in (*settings.data_paths, settings.reused_run) if path]
+        # The checks of `calibray run`, unless they need what only the cluster may have.
+        if not settings.needs_installed_simulator and all(map(_is_in_reach, inputs)):
+            settings.start()
     name = re.sub(r"[^\w-]+", "-", file.name, flags=re.ASCII).strip("-")[:40] or "job"
     id = f"{name}-{secrets.token_hex(4)}"
     with TemporaryDirectory() as scratch:
-        code = packed(Path(scratch), own_module(settings))
+        code = packed(Path(scratch), settings.own_module)
         (Path(scratch) / "own" / f"{name}.yaml").write_text(settings.to_yaml())
         arguments = ["run", f"{name}.yaml", f"--out={folder}", "--address=auto"]
         cluster.submit(id, arguments, code | {"working_dir": f"{scratch}/own"}, str(folder))
     return Sent(cluster, id, folder, [place for place in (*inputs, folder) if place.is_local])
-
-
-def _check(settings: SearchableJob, inputs: Sequence[Location]) -> None:
-    """The checks of `calibray run`, less those that need data or a Geant4 that only the cluster may have."""
-    engine = getattr(getattr(settings, "simulation", None), "engine", None)
-    if engine != "geant4" and all(map(_is_in_reach, inputs)):
-        study_for(settings)
-    elif own_module(settings):
-        import_problem(settings.problem)
 
 
 def _is_in_reach(place: Location) -> bool:

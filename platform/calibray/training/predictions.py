@@ -49,7 +49,10 @@ class Predictor(Protocol):
 
     @property
     def posterior(self) -> Statistic | None:
-        """The statistic that reads `Predictions.posterior`, if the model learns one."""
+        """As its learner's, but from the stored weights: a knot's last digit depends on the machine."""
+
+    def on(self, device: str | None) -> Self:
+        """Itself, with its network, if it has one, on this device; by default on a GPU if there is one."""
 
     def predict(self, inputs: pa.Array) -> Predictions: ...
 

@@ -81,3 +81,7 @@ class TrainingSettings(Settings):
         """For a network that normalises its batches."""
         if self.batch_size < 2:
             raise ValueError("training.batch_size: batch normalisation needs at least 2 rows")
+
+
+ONE_CPU = TrainingSettings(epochs=1, device="cpu")
+"""What a model needs that is fitted in one go."""

@@ -9,24 +9,24 @@ import numpy as np
 from pydantic import BaseModel
 
 from calibray.cluster.tune import Leg, Room, run_plan
+from calibray.pipeline.measures import Measure
 from calibray.runs.progress import Advance, Bars
 from calibray.studies.search.halving import next_leg
-from calibray.studies.search.measures import Measure
-from calibray.studies.search.trials import Record, Trial
+from calibray.studies.search.trials import Trial, TrialRecord
 
 
 class Campaign(BaseModel):
     """Every trial's record, by its name."""
 
-    records: dict[str, Record]
+    records: dict[str, TrialRecord]
 
     def ranked(self, measure: Measure) -> list[str]:
         """Best first. Values at different rungs are not comparable, so how far a trial came counts first."""
 
         def standing(name: str) -> tuple[bool, int, float]:
             record = self.records[name]
-            last = measure.score(record.marks[-1].value) if record.marks else 0.0
-            return record.failure is None, len(record.marks), last
+            last = measure.score(record.evaluations[-1].value) if record.evaluations else 0.0
+            return record.failure is None, len(record.evaluations), last
 
         return sorted(self.records, key=standing, reverse=True)
 
@@ -50,7 +50,7 @@ def run_campaign(
     # A grid's own order would give early promotions, and ties, to one of its corners.
     shuffled = [trials[index] for index in np.random.default_rng([seed, 2]).permutation(len(trials))]
     plan = _Halving(shuffled, schedule, bars, advance)
-    if measured := sum(bool(record.marks or record.failure) for record in plan.records):
+    if measured := sum(bool(record.evaluations or record.failure) for record in plan.records):
         bars.say(f"search: goes on, with {measured} of {len(trials)} trials already measured")
     if plan.next(()):
         run_plan(plan, partial(_run_leg, shuffled), schedule.room)
@@ -78,15 +78,15 @@ class _Halving:
             self.bars.say(f"{trial.name}: failed: {failure}")
         else:
             record = trial.record()
-            self.scores[leg.trial], mark = self._scores(record), record.marks[-1]
-            place = "complete" if record.status == "complete" else f"after epoch {mark.epoch}"
-            self.bars.say(f"{trial.name}: {place}, {self.measure.label} {self.measure.text(mark)}")
+            self.scores[leg.trial], evaluation = self._scores(record), record.evaluations[-1]
+            place = "complete" if record.status == "complete" else f"after epoch {evaluation.epoch}"
+            self.bars.say(f"{trial.name}: {place}, {self.measure.label} {self.measure.text(evaluation)}")
         done = sum(map(len, self.scores.values()))
         due = sum(math.ceil(len(self.scores) / self.schedule.reduction**rung) for rung in range(self.rungs))
         self.advance(done, max(done, due))
 
-    def _scores(self, record: Record) -> list[float]:
-        return [self.measure.score(mark.value) for mark in record.marks]
+    def _scores(self, record: TrialRecord) -> list[float]:
+        return [self.measure.score(evaluation.value) for evaluation in record.evaluations]
 
 
 def _run_leg(trials: Sequence[Trial], leg: Leg) -> None:

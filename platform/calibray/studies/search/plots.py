@@ -10,26 +10,27 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from calibray.reports.page import PALETTE, Picture, as_text, panels
+from calibray.reports.numbers import figure as rounded
+from calibray.reports.numbers import spelt
+from calibray.reports.page import GREY, PALETTE, Picture, as_text, panels
 from calibray.reports.ticks import plain_log_ticks
-from calibray.studies.outcomes import figure as rounded
-from calibray.studies.search.candidates import Candidate
+from calibray.studies.search.results import SearchResults
 from calibray.studies.search.settings import Range
-from calibray.studies.search.standings import Standings, spelt
+from calibray.studies.variants import Variant
 
-COLOURS = {"winner": PALETTE[2], "complete": PALETTE[0], "stopped": "#999999", "failed": PALETTE[4]}
+COLOURS = {"winner": PALETTE[2], "complete": PALETTE[0], "stopped": GREY, "failed": PALETTE[4]}
 MOST_WRITTEN_CELLS = 150
 
 
-def short_keys(standings: Standings) -> dict[str, str]:
-    prefix = f"models.{standings.model}."
-    return {key: key.removeprefix(prefix).removeprefix("training.") for key in standings.search.space}
+def short_keys(results: SearchResults) -> dict[str, str]:
+    prefix = f"models.{results.model}."
+    return {key: key.removeprefix(prefix).removeprefix("training.") for key in results.search.space}
 
 
-def heat_maps(standings: Standings) -> Picture:
+def heat_maps(results: SearchResults) -> Picture:
     """The whole grid, after the first rung, where all trials can be compared, and at the end."""
-    names, keys = short_keys(standings), list(standings.search.space)
-    levels = {key: list(dict.fromkeys(_text(each, key) for each in standings.candidates)) for key in keys}
+    names, keys = short_keys(results), list(results.search.space)
+    levels = {key: list(dict.fromkeys(_text(each, key) for each in results.variants)) for key in keys}
     keys.sort(key=lambda key: len(levels[key]))
     # The longest axis runs across. The others share the rows, unless that makes the map far taller than wide.
     cut = len(keys) - 1
@@ -42,39 +43,41 @@ def heat_maps(standings: Standings) -> Picture:
             rows.index(tuple(_text(each, key) for key in down)),
             columns.index(tuple(_text(each, key) for key in across)),
         )
-        for each in standings.candidates
+        for each in results.variants
     ]
-    marks = standings.record(standings.winner).marks
-    shown = sorted({0, len(marks) - 1})
+    evaluations = results.record(results.winner).evaluations
+    shown = sorted({0, len(evaluations) - 1})
     figure, axes = panels(len(shown), height=min(1.7 + 0.36 * len(rows), 11))
     for rung, panel in zip(shown, axes, strict=True):
-        _draw_grid(panel, standings, rung, cells, (len(rows), len(columns)))
+        _draw_grid(panel, results, rung, cells, (len(rows), len(columns)))
         is_long = sum(len(", ".join(each)) for each in columns) > 40
         panel.set_xticks(range(len(columns)), map(", ".join, columns), rotation=90 * is_long)
         panel.set_yticks(range(len(rows)), map(", ".join, rows))
         panel.set_xlabel(", ".join(names[key] for key in across))
         panel.set_ylabel(",\n".join(names[key] for key in down))
-        panel.set_title("at the end" if rung == len(marks) - 1 else f"after epoch {marks[rung].epoch}")
+        panel.set_title(
+            "at the end" if rung == len(evaluations) - 1 else f"after epoch {evaluations[rung].epoch}"
+        )
     caption = (
-        f"The {standings.measure.label} on the validation rows; brighter is better. The winner is framed. "
+        f"The {results.measure.label} on the validation rows; brighter is better. The winner is framed. "
         "An empty cell is a trial that was stopped, and a cross one that failed."
     )
     return Picture("search-grid", figure, caption)
 
 
-def scatter(standings: Standings) -> Picture:
+def scatter(results: SearchResults) -> Picture:
     """The measure against each setting of a random search."""
-    names, measure = short_keys(standings), standings.measure
+    names, measure = short_keys(results), results.measure
     figure, axes = panels(2, -(-len(names) // 2), height=3)
     for panel, (key, name) in zip(axes, names.items(), strict=False):
-        axis = standings.search.space[key]
+        axis = results.search.space[key]
         if not isinstance(axis, Range):
-            ordered = sorted(standings.candidates, key=lambda each: _order(each.values[key]))
+            ordered = sorted(results.variants, key=lambda each: _order(each.values[key]))
             panel.xaxis.update_units([_text(each, key) for each in ordered])
-        for kind, candidates in _by_kind(standings).items():
+        for kind, variants in _by_kind(results).items():
             if kind != "failed":
-                x = [each.values[key] if isinstance(axis, Range) else _text(each, key) for each in candidates]
-                y = [measure.shown(standings.record(each).marks[-1].value) for each in candidates]
+                x = [each.values[key] if isinstance(axis, Range) else _text(each, key) for each in variants]
+                y = [measure.factor * results.record(each).evaluations[-1].value for each in variants]
                 panel.plot(
                     x, y, "o", color=COLOURS[kind], mfc="none" if kind == "stopped" else None, label=kind
                 )
@@ -82,7 +85,7 @@ def scatter(standings: Standings) -> Picture:
         if isinstance(axis, Range) and axis.log:
             panel.set_xscale("log")
             plain_log_ticks(panel.xaxis)
-        elif isinstance(axis, Range) and isinstance(standings.winner.values[key], int):
+        elif isinstance(axis, Range) and isinstance(results.winner.values[key], int):
             panel.locator_params(axis="x", integer=True)
     for panel in axes[len(names) :]:
         panel.remove()
@@ -93,14 +96,14 @@ def scatter(standings: Standings) -> Picture:
     return Picture("search-space", figure, caption)
 
 
-def curves(standings: Standings) -> list[Picture]:
+def curves(results: SearchResults) -> list[Picture]:
     """Nothing for models that are fitted in one go."""
-    measure = standings.measure
-    if not standings.record(standings.winner).epochs:
+    measure, winner = results.measure, results.record(results.winner)
+    if not winner.epochs:
         return []
     figure, (by_epoch, by_rung) = panels(2, height=3.6)
-    for kind, candidates in _by_kind(standings).items():
-        for index, record in enumerate(each for each in map(standings.record, candidates) if each.marks):
+    for kind, variants in _by_kind(results).items():
+        for index, record in enumerate(each for each in map(results.record, variants) if each.evaluations):
             style: dict[str, Any] = {
                 "color": COLOURS[kind],
                 "label": "_" * (index > 0) + kind,
@@ -108,17 +111,17 @@ def curves(standings: Standings) -> list[Picture]:
             }
             style["linewidth"] = 2 if kind == "winner" else 0.8
             by_rung.plot(
-                [mark.epoch for mark in record.marks],
-                [measure.shown(mark.value) for mark in record.marks],
+                [evaluation.epoch for evaluation in record.evaluations],
+                [measure.factor * evaluation.value for evaluation in record.evaluations],
                 "o-",
                 **style,
             )
             values = [
-                100 * np.mean(list(epoch.scores.values())) if measure.is_accuracy else epoch.validation_loss
+                100 * np.mean(list(epoch.scores.values())) if epoch.scores else epoch.validation_loss
                 for epoch in record.epochs
             ]
             by_epoch.plot(range(1, len(values) + 1), values, "o-", markevery=[-1], **style)
-    by_epoch.set(title="after each epoch", ylabel="mean accuracy (%)" if measure.is_accuracy else "loss")
+    by_epoch.set(title="after each epoch", ylabel="mean accuracy (%)" if winner.epochs[0].scores else "loss")
     by_rung.set(title="where trials are compared", ylabel=as_text(measure.label))
     for panel in (by_epoch, by_rung):
         panel.set_xlabel("epoch")
@@ -141,16 +144,16 @@ def colour_scale(values: NDArray[np.float64], span: float, is_higher_better: boo
 
 
 def _draw_grid(
-    axes: Axes, standings: Standings, rung: int, cells: Sequence[tuple[int, int]], shape: tuple[int, int]
+    axes: Axes, results: SearchResults, rung: int, cells: Sequence[tuple[int, int]], shape: tuple[int, int]
 ) -> None:
-    measure, values = standings.measure, np.full(shape, np.nan)
-    for candidate, (row, column) in zip(standings.candidates, cells, strict=True):
-        record = standings.record(candidate)
-        if rung < len(record.marks):
-            values[row, column] = measure.shown(record.marks[rung].value)
+    measure, values = results.measure, np.full(shape, np.nan)
+    for variant, (row, column) in zip(results.variants, cells, strict=True):
+        record = results.record(variant)
+        if rung < len(record.evaluations):
+            values[row, column] = measure.factor * record.evaluations[rung].value
         elif record.failure:
             axes.plot(column, row, "x", color="black")
-        if candidate is standings.winner:
+        if variant is results.winner:
             frame: dict[str, Any] = {
                 "fill": False,
                 "edgecolor": COLOURS["winner"],
@@ -159,8 +162,8 @@ def _draw_grid(
             }
             axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, zorder=3, **frame))
     # The colours span at least ten standard errors, so that they never make much of noise.
-    span = 10 * measure.shown(standings.record(standings.winner).marks[rung].error)
-    image = axes.imshow(values, aspect="auto", **colour_scale(values, span, measure.is_accuracy))
+    span = 10 * measure.factor * results.record(results.winner).evaluations[rung].error
+    image = axes.imshow(values, aspect="auto", **colour_scale(values, span, measure.is_higher_better))
     axes.set_facecolor("#F2F2F2")
     if values.size > MOST_WRITTEN_CELLS:
         axes.figure.colorbar(image, label=as_text(measure.label))
@@ -171,12 +174,12 @@ def _draw_grid(
         axes.text(column, row, text, ha="center", va="center", color="black" if green > 0.6 else "white")
 
 
-def _by_kind(standings: Standings) -> dict[str, list[Candidate]]:
+def _by_kind(results: SearchResults) -> dict[str, list[Variant]]:
     """In the order of drawing, so that the winner lies on top."""
-    kinds: dict[str, list[Candidate]] = {}
-    for candidate in reversed(standings.ranked):
-        kind = "winner" if candidate is standings.winner else standings.record(candidate).status
-        kinds.setdefault(kind, []).append(candidate)
+    kinds: dict[str, list[Variant]] = {}
+    for variant in reversed(results.ranked):
+        kind = "winner" if variant is results.winner else results.record(variant).status
+        kinds.setdefault(kind, []).append(variant)
     return kinds
 
 
@@ -185,5 +188,5 @@ def _order(value: Any) -> tuple[float, str]:
     return value if isinstance(value, int | float) else math.inf, spelt(value)
 
 
-def _text(candidate: Candidate, key: str) -> str:
-    return as_text(spelt(candidate.values[key]))
+def _text(variant: Variant, key: str) -> str:
+    return as_text(spelt(variant.values[key]))

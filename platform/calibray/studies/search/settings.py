@@ -2,20 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError, model_validator
 
 from calibray.errors import first_fault
+from calibray.runs.jobs import leaves
 from calibray.training.settings import Settings
 
 MOST_TRIALS = 2000
-# These say what the task is. Trials that differed in them could not be ranked.
-FIXED_KEYS = ("problem", "dimension", "study", "search", "reuse", "level", "shares", "bounds", "splits")
-
-MeasureName = Literal["length", "rmse", "accuracy", "h11", "h21", "h31", "h22"]
 
 
 class Range(Settings):
@@ -38,19 +35,6 @@ class Range(Settings):
         return math.floor(value) if whole else min(max(float(f"{value:.4g}"), low), high)
 
 
-def leaves(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The values in nested mappings, by their dotted keys.
-
-    >>> dict(leaves({"a": {"b": 1}, "c.d": [2]}))
-    {'a.b': 1, 'c.d': [2]}
-    """
-    if not isinstance(tree, Mapping):
-        yield prefix, tree
-        return
-    for key, value in tree.items():
-        yield from leaves(value, f"{prefix}.{key}" if prefix else str(key))
-
-
 def _dotted(space: Any) -> Any:
     """Keys may be dotted or nested, as `--set` makes them. A key's last value counts; null removes it."""
     if not isinstance(space, Mapping):
@@ -68,8 +52,6 @@ def _dotted(space: Any) -> Any:
 
 
 def _axis(key: str, value: Any) -> Any:
-    if key.partition(".")[0] in FIXED_KEYS:
-        raise ValueError(f"{key} cannot be searched: trials that differ in it would not be comparable")
     if isinstance(value, Range | dict):
         try:
             return Range.model_validate(value)
@@ -111,7 +93,7 @@ class Search(Settings):
         space: by the dotted key of a setting, the values to try.
         samples: draw this many trials at random. Without it, every combination is tried.
         model: the one whose trials are ranked, where neither the job nor the space singles one out.
-        measure: on the validation rows. By default `accuracy` for CICYs, `length` for muons, else `rmse`.
+        measure: on the validation rows. Each problem has its own, and a default.
         early_stopping: null trains every trial to its end.
         concurrency: the most trials at a time. By default as many run as the cluster has room for.
     """
@@ -119,7 +101,7 @@ class Search(Settings):
     space: Annotated[dict[str, Range | list[JsonValue]], BeforeValidator(_dotted)] = Field(min_length=1)
     samples: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
     model: str | None = None
-    measure: MeasureName | None = None
+    measure: str | None = None
     early_stopping: EarlyStopping | None = EarlyStopping()
     concurrency: int | None = Field(default=None, ge=1)
 

@@ -1,48 +1,42 @@
-"""One trial: trained from rung to rung, and measured at each on the validation rows."""
+"""One trial: an experiment that is trained from rung to rung, and measured at each on the validation rows."""
 
 from __future__ import annotations
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
-from calibray.cluster.resources import Placement
+from calibray.cluster.executor import Site
 from calibray.errors import CalibrayError
+from calibray.pipeline.experiment import Experiment
+from calibray.pipeline.measures import Measure, Value
+from calibray.pipeline.splits import Role
 from calibray.storage.commits import read_record, write_record
-from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.studies.inputs import Inputs, chunks_of
-from calibray.studies.job_settings import SearchableJob
-from calibray.studies.predictors import fit, on_device, predict_chunk
-from calibray.studies.search.measures import Measure, Value
-from calibray.studies.splits import Role
 from calibray.training.history import Epoch
-from calibray.training.problems import Model
-from calibray.training.regressors.learners import RegressionLearner
+from calibray.training.tensorboard import write_result
 
 if TYPE_CHECKING:
     from calibray.training.networks.loop import Training
 
-CHECKPOINT = "checkpoint.safetensors"
 
-
-class Mark(Value):
+class Evaluation(Value):
     """The measure after `epoch`, which is 0 for a model that is fitted in one go."""
 
     epoch: int
 
 
-class Record(BaseModel):
+class TrialRecord(BaseModel):
     """How far a trial has come. `planned_steps` would take it to its end."""
 
     status: Literal["complete", "stopped", "failed"] = "stopped"
     failure: str | None = None
-    marks: list[Mark] = []
+    evaluations: list[Evaluation] = Field(default=[], validation_alias=AliasChoices("evaluations", "marks"))
     epochs: list[Epoch] = []
     steps: int = 0
     planned_steps: int = 0
@@ -51,65 +45,55 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class Trial:
-    """All that a worker needs. The `inputs` hold no calibration or test row.
+    """An experiment that has no calibration or test row, and the searched `values` that set it apart.
 
     Attributes:
         rungs: the shares of its epochs after which it is measured; the last is 1.
-        seat: the device that it trains on in its own process, or else its Ray Train workers.
     """
 
-    name: str
-    job: SearchableJob
-    model_name: str
-    model: Model
-    inputs: Inputs
-    seed: int
+    experiment: Experiment
+    values: Mapping[str, Any]
     measure: Measure
     rungs: list[float]
-    seat: str | Placement
+    site: Site
     folder: Location
 
-    def record(self) -> Record:
+    @property
+    def name(self) -> str:
+        return self.experiment.name
+
+    def record(self) -> TrialRecord:
         file = self.folder / "record.json"
-        return read_record(Record, file) if file.is_file() else Record()
+        return read_record(TrialRecord, file) if file.is_file() else TrialRecord()
 
     def fail(self, failure: str) -> None:
         self._store(self.record().model_copy(update={"status": "failed", "failure": failure}))
 
     def climb(self, rung: int) -> None:
         """Train up to this rung, and record the measure there, unless that has been done."""
-        record, start = self.record(), time.perf_counter()
-        if rung < len(record.marks):
+        record, start, experiment = self.record(), time.perf_counter(), self.experiment
+        if rung < len(record.evaluations):
             return
-        inputs, validation = self.inputs, self.inputs.datasets[Role.VALIDATION]
-        if isinstance(self.model.learner, RegressionLearner):
-            # Outside a search these fit to the validation rows too.
-            inputs |= Inputs({Role.VALIDATION: Dataset(())}, {})
-        train = partial(self._train, self.rungs[rung], record)
-        predictor, record.epochs = fit(
-            self.model_name, self.model, inputs, self.seed, self.folder, map, train
-        )
-        predictor = on_device(predictor, self.seat if isinstance(self.seat, str) else "cpu")
-        tables = (predict_chunk(predictor, self.model_name, chunk) for chunk in chunks_of(validation))
-        found = self.measure.of(self.job, pa.concat_tables(tables))
+        site = replace(self.site, train=partial(self._train, self.rungs[rung], record))
+        predictor, record.epochs = experiment.fit(site, self.folder, spares_validation=True)
+        [table] = experiment.predict(predictor, site, Role.VALIDATION).values()
+        predicted = experiment.predicted(predictor, {Role.CALIBRATION: table, Role.TEST: table})
+        found = self.measure.summary(self.measure.by_row(predicted))
         if not math.isfinite(found.value + found.error):
             raise CalibrayError(f"its {self.measure.label} on the validation rows is {found.value}")
-        record.marks.append(Mark(epoch=len(record.epochs), **found.model_dump()))
-        record.status = "complete" if len(record.marks) == len(self.rungs) else "stopped"
+        write_result(
+            experiment.curves, self.values, f"search/{self.measure.name}", found.value, len(record.epochs)
+        )
+        record.evaluations.append(Evaluation(epoch=len(record.epochs), **found.model_dump()))
+        record.status = "complete" if len(record.evaluations) == len(self.rungs) else "stopped"
         record.seconds += time.perf_counter() - start
         self._store(record)
 
-    def _store(self, record: Record) -> None:
+    def _store(self, record: TrialRecord) -> None:
         write_record(record, self.folder / "record.json")
 
-    def _train(self, share: float, record: Record, training: Training) -> None:
+    def _train(self, share: float, record: TrialRecord, training: Training) -> None:
         epochs = training.settings.epochs
         last_epoch = max(1, round(share * epochs))
         record.planned_steps, record.steps = training.steps, training.steps * last_epoch // epochs
-        part = replace(training, last_epoch=last_epoch)
-        if isinstance(self.seat, str):
-            part.run(self.seat)
-        else:
-            from calibray.cluster.train import train
-
-            train(part, placement=self.seat)
+        self.site.train(replace(training, last_epoch=last_epoch))

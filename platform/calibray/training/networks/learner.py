@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from calibray.errors import InputError
+from calibray.inference.sharing import Mapper
 from calibray.inference.statistics.protocol import Statistic
 from calibray.storage.columns import to_array
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
-from calibray.training.history import History
+from calibray.training.history import Epoch, History
+from calibray.training.learners import CHECKPOINT, Fit, Trainer
 from calibray.training.networks.checkpoints import read_outcome, weights_of
 from calibray.training.networks.feed import Feed
 from calibray.training.networks.heads import MeanHead
@@ -43,12 +47,32 @@ class NetworkLearner:
     build: Callable[[], Network]
     settings: TrainingSettings
     fits_variance: bool = False
+    can_store = True
+
+    @property
+    def training_settings(self) -> TrainingSettings:
+        return self.settings
+
+    @property
+    def posterior(self) -> Statistic | None:
+        return self.build().head.posterior
+
+    def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[NetworkPredictor, list[Epoch]]:
+        training = self.training(fit.train, fit.validation, fit.column, fit.seed, fit.folder)
+        try:
+            self.build()(next(training.feed.validation_batches()).slice(0, 2))
+        except (RuntimeError, TypeError, ValueError) as error:
+            # Under Ray Train the same fault would come minutes later, after every restart.
+            raise InputError(f"cannot run on the data: {error}") from None
+        trainer(replace(training, curves=fit.curves))
+        predictor, history = self.finish(training)
+        return predictor, history.epochs
 
     def training(
         self, train: Dataset, validation: Dataset, column: str, seed: int, folder: Location
     ) -> Training:
         feed = Feed(train, validation, column, self.settings.batch_size, seed)
-        return Training(self.build, feed, self.settings, folder / "checkpoint.safetensors")
+        return Training(self.build, feed, self.settings, folder / CHECKPOINT)
 
     def finish(self, training: Training) -> tuple[NetworkPredictor, History]:
         """The predictor that a finished training gives.
@@ -94,6 +118,10 @@ class NetworkPredictor:
     @property
     def posterior(self) -> Statistic | None:
         return self.network.head.posterior
+
+    def on(self, device: str | None) -> Self:
+        self.network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return self
 
     def predict(self, inputs: pa.Array) -> Predictions:
         predictions = self.network.predict(inputs)

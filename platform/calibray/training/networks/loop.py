@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from calibray.errors import CalibrayError
 from calibray.storage.locations import Location
 from calibray.training.history import Epoch, History
-from calibray.training.networks.checkpoints import TrainingState, weights_of
+from calibray.training.networks.checkpoints import TrainingState, read_outcome, weights_of
 from calibray.training.networks.feed import Feed, Stream
 from calibray.training.networks.gradients import backpropagation
 from calibray.training.networks.network import Network
@@ -20,6 +20,7 @@ from calibray.training.networks.schedules import learning_rate
 from calibray.training.networks.workers import place, summed
 from calibray.training.seeds import derived_seed
 from calibray.training.settings import TrainingSettings
+from calibray.training.tensorboard import write_curves
 
 CHECKPOINT_SECONDS = 60.0
 # Reading a loss makes Python wait for the GPU, so there it is read only after this many steps.
@@ -36,6 +37,7 @@ class Training:
 
     Attributes:
         last_epoch: pause after this many epochs of the schedule.
+        curves: a folder for TensorBoard, which is brought up to date with each checkpoint.
     """
 
     build: Callable[[], Network]
@@ -43,6 +45,7 @@ class Training:
     settings: TrainingSettings
     checkpoint: Location
     last_epoch: int | None = None
+    curves: Location | None = None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -53,6 +56,9 @@ class Training:
     def steps(self) -> int:
         """The step after which this run stops."""
         return min(self.settings.epochs, self.last_epoch or self.settings.epochs) * self.steps_per_epoch
+
+    def is_finished(self) -> bool:
+        return self.checkpoint.is_file() and read_outcome(self.checkpoint)[1].step >= self.steps
 
     def run(
         self,
@@ -69,6 +75,7 @@ class Training:
         backpropagate, history = backpropagation(network, self.feed.batch_rows), state.history
         parameters, unread, on_gpu = list(network.parameters()), [], network.device.type == "cuda"
         clock = saved = time.perf_counter()
+        shown = len(history.epochs)
         for batch in self.feed.batches(range(history.step, self.steps), rank, workers, stream):
             _seed_step(self.feed.seed, history.step, rank, on_gpu)
             unread.append(torch.stack([backpropagate(batch), self._descend(state, parameters)]))
@@ -82,8 +89,10 @@ class Training:
             if ends_epoch:
                 self._close_epoch(state, network)
             if rank == 0 and (history.step == self.steps or clock - saved > CHECKPOINT_SECONDS):
+                if self.curves is not None:
+                    write_curves(self.curves, history.epochs, shown)
                 state.save(self.checkpoint)
-                saved = clock
+                saved, shown = clock, len(history.epochs)
             progress(history.step, self.steps)
             clock = time.perf_counter()
         return history

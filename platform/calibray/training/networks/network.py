@@ -1,4 +1,4 @@
-"""A network as the training loop sees it: a body that reads rows, and a head that speaks of θ."""
+"""A network as the training loop sees it: a body that reads rows, and a head that predicts θ."""
 
 import numpy as np
 import pyarrow as pa
@@ -61,7 +61,9 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def predict(self, inputs: pa.Array) -> Predictions:
-        return self.head.predict(self._evaluated(inputs))
+        # A GPU's convolutions would round to TensorFloat-32, and predict otherwise than a CPU's.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return self.head.predict(self._evaluated(inputs))
 
     def _evaluated(self, inputs: pa.Array) -> Tensor:
         self.eval()

@@ -15,13 +15,16 @@ from pydantic import BaseModel, Field, model_validator
 from calibray.inference.sharing import Mapper
 from calibray.storage.columns import to_array
 from calibray.storage.commits import read_record, write_record
+from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
+from calibray.training.history import Epoch
+from calibray.training.learners import Fit, Trainer
 from calibray.training.predictions import Predictions
 from calibray.training.regressors.forest import Forest
 from calibray.training.regressors.moments import MomentRegressors, Regressor, Spread, fit_moments
 from calibray.training.regressors.trees import BOOSTERS, Library
 from calibray.training.scales import LINEAR, Scales
-from calibray.training.settings import BoostingSettings
+from calibray.training.settings import ONE_CPU, BoostingSettings
 
 
 class SpreadRecord(BaseModel):
@@ -58,6 +61,9 @@ class InUnits:
 class RegressionLearner:
     """Subclasses say how to fit, write and read one regressor."""
 
+    training_settings = ONE_CPU
+    posterior = None
+
     @property
     def cross_fitting_folds(self) -> int:
         raise NotImplementedError
@@ -77,6 +83,11 @@ class RegressionLearner:
 
     def read_regressor(self, folder: Location, name: str) -> Regressor:
         raise NotImplementedError
+
+    def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[RegressionPredictor, list[Epoch]]:
+        rows = fit.train if fit.spares_validation else Dataset(fit.train.parts + fit.validation.parts)
+        table = rows.read([fit.column, "theta"])
+        return self.fit(table[fit.column], to_array(table["theta"]), fit.seed, mapper, fit.scales), []
 
     def fit(
         self,
@@ -116,6 +127,9 @@ class RegressionPredictor:
     learner: RegressionLearner
     moments: MomentRegressors
     posterior = None
+
+    def on(self, device: str | None) -> Self:
+        return self
 
     def predict(self, inputs: pa.Array) -> Predictions:
         return Predictions(*self.moments.predict(_flat(inputs)))

@@ -1,0 +1,1 @@
+"""Jobs that learn Hodge numbers: their settings, splits, scores and report."""

@@ -1,0 +1,1 @@
+"""Jobs on muons: their settings, data and report."""

@@ -1,0 +1,39 @@
+"""What a job on muons may say."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from calibray.muon.simulation import Simulation
+from calibray.muon.task import MuonModels
+from calibray.pipeline.jobs import CalibratingJob
+from calibray.studies.jobs import StudyJob
+
+
+class MuonJob(CalibratingJob, StudyJob):
+    """A job on muons.
+
+    Attributes:
+        simulation: the built-in source. Its seed is combined with the job's.
+        bounds: of the energy, in GeV.
+    """
+
+    study_class = "calibray.muon.jobs.report:MuonStudy"
+    task_keys = ("bounds",)
+
+    simulation: Simulation = Simulation(events=20_000)
+    bounds: tuple[float, float] = (50.0, 8000.0)
+    models: MuonModels
+
+    @property
+    def needs_installed_simulator(self) -> bool:
+        return self.simulation.engine == "geant4"
+
+    @model_validator(mode="after")
+    def _bounds_hold_the_source(self) -> Self:
+        low, high = self.simulation.energy_gev
+        if not self.bounds[0] < self.bounds[1]:
+            raise ValueError("bounds: the lower one comes first")
+        if not self.data.path and not self.bounds[0] <= low <= high <= self.bounds[1]:
+            raise ValueError(f"simulation.energy_gev: reaches outside the bounds, {list(self.bounds)}")
+        return self

@@ -1,0 +1,31 @@
+"""Muon energy from a calorimeter, as a job names it: `problem: muons`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from calibray.muon.jobs.settings import MuonJob
+from calibray.muon.segmentation.settings import SegmentationJob
+from calibray.muon.task import MuonTask
+from calibray.pipeline.problems import ProblemDefinition
+from calibray.pipeline.saved_models import PredictorRecord, described
+from calibray.storage.locations import Location
+
+if TYPE_CHECKING:
+    from calibray.pipeline.setups import Setup
+
+
+class MuonProblem(ProblemDefinition):
+    def job_class(self, content: Mapping[str, Any]) -> type[MuonJob]:
+        return SegmentationJob if content.get("study") == "segmentation" or "designs" in content else MuonJob
+
+    def setup(self, job: MuonJob) -> "Setup":
+        from calibray.muon.jobs.setup import MuonSetup
+        from calibray.muon.segmentation.setup import SegmentationSetup
+
+        return (SegmentationSetup if isinstance(job, SegmentationJob) else MuonSetup)(job, self.stored_task)
+
+    def stored_task(self, record: PredictorRecord, folder: Location) -> MuonTask:
+        return described(MuonTask, record, folder)
+
+
+problem = MuonProblem()

@@ -1,0 +1,1 @@
+"""Choosing a calorimeter's cells: a comparison whose variants are designs."""

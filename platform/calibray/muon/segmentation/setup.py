@@ -1,0 +1,70 @@
+"""A design's view of the events: merged into its cells, and read out with noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from calibray.inference.parameters import Parameter
+from calibray.muon.events import Events
+from calibray.muon.jobs.setup import MuonSetup
+from calibray.muon.readout import Readout, coarser, merged
+from calibray.muon.segmentation.settings import SegmentationJob
+from calibray.muon.task import MuonTask
+from calibray.pipeline.tasks import Model
+from calibray.storage.datasets import Batch
+
+
+@dataclass(frozen=True)
+class DesignTask:
+    """The task of the `design`, fed with the events of the `data`, merged and read out."""
+
+    data: MuonTask
+    design: MuonTask
+    readout: Readout
+    seed: int
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return self.design.parameters
+
+    @property
+    def model_names(self) -> Sequence[str]:
+        return self.design.model_names
+
+    def observe(self, batch: Batch) -> Events:
+        return self.data.observe(batch)
+
+    def identify(self, observations: Events) -> NDArray[np.uint64]:
+        return self.data.identify(observations)
+
+    def model(self, name: str) -> Model:
+        model = self.design.model(name)
+        return Model(
+            partial(self._encode, model), model.learner, (model.encoding, self.design.detector.cells)
+        )
+
+    def description(self, name: str) -> dict[str, Any]:
+        """That of the design alone: its saved model reads events that such a detector has recorded."""
+        return self.design.description(name)
+
+    def _encode(self, model: Model, events: Events) -> pa.Array:
+        return model.encode(self.readout.read(merged(events, self.design.detector.cells), self.seed))
+
+
+class SegmentationSetup(MuonSetup):
+    """Each variant of the study has one design. A search has them all, and ranks on the finest."""
+
+    job: SegmentationJob
+
+    @property
+    def task(self) -> DesignTask:
+        job, cells = self.job, max(self.job.designs, key=lambda design: design.channels).cells
+        data = MuonTask(detector=self.detector, bounds=job.bounds, models=job.models)
+        return DesignTask(
+            data, data.model_copy(update={"detector": coarser(self.detector, cells)}), job.readout, job.seed
+        )

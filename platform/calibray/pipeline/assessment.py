@@ -1,0 +1,158 @@
+"""Calibrating a model's predictions on T′, and judging its sets on T″."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy import stats
+
+from calibray.inference.critical_values.precision import Precision
+from calibray.inference.critical_values.protocol import CriticalSurface
+from calibray.inference.diagnostics.diagnosis import (
+    Diagnosis,
+    Verdict,
+    diagnose_intervals,
+    diagnose_sets,
+    side_lengths,
+)
+from calibray.inference.neyman import Neyman
+from calibray.inference.parameters import Parameter
+from calibray.inference.sets.construction import invert
+from calibray.inference.sharing import Mapper
+from calibray.inference.space import Space
+from calibray.inference.statistics.protocol import Statistic
+from calibray.inference.statistics.waldo import WaldoRoot
+from calibray.inference.stored import Method
+from calibray.pipeline.lengths import BinnedLengths, binned_lengths
+from calibray.pipeline.splits import Role
+from calibray.storage.columns import to_array
+from calibray.training.predictions import Predictions
+
+
+class Assessment(BaseModel):
+    """A model's sets under one statistic. `binned` is for problems with one parameter."""
+
+    diagnosis: Diagnosis
+    binned: BinnedLengths | None
+
+
+class Errors(BaseModel):
+    """A model without calibration: the error of its mean, and how its prediction intervals fare."""
+
+    rmse: list[float]
+    intervals: Assessment
+
+
+@dataclass(frozen=True)
+class CalibrationPlan:
+    """How a job calibrates, and the level at which it judges sets."""
+
+    level: float
+    method: Method
+    seed: int
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """True values and a model's predictions, on T′ and on T″.
+
+    Attributes:
+        statistics: "waldo", and "posterior" if the model learns one. Without a `plan` there are none.
+    """
+
+    tables: Mapping[Role, pa.Table]
+    parameters: Sequence[Parameter]
+    statistics: Mapping[str, Statistic]
+    plan: CalibrationPlan | None
+    _calibrated: dict[str, Neyman] = field(default_factory=dict, init=False)
+
+    @property
+    def level(self) -> float:
+        assert self.plan is not None
+        return self.plan.level
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(self.parameters, self.theta(Role.CALIBRATION))
+
+    def theta(self, role: Role) -> NDArray[np.float64]:
+        return to_array(self.tables[role]["theta"])
+
+    def data(self, role: Role, statistic: Statistic) -> NDArray[np.float64]:
+        return Predictions.from_table(self.tables[role]).data_for(statistic)
+
+    def calibrate(self, kind: str, mapper: Mapper = map) -> Neyman:
+        """The calibration of one of the statistics on T′, which is made only once."""
+        assert self.plan is not None
+        if kind not in self._calibrated:
+            plan, statistic = self.plan, self.statistics[kind]
+            self._calibrated[kind] = Neyman.calibrate(
+                statistic,
+                *self._calibration_rows(statistic),
+                self.parameters,
+                method=plan.method,
+                levels=[plan.level],
+                seed=plan.seed,
+                mapper=mapper,
+            )
+        return self._calibrated[kind]
+
+    def resampled(self, rng: np.random.Generator) -> "Predicted":
+        """A bootstrap resample of each table."""
+        tables = {
+            role: table.take(rng.integers(len(table), size=len(table))) for role, table in self.tables.items()
+        }
+        return replace(self, tables=tables)
+
+    def precision(self, neyman: Neyman, mapper: Mapper) -> Precision:
+        return neyman.precision(*self._calibration_rows(neyman.statistic), self.level, mapper=mapper)
+
+    def residuals(self) -> NDArray[np.float64]:
+        return to_array(self.tables[Role.TEST]["mean"]) - self.theta(Role.TEST)
+
+    def rmse(self) -> list[float]:
+        return np.sqrt(np.mean(self.residuals() ** 2, axis=0)).tolist()
+
+    def assess(self, neyman: Neyman, mapper: Mapper) -> Assessment:
+        theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
+        diagnosis = neyman.diagnose(theta, data, self.level, mapper=mapper)
+        if len(self.space) > 1:
+            return Assessment(diagnosis=diagnosis, binned=None)
+        length = neyman.confidence_sets(data, self.level).length
+        return Assessment(
+            diagnosis=diagnosis, binned=binned_lengths(theta[:, 0], length, self.space.bounds[0])
+        )
+
+    def errors(self, mapper: Mapper) -> Errors:
+        """Prediction intervals take the prediction for a Gaussian: at 68.3% they are the mean ± 1σ."""
+        theta, data, level = self.theta(Role.TEST), self.data(Role.TEST, WaldoRoot()), self.level
+        predictions, rmse = Predictions.from_table(self.tables[Role.TEST]), self.rmse()
+        radius = stats.chi.ppf(level, len(self.space))
+        if len(self.space) > 1:
+            constant = CriticalSurface(tuple(self.space.bounds), lambda points: np.full(len(points), radius))
+            ellipses = partial(invert, WaldoRoot(), constant, self.space)
+            diagnosis = diagnose_sets(ellipses, theta, data, self.space, level, mapper)
+            return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=None))
+        assert predictions.covariance is not None
+        half = radius * np.sqrt(predictions.covariance[:, 0])
+        lower, upper = predictions.mean - half, predictions.mean + half
+        length = side_lengths(lower, upper, self.space)
+        diagnosis = diagnose_intervals(theta, lower, upper, self.space.parameters, level)
+        binned = binned_lengths(theta[:, 0], length[:, 0], self.space.bounds[0])
+        return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=binned))
+
+    def _calibration_rows(self, statistic: Statistic) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic)
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=["pass", "inconclusive", "fail"].index)
+
+
+def model_folder(name: str, kind: str) -> str:
+    """The name of a model's folder under this statistic."""
+    return name if kind == "waldo" else f"{name}-{kind}"

@@ -1,0 +1,142 @@
+"""One experiment: a model of a task, fitted to one split with one seed. Every study is made of these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain
+
+import numpy as np
+import pyarrow as pa
+
+from calibray.cluster.executor import Site, for_prediction, one_process
+from calibray.errors import naming
+from calibray.inference.neyman import Neyman
+from calibray.inference.sharing import Mapper
+from calibray.inference.statistics.protocol import Statistic
+from calibray.inference.statistics.waldo import WaldoRoot
+from calibray.pipeline.assessment import Assessment, CalibrationPlan, Predicted, model_folder
+from calibray.pipeline.inputs import ChosenRows, input_column, simulators_of
+from calibray.pipeline.saved_models import PredictorRecord, read_predictor, write_model
+from calibray.pipeline.selections import Split
+from calibray.pipeline.splits import Role
+from calibray.pipeline.tasks import Task
+from calibray.runs.progress import Advance
+from calibray.storage.locations import Location
+from calibray.training.history import Epoch
+from calibray.training.learners import Fit, Learner
+from calibray.training.predictions import Predictor
+from calibray.training.settings import TrainingSettings
+
+BATCH_ROWS = 1024
+# These are predicted sooner than a worker could start.
+FEW_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that a worker needs.
+
+    Attributes:
+        problem: as the job names it.
+        name: of its folders under `models` and `tensorboard` in the `run_folder`.
+        plan: None for a problem that gives no sets.
+        reused: a stored model whose predictor takes the place of a new one.
+    """
+
+    problem: str
+    task: Task
+    model: str
+    split: Split
+    seed: int
+    name: str
+    run_folder: Location
+    plan: CalibrationPlan | None = None
+    reused: Location | None = None
+
+    @property
+    def learner(self) -> Learner:
+        return self.task.model(self.model).learner
+
+    @property
+    def needs(self) -> TrainingSettings:
+        """The device and the workers that the executor is to find for it."""
+        settings = self.learner.training_settings
+        return for_prediction(settings) if self.reused else settings
+
+    @property
+    def curves(self) -> Location:
+        return self.run_folder / "tensorboard" / self.name
+
+    def fit(
+        self, site: Site, folder: Location, spares_validation: bool = False
+    ) -> tuple[Predictor, list[Epoch]]:
+        """Fit to T, going on from any checkpoint in the folder."""
+        if self.reused:
+            return read_predictor(self.task, self.model, self.reused), []
+        rows, model = (
+            self.split.training_set(self.model, folder / "rows").datasets,
+            self.task.model(self.model),
+        )
+        fit = Fit(
+            train=rows[Role.TRAIN],
+            validation=rows[Role.VALIDATION],
+            column=input_column(self.model),
+            scales=model.scales,
+            seed=self.seed,
+            spares_validation=spares_validation,
+            folder=folder,
+            curves=self.curves,
+        )
+        with naming(f"model {self.model}"):
+            found = model.learner.learn(fit, site.map, site.train)
+        (folder / "rows").delete()
+        return found
+
+    def predict(
+        self, predictor: Predictor, site: Site, *roles: Role, advance: Advance = lambda done, total: None
+    ) -> dict[Role, pa.Table]:
+        """For each role, a table of `theta` and the `Predictions`."""
+        chunks = {role: self.split.chunks(role) for role in roles}
+        rows = {role: sum(int(mask.sum()) for _, mask in chunks[role]) for role in roles}
+        total, done, tables = sum(rows.values()), 0, []
+        work = partial(_predict, predictor, input_column(self.model))
+        for table in (one_process() if total <= FEW_ROWS else site).predict(work, [*chain(*chunks.values())]):
+            tables.append(table)
+            advance(done := done + len(table), total)
+        whole, ends = pa.concat_tables(tables), accumulate(rows.values())
+        return {role: whole[end - rows[role] : end] for role, end in zip(roles, ends, strict=True)}
+
+    def predicted(self, predictor: Predictor | None, tables: Mapping[Role, pa.Table]) -> Predicted:
+        statistics: dict[str, Statistic] = {"waldo": WaldoRoot()} if self.plan else {}
+        if self.plan and predictor and (posterior := predictor.posterior):
+            statistics["posterior"] = posterior
+        return Predicted(tables, self.task.parameters, statistics, self.plan)
+
+    def folder(self, kind: str = "waldo") -> Location:
+        return self.run_folder / "models" / model_folder(self.name, kind)
+
+    def save(
+        self, predictor: Predictor | None, kind: str = "waldo", calibration: Neyman | None = None
+    ) -> None:
+        """Store the model, with its calibration under one statistic if it gives sets."""
+        record = PredictorRecord(
+            problem=self.problem,
+            model=self.model,
+            description=self.task.description(self.model),
+            calibrated_on=simulators_of(self.split.origins, Role.CALIBRATION),
+        )
+        write_model(self.folder(kind), calibration, record, predictor)
+
+    def assess(self, predicted: Predicted, kind: str, mapper: Mapper) -> Assessment:
+        """The stored model is read back, so the sets that are judged are those that users will get."""
+        return predicted.assess(Neyman.load(self.folder(kind)), mapper)
+
+
+def _predict(predictor: Predictor, column: str, device: str, rows: ChosenRows) -> pa.Table:
+    (chunk, mask), predictor, tables = rows, predictor.on(device), []
+    for batch in chunk.batches(BATCH_ROWS, [column, "theta"]):
+        own, mask = np.split(mask, [len(batch.table)])
+        if len(part := batch.table.filter(own)):
+            predictions = predictor.predict(part[column].combine_chunks())
+            tables.append(predictions.to_table().append_column("theta", part["theta"]))
+    return pa.concat_tables(tables)

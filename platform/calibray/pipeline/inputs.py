@@ -1,0 +1,188 @@
+"""One pass over the data: check every row, give it its role, and store what each model will see of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from calibray.cluster.streams import stream
+from calibray.errors import InputError
+from calibray.pipeline.splits import Role, deal
+from calibray.pipeline.tasks import Task
+from calibray.runs.progress import Advance
+from calibray.runs.stages import Run
+from calibray.storage.columns import to_array, to_column
+from calibray.storage.datasets import Batch, Chunk, Dataset
+from calibray.storage.locations import Location
+
+CHUNK_ROWS = 2000
+GROUP_ROWS = 250
+# Small rows go in larger tasks, so that starting a task is never most of its cost.
+CHUNK_BYTES = 8 << 20
+MOST_CHUNK_ROWS = 50_000
+# Every epoch reads the models' inputs again, and never searches them.
+QUICK_TO_READ: dict[str, Any] = {"compression": "lz4", "use_dictionary": ["file"], "write_statistics": False}
+
+ChosenRows = tuple[Chunk, NDArray[np.bool_]]
+"""A chunk, and a mask over its rows."""
+
+
+class Origin(BaseModel):
+    """Where some of a run's rows came from."""
+
+    paths: list[str]
+    fingerprint: str
+    file_digests: list[str]
+    simulators: list[str]
+    rows: dict[str, int]
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(include={"fingerprint", "simulators", "rows"}) | {"files": len(self.paths)}
+
+
+def simulators_of(origins: Mapping[str, Origin], role: Role) -> list[str]:
+    """What made the rows that have this role."""
+    return next((origin.simulators for origin in origins.values() if str(role) in origin.rows), [])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Data sets with a column for each model, `theta`, and each row's `identity`, `file` and `row`."""
+
+    datasets: Mapping[Role, Dataset]
+    origins: Mapping[str, Origin]
+
+    def __or__(self, other: "Inputs") -> "Inputs":
+        return Inputs({**self.datasets, **other.datasets}, {**self.origins, **other.origins})
+
+    @property
+    def held_out(self) -> list[Role]:
+        return [role for role in (Role.CALIBRATION, Role.TEST) if role in self.datasets]
+
+    def training_set(self, model: str, folder: Location) -> "Inputs":
+        return Inputs({role: self.datasets[role] for role in (Role.TRAIN, Role.VALIDATION)}, {})
+
+    def chunks(self, role: Role) -> list[ChosenRows]:
+        return [(chunk, np.full(chunk.rows, True)) for chunk in chunks_of(self.datasets[role])]
+
+    def theta(self, role: Role) -> NDArray[np.float64]:
+        return to_array(self.datasets[role].read(["theta"])["theta"])
+
+    def check_disjoint(self) -> None:
+        """Refuse a file or an observation that occurs twice: T, T′ and T″ must be independent."""
+        digests = [digest for origin in self.origins.values() for digest in origin.file_digests]
+        paths = [path for origin in self.origins.values() for path in origin.paths]
+        if twins := _twins(np.array(digests)):
+            raise InputError(f"{paths[twins[0]]} and {paths[twins[1]]} hold the same rows: {_MUST_DIFFER}")
+        everything = Dataset(tuple(part for data in self.datasets.values() for part in data.parts))
+        identities = everything.read(["identity"])["identity"].to_numpy()
+        known = np.flatnonzero(identities)
+        if twins := _twins(identities[known]):
+            places = everything.read(["file", "row"]).take(known[twins]).to_pylist()
+            first, second = (f"{place['file']}: row {place['row']}" for place in places)
+            raise InputError(f"{first} and {second} are the same observation: {_MUST_DIFFER}")
+
+
+_MUST_DIFFER = "training, calibration and test data must not overlap or repeat"
+
+
+def prepare(run: Run, stage: str, task: Task, data: Dataset, sizes: Mapping[Role, int], seed: int) -> Inputs:
+    """Run this stage, unless it is done and the data has not changed since."""
+
+    def work(folder: Location, advance: Advance) -> Origin:
+        if (folder / "fingerprint").is_file() and (
+            folder / "fingerprint"
+        ).read_bytes() != data.fingerprint().encode():
+            raise _changed(run)
+        (folder / "fingerprint").write_text(data.fingerprint())
+        chunks = chunks_of(data)
+        roles = np.split(deal(sizes, seed), np.cumsum([chunk.rows for chunk in chunks]))
+        shares = [_Share(index, chunk, roles[index]) for index, chunk in enumerate(chunks)]
+        finished = set(folder.files())
+        shares = [share for share in shares if not finished.issuperset(share.files.values())]
+        encoders = {name: task.model(name).encode for name in task.model_names}
+        done = data.rows - sum(share.chunk.rows for share in shares)
+        for table in stream(partial(_encode, task, encoders, folder), shares):
+            done += sum(table["rows"].to_pylist())
+            advance(done, data.rows)
+        return Origin(
+            paths=[str(part.file) for part in data.parts if part.rows],
+            fingerprint=data.fingerprint(),
+            file_digests=[digest for digest, part in zip(data.digests, data.parts, strict=True) if part.rows],
+            simulators=data.simulators,
+            rows={str(role): size for role, size in sizes.items()},
+        )
+
+    origin = run.stage(stage, Origin, work, costly=False)
+    if origin.fingerprint != data.fingerprint():
+        raise _changed(run)
+    return Inputs(
+        {role: Dataset.open(run.stage_folder(stage) / str(role)) for role in sizes}, {stage: origin}
+    )
+
+
+def chunks_of(data: Dataset) -> list[Chunk]:
+    """A data set in shares that are each worth a task."""
+    row_bytes = sum(file.size for file in data.files) / max(data.rows, 1)
+    return data.chunks(int(np.clip(CHUNK_BYTES / row_bytes, CHUNK_ROWS, MOST_CHUNK_ROWS)))
+
+
+@dataclass(frozen=True)
+class _Share:
+    index: int
+    chunk: Chunk
+    roles: NDArray[np.uint8]
+
+    @property
+    def files(self) -> dict[Role, str]:
+        return {Role(role): f"{Role(role)}/part-{self.index:07d}.parquet" for role in np.unique(self.roles)}
+
+
+def _encode(
+    task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], folder: Location, share: _Share
+) -> pa.Table:
+    with ExitStack() as stack:
+        writers: dict[Role, pq.ParquetWriter] = {}
+        start = 0
+        for batch in share.chunk.batches(2 * GROUP_ROWS):
+            table = _encoded(task, encoders, batch)
+            roles, start = share.roles[start : start + len(table)], start + len(table)
+            for role, name in share.files.items():
+                if role not in writers:
+                    path = stack.enter_context((folder / name).staged())
+                    writers[role] = stack.enter_context(pq.ParquetWriter(path, table.schema, **QUICK_TO_READ))
+                writers[role].write_table(table.filter(roles == role))
+    return pa.table({"rows": [share.chunk.rows]})
+
+
+def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batch: Batch) -> pa.Table:
+    observations = task.observe(batch)
+    columns = {
+        "theta": to_column(np.column_stack([parameter.read(batch) for parameter in task.parameters])),
+        "identity": task.identify(observations),
+        "file": pa.repeat(str(batch.file), len(batch.table)),
+        "row": batch.first_row + 1 + np.arange(len(batch.table)),
+    }
+    return pa.table(columns | {input_column(name): encode(observations) for name, encode in encoders.items()})
+
+
+def input_column(model: str) -> str:
+    return f"inputs:{model}"
+
+
+def _twins(values: NDArray) -> Sequence[int]:
+    """The positions of two equal values, if there are any."""
+    order = np.argsort(values, kind="stable")
+    equal = np.flatnonzero(values[order[1:]] == values[order[:-1]])
+    return order[equal[0] : equal[0] + 2].tolist() if len(equal) else []
+
+
+def _changed(run: Run) -> InputError:
+    return InputError(f"{run.folder}: the data has changed since this run began; choose another --out")

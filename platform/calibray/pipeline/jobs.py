@@ -1,0 +1,84 @@
+"""What a job on any problem may say."""
+
+from typing import ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from calibray.inference.checks import DEFAULT_LEVEL
+from calibray.inference.stored import Method
+from calibray.pipeline.splits import SplitSizes
+from calibray.runs.jobs import Job, Paths
+from calibray.training.settings import Settings
+
+
+class Data(Settings):
+    """`path` takes the place of the built-in source."""
+
+    path: Paths = Field(default_factory=list)
+
+
+class CalibrationSettings(Settings):
+    """`path` supplies T′ and T″, which leaves all of the usual source to T."""
+
+    path: Paths = Field(default_factory=list)
+    method: Method = "adaptive"
+
+
+class ProblemJob(Job):
+    """Each problem's job adds its own settings.
+
+    Attributes:
+        task_keys: those that state the task. Variants that differed in them could not be ranked.
+        learning_keys: those that change what is learnt from the rows, and never the rows.
+    """
+
+    task_keys: ClassVar[tuple[str, ...]] = ()
+    learning_keys: ClassVar[tuple[str, ...]] = ("models", "training", "calibration.method")
+
+    data: Data = Data()
+
+    @property
+    def data_paths(self) -> list[str]:
+        return self.data.path
+
+    @property
+    def reused_run(self) -> str | None:
+        return None
+
+    @property
+    def needs_installed_simulator(self) -> bool:
+        """Whether it calls a program that a cluster may have, though the machine that submits it has not."""
+        return False
+
+    @property
+    def own_module(self) -> str | None:
+        """The module that holds the problem, if that is a user's own."""
+        module, is_own, _ = self.problem.partition(":")
+        return module if is_own else None
+
+
+class CalibratingJob(ProblemJob):
+    """A job that runs Algorithm 1 of the WALDO paper.
+
+    Attributes:
+        reuse: a finished run whose trained models are calibrated anew, on `calibration.path`.
+    """
+
+    level: float = Field(default=DEFAULT_LEVEL, gt=0, lt=1)
+    split: SplitSizes = SplitSizes()
+    calibration: CalibrationSettings = CalibrationSettings()
+    reuse: Paths = Field(default_factory=list, max_length=1)
+
+    @property
+    def data_paths(self) -> list[str]:
+        return [*self.data.path, *self.calibration.path]
+
+    @property
+    def reused_run(self) -> str | None:
+        return next(iter(self.reuse), None)
+
+    @model_validator(mode="after")
+    def _reuse_needs_data(self) -> Self:
+        if self.reuse and not self.calibration.path:
+            raise ValueError("reuse: needs calibration.path, the data to calibrate on")
+        return self

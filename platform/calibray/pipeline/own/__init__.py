@@ -1,0 +1,1 @@
+"""A user's own problem, from their simulator or table and their models."""

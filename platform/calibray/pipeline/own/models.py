@@ -1,0 +1,103 @@
+"""The models of a user's problem, with or without settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from calibray.errors import InputError
+from calibray.inference.parameters import Parameter
+from calibray.pipeline.tasks import Model
+from calibray.storage.columns import to_column
+from calibray.training.regressors.learners import BoostedTrees, RegressionLearner
+from calibray.training.scales import Scales
+from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from calibray.training.networks.network import Network
+
+
+@dataclass(frozen=True)
+class Module:
+    """A user's PyTorch module. calibray adds the last linear layer and the loss.
+
+    Attributes:
+        build: makes a new module, which maps float32 observations `(n, ...)` to `(n, features)`.
+        components: learn the posterior, as a mixture of this many Gaussians. Without it, learn the mean.
+    """
+
+    build: Callable[[], nn.Module]
+    features: int
+    components: int | None = None
+
+    def network(self, parameters: Sequence[Parameter]) -> Network:
+        from calibray.training.networks.heads import MeanHead, MixtureHead
+        from calibray.training.networks.network import ModuleNetwork
+
+        bounds, scales = [parameter.bounds for parameter in parameters], Scales.of(parameters)
+        head = (
+            MeanHead(bounds, scales)
+            if self.components is None
+            else MixtureHead(bounds, self.components, scales)
+        )
+        return ModuleNetwork(self.build(), self.features, head)
+
+
+OwnModel = RegressionLearner | Module | Settings
+"""Settings stand for a model through their method `model()`, and may have an `encode` for its inputs."""
+
+
+def check_model(name: str, model: object) -> None:
+    if not name.isidentifier():
+        raise InputError(f"the model name {name!r} may hold only letters, digits and underscores")
+    has_method = isinstance(model, Settings) and callable(getattr(model, "model", None))
+    if not has_method and not isinstance(model, RegressionLearner | Module):
+        raise InputError(
+            f"model {name} must be a calibray.Estimator, BoostedTrees or Module, "
+            "or calibray.Settings whose method `model` returns one"
+        )
+
+
+def settings_of(model: OwnModel) -> Settings:
+    if isinstance(model, BoostedTrees):
+        return model.settings
+    return model if isinstance(model, Settings) else Settings()
+
+
+def with_settings(model: OwnModel, settings: Settings) -> OwnModel:
+    if isinstance(model, BoostedTrees):
+        return replace(model, settings=cast(BoostingSettings, settings))
+    return settings if isinstance(model, Settings) else model
+
+
+def built(name: str, model: Any, parameters: Sequence[Parameter], training: TrainingSettings) -> Model:
+    encode: Callable[[NDArray], pa.Array] = to_column
+    encoding = None
+    if isinstance(model, Settings):
+        if own := getattr(model, "encode", None):
+            # A method may read any of the model's settings.
+            encode, encoding = partial(_encoded, name, own), own if isinstance(own, Settings) else model
+        if not isinstance(model := cast(Any, model).model(), RegressionLearner | Module):
+            raise InputError(f"model {name}: its `model` must return an Estimator, BoostedTrees or a Module")
+    if isinstance(model, RegressionLearner):
+        return Model(encode, model, encoding, Scales.of(parameters))
+    from calibray.training.networks.learner import NetworkLearner
+
+    return Model(encode, NetworkLearner(partial(model.network, parameters), training), encoding)
+
+
+def _encoded(name: str, encode: Callable[[NDArray], Any], observations: NDArray[np.float64]) -> pa.Array:
+    inputs = np.asarray(encode(observations.copy()), np.float64)
+    if inputs.shape[:1] != observations.shape[:1] or not np.isfinite(inputs).all():
+        raise InputError(
+            f"model {name}: its `encode` must return a row of finite numbers for each observation"
+        )
+    return to_column(inputs[:, None] if inputs.ndim == 1 else inputs)

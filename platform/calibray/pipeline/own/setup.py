@@ -1,0 +1,119 @@
+"""The rows of a job on a user's problem: from their simulator, or their tables."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from calibray.cluster.session import send_with_tasks
+from calibray.errors import InputError
+from calibray.inference.sharing import Mapper
+from calibray.pipeline.inputs import Inputs
+from calibray.pipeline.own.jobs import OwnJob
+from calibray.pipeline.own.models import with_settings
+from calibray.pipeline.own.simulator import Simulator
+from calibray.pipeline.own.task import OwnTask
+from calibray.pipeline.setups import CalibratingSetup, StoredTask
+from calibray.pipeline.sources import Source
+from calibray.pipeline.splits import Role
+from calibray.runs.stages import Run
+from calibray.storage.datasets import Dataset, is_data_set
+from calibray.storage.locations import Location
+from calibray.storage.tables import read_table, write_table
+from calibray.training.settings import Settings
+
+
+class OwnSetup(CalibratingSetup[OwnJob]):
+    """`default` is the task under the problem's own settings."""
+
+    def __init__(
+        self, job: OwnJob, default: OwnTask, simulator: Simulator | None, stored_task: StoredTask
+    ) -> None:
+        send_with_tasks(sys.modules[str(job.own_module)])
+        calibration = _given("calibration", job.calibration.path) if job.calibration.path else None
+        if job.data.path:
+            source = _given("data", job.data.path)
+        elif job.reuse:
+            assert calibration is not None
+            source = calibration
+        elif simulator is None:
+            raise InputError(f"{job.problem} has no simulator, so the job needs data.path")
+        else:
+            sizes = job.split.sizes(job.simulation.rows, "simulation.rows", calibrates=calibration is None)
+            trained = sizes[Role.TRAIN] + sizes[Role.VALIDATION]
+            source = _simulated(job, simulator, "data", trained)
+            calibration = calibration or _simulated(
+                job, simulator, "calibration", job.simulation.rows - trained
+            )
+        self.default = default
+        super().__init__(job, source, calibration, stored_task)
+
+    @property
+    def task(self) -> OwnTask:
+        models = {
+            name: with_settings(self.default.models[name], settings)
+            for name, settings in self.job.models.items()
+            if settings is not None
+        }
+        return replace(self.default, models=models, training=self.job.training)
+
+    @property
+    def search_measure(self) -> str:
+        """A prior may leave part of the bounds without validation rows to calibrate on."""
+        return "rmse"
+
+    def prepare(self, run: Run, suffix: str = "") -> Inputs:
+        first = next((self.calibration or self.source).open(run).batches(1))
+        self.default = replace(self.default, shape=self.default.observe(first).shape[1:])
+        return super().prepare(run, suffix)
+
+
+def _simulated(job: OwnJob, simulator: Simulator, name: str, rows: int) -> Source:
+    from_prior, size = name == "data", job.simulation.shard_rows
+    # Two rows now show a fault in the user's functions before a cluster starts.
+    simulator.table(2, from_prior, np.random.default_rng(0))
+    settings = simulator.simulate
+    label = f"{job.problem} ({settings})" if isinstance(settings, Settings) else job.problem
+    shard = partial(_write_shard, simulator, label, job.seed, from_prior)
+
+    def simulate(folder: Location, mapper: Mapper) -> None:
+        mapper(partial(shard, folder), [range(rows)[start : start + size] for start in range(0, rows, size)])
+
+    return Source.simulated(
+        "simulation.rows", rows, f"simulate-{name}", f"stages/simulate-{name}/rows", simulate
+    )
+
+
+def _write_shard(
+    simulator: Simulator, label: str, seed: int, from_prior: bool, folder: Location, rows: range
+) -> None:
+    file = folder / f"part-{rows.start:010d}.parquet"
+    if not file.is_file():
+        rng = np.random.default_rng([seed, from_prior, rows.start])
+        # A simulator that draws from NumPy's global stream must not repeat itself in every worker.
+        np.random.seed(rng.integers(2**32))  # noqa: NPY002
+        write_table(
+            simulator.table(len(rows), from_prior, rng).replace_schema_metadata({"simulator": label}), file
+        )
+
+
+def _given(name: str, paths: Sequence[str]) -> Source:
+    """A user's tables. Text files are copied into the run as Parquet, for workers to share."""
+    locations = [Location.of(path) for path in paths]
+    if all(map(is_data_set, locations)):
+        return Source.at(paths)
+    tables = [read_table(location) for location in locations]
+
+    @cache
+    def open_data(run: Run) -> Dataset:
+        files = [
+            run.folder / name / f"{index}-{location.name}.parquet" for index, location in enumerate(locations)
+        ]
+        # Written anew each time, so that the fingerprint notices a table that has changed.
+        for table, file in zip(tables, files, strict=True):
+            write_table(table, file)
+        return Dataset.open(*files)
+
+    return Source(", ".join(paths), sum(map(len, tables)), open_data)

@@ -1,0 +1,73 @@
+"""A user's problem under a run's settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calibray.errors import InputError, naming
+from calibray.inference.parameters import Parameter
+from calibray.pipeline.own.models import OwnModel, built, settings_of
+from calibray.pipeline.tasks import Model
+from calibray.storage.arrays import array_column, holds_arrays
+from calibray.storage.datasets import Batch
+from calibray.storage.tables import numeric_column
+from calibray.training.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class OwnTask:
+    """Once the `shape` of an observation is known, from a run's first row, any other is refused."""
+
+    parameters: Sequence[Parameter]
+    columns: Sequence[str]
+    models: Mapping[str, OwnModel]
+    training: TrainingSettings
+    shape: tuple[int, ...] | None
+
+    @property
+    def model_names(self) -> Sequence[str]:
+        return list(self.models)
+
+    def observe(self, batch: Batch) -> NDArray[np.float64]:
+        first = batch.table[self.columns[0]] if self.columns[0] in batch.table.column_names else None
+        with naming(batch.file):
+            if len(self.columns) == 1 and first is not None and holds_arrays(first):
+                values = array_column(batch.table, self.columns[0])
+            else:
+                values = np.column_stack([numeric_column(batch.table, name) for name in self.columns])
+        for row in np.flatnonzero(~np.isfinite(values.reshape(len(values), -1)).all(1))[:1]:
+            raise InputError(f"{batch.place(row)}: the observation holds a missing or infinite value")
+        if self.shape not in (None, values.shape[1:]):
+            shapes = f"{values.shape[1:]}, but the model's have {self.shape}"
+            raise InputError(f"{batch.place(0)}: the observation has shape {shapes}")
+        return values
+
+    def identify(self, observations: NDArray[np.float64]) -> NDArray[np.uint64]:
+        """Counts and rounded measurements recur by chance, so no observation is known to be unique."""
+        return np.zeros(len(observations), np.uint64)
+
+    def model(self, name: str) -> Model:
+        return built(name, self.models[name], self.parameters, self.training)
+
+    def description(self, name: str) -> dict[str, Any]:
+        return {
+            "shape": list(self.shape or ()),
+            "training": self.training.model_dump(mode="json"),
+            "parameters": list(map(described_parameter, self.parameters)),
+            "columns": list(self.columns),
+            "settings": settings_of(self.models[name]).model_dump(mode="json"),
+        }
+
+
+def described_parameter(parameter: Parameter) -> list[Any]:
+    """Its name and bounds, and then whatever sets it apart from a linear, continuous parameter."""
+    scale = ["log"] if parameter.scale == "log" else []
+    return [
+        parameter.name,
+        *parameter.bounds,
+        *scale,
+        *([list(parameter.values)] if parameter.values else []),
+    ]

@@ -1,0 +1,65 @@
+"""Applying a run's model to new data."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+
+from calibray import BUILT_IN_PROBLEMS
+from calibray.errors import InputError
+from calibray.inference.checks import DEFAULT_LEVEL, check_level
+from calibray.pipeline.calibrated_model import StoredModel
+from calibray.pipeline.problems import find_problem
+from calibray.pipeline.saved_models import RECORD, PredictorRecord
+from calibray.storage.locations import Location, Place
+from calibray.storage.tables import refuse_overwriting, table_writer
+
+
+@dataclass(frozen=True)
+class Written:
+    """`calibrated_on` is empty for a model that gives no sets. The `summary` is for the user to read."""
+
+    rows: int
+    calibrated_on: list[str]
+    left_empty: int
+    summary: list[str]
+
+
+def predict(
+    model: Place, data: Place, out: Place, level: float = DEFAULT_LEVEL, problem: str | None = None
+) -> Written:
+    """Write each row's prediction, and its confidence set if the model gives one, beside its scalar columns.
+
+    Args:
+        problem: for a model of your own problem, its `package.module:name`, which is then imported.
+    """
+    check_level(level)
+    source, target, rows, left_empty = Location.of(data), Location.of(out), 0, 0
+    refuse_overwriting(source, target)
+    with table_writer(target) as write:
+        stored = read_model(Location.of(model), problem)
+        with closing(stored.tables(source, level)) as tables:
+            for table in tables:
+                write(table)
+                rows += len(table)
+                if stored.gives_reasons:
+                    left_empty += len(table) - table["reason"].null_count
+        if not rows:
+            raise InputError(f"{source}: has no rows")
+    return Written(
+        rows, stored.record.calibrated_on, left_empty, stored.summary(rows, left_empty, level, out)
+    )
+
+
+def read_model(folder: Location, problem: str | None = None) -> StoredModel:
+    """Read `models/NAME`. A model of a user's problem needs that `problem`, as `package.module:name`."""
+    record = PredictorRecord.read(folder)
+    if record.problem in BUILT_IN_PROBLEMS:
+        problem = record.problem
+    elif problem is None:
+        # The folder may be a stranger's, and the user will paste this into a shell.
+        if not re.fullmatch(r"[\w.]+:\w+", record.problem):
+            raise InputError(
+                f"{folder / RECORD}: is damaged: its problem is not of the form package.module:name"
+            )
+        raise InputError(f"{folder}: needs your own code; if you trust it, add --problem {record.problem}")
+    return find_problem(problem).stored_model(record, folder)

@@ -1,0 +1,75 @@
+"""A model folder: a predictor, and beside it the calibration of its sets, if it gives sets."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from calibray.errors import InputError, first_fault
+from calibray.inference.neyman import Neyman
+from calibray.pipeline.tasks import Task
+from calibray.storage.commits import committing, read_manifest, read_record, write_record
+from calibray.storage.locations import Location
+from calibray.training.predictions import Predictor
+
+RECORD = "predictor.json"
+
+Described = TypeVar("Described", bound=BaseModel)
+
+
+class PredictorRecord(BaseModel):
+    """Which model of which problem a folder holds.
+
+    Attributes:
+        problem: as the job named it. A user's module is never imported on this word alone.
+        calibrated_on: the simulators that made T′, for which alone coverage holds.
+    """
+
+    problem: str
+    model: str
+    description: dict[str, Any]
+    calibrated_on: list[str]
+
+    @staticmethod
+    def read(folder: Location) -> PredictorRecord:
+        if RECORD not in read_manifest(folder, "model").files:
+            raise InputError(f"{folder}: holds a calibration but no predictor; use `calibray intervals`")
+        return read_record(PredictorRecord, folder / RECORD)
+
+
+def write_model(
+    place: Location, calibration: Neyman | None, record: PredictorRecord, predictor: Predictor | None
+) -> None:
+    with committing(place, "model") as folder:
+        if calibration is not None:
+            calibration.write(folder)
+        write_record(record, folder / RECORD)
+        if predictor is not None:
+            predictor.write(folder / "predictor")
+
+
+def read_predictor(task: Task, name: str, folder: Location) -> Predictor:
+    if name not in task.model_names:
+        raise InputError(f"{folder}: the problem has no model named {name}")
+    learner = task.model(name).learner
+    if not (folder / "predictor").files() or not learner.can_store:
+        raise InputError(
+            f"{folder}: its estimator was not stored: give the problem's Estimator `save` and `load`"
+        )
+    try:
+        return learner.read(folder / "predictor")
+    except InputError:
+        raise
+    except Exception as error:
+        # A user's own `load` may raise anything.
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{folder}: its predictor is damaged: {cause}") from None
+
+
+def described(kind: type[Described], record: PredictorRecord, folder: Location) -> Described:
+    """The settings of this kind in the description of the model in a folder."""
+    try:
+        return kind.model_validate({name: record.description.get(name) for name in kind.model_fields})
+    except ValidationError as error:
+        raise InputError(f"{folder / RECORD}: is damaged: {first_fault(error)}") from None

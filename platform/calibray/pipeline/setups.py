@@ -1,0 +1,155 @@
+"""A problem as one job sets it up: its task, its rows, and the measures that rank its models."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Generic, Self, TypeVar
+
+from calibray.cluster.resources import provide
+from calibray.errors import InputError
+from calibray.inference.critical_values.protocol import check_rows_serve
+from calibray.inference.gaps import check_covered
+from calibray.inference.space import Space
+from calibray.pipeline.assessment import CalibrationPlan
+from calibray.pipeline.experiment import Experiment
+from calibray.pipeline.inputs import Inputs, Origin, prepare
+from calibray.pipeline.jobs import CalibratingJob, ProblemJob
+from calibray.pipeline.measures import Length, Measure, Rmse
+from calibray.pipeline.saved_models import PredictorRecord
+from calibray.pipeline.selections import Split
+from calibray.pipeline.sources import Source
+from calibray.pipeline.splits import Role
+from calibray.pipeline.tasks import Task
+from calibray.runs.stages import Run
+from calibray.storage.commits import read_manifest, read_record
+from calibray.storage.datasets import Dataset
+from calibray.storage.locations import Location
+
+TRAINING_STAGE, CALIBRATION_STAGE = "inputs", "calibration-inputs"
+
+StoredTask = Callable[[PredictorRecord, Location], Task]
+AnyJob = TypeVar("AnyJob", bound=ProblemJob)
+AnyCalibratingJob = TypeVar("AnyCalibratingJob", bound=CalibratingJob)
+
+
+class Setup(ABC, Generic[AnyJob]):
+    """All that a study needs of a problem."""
+
+    def __init__(self, job: AnyJob) -> None:
+        self.job = job
+
+    @property
+    @abstractmethod
+    def task(self) -> Task: ...
+
+    @property
+    @abstractmethod
+    def measures(self) -> list[Measure]:
+        """The first is the default."""
+
+    @property
+    def search_measure(self) -> str:
+        """The default on validation rows."""
+        return self.measures[0].name
+
+    @abstractmethod
+    def prepare(self, run: Run, suffix: str = "") -> Split:
+        """Run the stages that make and encode the rows. The latter's names end in the `suffix`."""
+
+    def varied(self, job: AnyJob) -> Self:
+        """The setup of a job that has the same rows, without opening them again."""
+        other = copy.copy(self)
+        other.job = job
+        return other
+
+    def provide(self, model: str) -> None:
+        """Refuse, before any rows are made, a training for which the cluster will never have room."""
+        if not self.job.reused_run:
+            provide(self.task.model(model).learner.training_settings)
+
+    def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
+        """The one that the job runs on this model. Its folders are named after the model, or `name`."""
+        return Experiment(self.job.problem, self.task, model, split, self.job.seed, name or model, run.folder)
+
+    def measure(self, name: str, model: str) -> Measure:
+        """The measure of this name, if it can rank this model."""
+        measures = {each.name: each for each in self.measures}
+        if name not in measures:
+            raise InputError(f"this job can be ranked by {', '.join(measures)}, not {name}")
+        if measures[name].statistic == "posterior" and not self.task.model(model).learner.posterior:
+            raise InputError(f"{name} needs a posterior, which the model {model} does not learn")
+        return measures[name]
+
+    def training_stage(self, model: str) -> str:
+        """Where the job, run by itself, keeps the model's checkpoint."""
+        return f"train-{model}"
+
+
+class CalibratingSetup(Setup[AnyCalibratingJob]):
+    """`source` supplies T, and also T′ and T″ unless `calibration` does. `stored_task` is the problem's."""
+
+    def __init__(
+        self, job: AnyCalibratingJob, source: Source, calibration: Source | None, stored_task: StoredTask
+    ) -> None:
+        super().__init__(job)
+        self.source, self.calibration, self.stored_task = source, calibration, stored_task
+        for _, sizes in self._plan().values():
+            if Role.CALIBRATION in sizes:
+                check_rows_serve(job.level, sizes[Role.CALIBRATION])
+
+    @property
+    def measures(self) -> list[Measure]:
+        parameters, level = self.task.parameters, self.job.level
+        return [
+            Length.of(parameters, level, "waldo"),
+            Rmse.of(parameters),
+            Length.of(parameters, level, "posterior"),
+        ]
+
+    def prepare(self, run: Run, suffix: str = "") -> Inputs:
+        """T′ comes first, so that its faults show before a long simulation of T."""
+        earlier, task = self.job.reused_run, self.task
+        inputs = _reused(Location.of(earlier), TRAINING_STAGE + suffix) if earlier else Inputs({}, {})
+        for stage, (source, sizes) in self._plan().items():
+            inputs |= prepare(run, stage + suffix, task, source.open(run), sizes, self.job.seed)
+            if Role.CALIBRATION in sizes:
+                try:
+                    theta = inputs.theta(Role.CALIBRATION)
+                    check_covered(theta, Space.of(task.parameters, theta))
+                except InputError as error:
+                    raise InputError(f"{source.label}: in the calibration rows, {error}") from None
+        inputs.check_disjoint()
+        return inputs
+
+    def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
+        job, experiment = self.job, super().experiment(run, model, split, name)
+        experiment = replace(experiment, plan=CalibrationPlan(job.level, job.calibration.method, job.seed))
+        if not job.reused_run:
+            return experiment
+        folder = Location.of(job.reused_run) / "models" / experiment.name
+        record = PredictorRecord.read(folder)
+        stored = self.stored_task(record, folder) if record.problem == job.problem else None
+        if stored is None or stored.description(record.model) != self.task.description(model):
+            raise InputError(
+                f"{folder}: has other settings, parameters or inputs than this job's model {model}"
+            )
+        return replace(experiment, reused=folder)
+
+    def _plan(self) -> Mapping[str, tuple[Source, Mapping[Role, int]]]:
+        split, source, plan = self.job.split, self.source, {}
+        if (other := self.calibration) is not None:
+            plan[CALIBRATION_STAGE] = other, split.sizes(other.rows, other.label, trains=False)
+        if not self.job.reuse:
+            plan[TRAINING_STAGE] = source, split.sizes(source.rows, source.label, calibrates=other is None)
+        return plan
+
+
+def _reused(earlier: Location, name: str) -> Inputs:
+    """The T of an earlier run, against which new calibration data is checked for overlap."""
+    stage = earlier / "stages" / name
+    read_manifest(stage, "stage")
+    origin = read_record(Origin, stage / "record.json")
+    roles = Role.TRAIN, Role.VALIDATION
+    origin.rows = {str(role): origin.rows[str(role)] for role in roles}
+    return Inputs({role: Dataset.open(stage / str(role)) for role in roles}, {name: origin})

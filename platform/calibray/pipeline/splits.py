@@ -1,0 +1,63 @@
+"""Dealing rows out to T, T′ and T″, so that no row is in two of them."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from calibray.errors import InputError
+from calibray.training.settings import Settings
+
+
+class Role(IntEnum):
+    """T is `TRAIN` and `VALIDATION`, where networks take no step. T′ is `CALIBRATION`; T″ is `TEST`."""
+
+    TRAIN = 0
+    VALIDATION = 1
+    CALIBRATION = 2
+    TEST = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+FEWEST_ROWS = {Role.TRAIN: 50, Role.VALIDATION: 5, Role.CALIBRATION: 50, Role.TEST: 50}
+VALIDATION_SHARE = 0.1
+MOST_VALIDATION_ROWS = 20_000
+
+
+class SplitSizes(Settings):
+    """The relative sizes of T, T′ and T″. Numbers that add up to the rows of the data are the exact sizes."""
+
+    train: float = Field(default=0.5, gt=0, le=1e15)
+    calibration: float = Field(default=0.3, gt=0, le=1e15)
+    test: float = Field(default=0.2, gt=0, le=1e15)
+
+    def sizes(self, rows: int, source: str, trains: bool = True, calibrates: bool = True) -> dict[Role, int]:
+        """How many of a source's rows go to each role, if it supplies T, or T′ and T″, or all three.
+
+        >>> list(SplitSizes(train=689668, calibration=172417, test=24631).sizes(886716, "data").values())
+        [669668, 20000, 172417, 24631]
+        """
+        weights = np.array([self.train * trains, self.calibration * calibrates, self.test * calibrates])
+        train, calibration, test = (
+            np.diff(np.round(rows * weights.cumsum() / weights.sum()), prepend=0).astype(int).tolist()
+        )
+        validation = min(round(VALIDATION_SHARE * train), MOST_VALIDATION_ROWS)
+        sizes = {Role.TRAIN: train - validation, Role.VALIDATION: validation} if trains else {}
+        sizes |= {Role.CALIBRATION: calibration, Role.TEST: test} if calibrates else {}
+        for role, size in sizes.items():
+            if size < FEWEST_ROWS[role]:
+                raise InputError(
+                    f"{source}: too few rows: {rows} leave {size} for {role}, which needs at least "
+                    f"{FEWEST_ROWS[role]}, and does better with thousands"
+                )
+        return sizes
+
+
+def deal(sizes: Mapping[Role, int], seed: int) -> NDArray[np.uint8]:
+    """A role for each row, at random, since files are often sorted by θ or by origin."""
+    roles = np.repeat(np.array(list(sizes), np.uint8), list(sizes.values()))
+    return np.random.default_rng([seed, len(roles)]).permutation(roles)

@@ -1,1 +1,0 @@
-"""The segmentation study: what finer calorimeter cells buy."""

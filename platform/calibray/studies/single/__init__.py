@@ -1,0 +1,1 @@
+"""The usual job: each model is trained, calibrated and diagnosed once."""

@@ -1,0 +1,116 @@
+"""What a calibrating job found, and its summary for `metrics.json` and for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from calibray.inference.critical_values.precision import Precision
+from calibray.inference.diagnostics.diagnosis import Verdict
+from calibray.inference.diagnostics.summary import size_label
+from calibray.inference.parameters import Parameter
+from calibray.inference.space import Space
+from calibray.pipeline.assessment import Assessment, Errors, model_folder, worst_verdict
+from calibray.pipeline.inputs import Origin, simulators_of
+from calibray.pipeline.jobs import CalibratingJob
+from calibray.pipeline.splits import Role
+from calibray.reports.numbers import figure, with_error
+from calibray.reports.page import Table
+from calibray.training.history import Epoch
+
+
+@dataclass(frozen=True)
+class SetsOutcome:
+    precision: Precision
+    assessment: Assessment
+
+    def metrics(self) -> dict[str, Any]:
+        precision = {
+            "calibration_error": self.precision.typical_error,
+            "rows_for_one_point": self.precision.rows_needed(),
+        }
+        return _metrics(self.assessment) | precision
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    """`sets` has the statistic "waldo", and "posterior" if the model learns one."""
+
+    epochs: Sequence[Epoch]
+    errors: Errors
+    sets: Mapping[str, SetsOutcome]
+
+    def metrics(self) -> dict[str, Any]:
+        others = {kind: each.metrics() for kind, each in self.sets.items() if kind != "waldo"}
+        rmse = self.errors.rmse
+        return {
+            **self.sets["waldo"].metrics(),
+            "rmse": rmse[0] if len(rmse) == 1 else rmse,
+            **others,
+            "prediction_intervals": _metrics(self.errors.intervals),
+            "epochs": [epoch.model_dump() for epoch in self.epochs],
+        }
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: CalibratingJob
+    parameters: Sequence[Parameter]
+    origins: Mapping[str, Origin]
+    models: Mapping[str, ModelOutcome]
+
+    def procedures(self) -> Iterator[tuple[str, ModelOutcome, SetsOutcome]]:
+        """Each model under each of its statistics, by the name of its folder."""
+        for name, model in self.models.items():
+            for kind, sets in model.sets.items():
+                yield model_folder(name, kind), model, sets
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst_verdict(sets.assessment.diagnosis.verdict for _, _, sets in self.procedures())
+
+    @property
+    def space(self) -> Space:
+        """The parameters, each on the scale on which it was diagnosed."""
+        diagnosed = next(self.procedures())[2].assessment.diagnosis.space.parameters
+        pairs = zip(self.parameters, diagnosed, strict=True)
+        return Space(tuple(own.model_copy(update={"scale": other.scale}) for own, other in pairs))
+
+    def rows(self, role: Role) -> int:
+        return sum(origin.rows.get(str(role), 0) for origin in self.origins.values())
+
+    def simulators(self, role: Role) -> str:
+        return " and ".join(simulators_of(self.origins, role))
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "level": self.job.level,
+            "verdict": self.verdict,
+            "models": {name: model.metrics() for name, model in self.models.items()},
+            "data": {stage: origin.summary() for stage, origin in self.origins.items()},
+        }
+
+    def table(self) -> Table:
+        rows = []
+        for name, model, sets in self.procedures():
+            found = sets.assessment.diagnosis
+            percent = found.standard.percent
+            coverage = f"{percent(found.coverage)} ± {percent(found.coverage_error).removesuffix('%')}"
+            sizes = with_error(found.mean_length, found.mean_length_error), figure(found.median_length)
+            rows.append([name, found.verdict, coverage, *sizes, ", ".join(map(figure, model.errors.rmse))])
+        labels = ", ".join(parameter.label for parameter in self.parameters)
+        # With one parameter, its name would only widen the table.
+        unit = self.parameters[0].unit
+        rmse = f"RMSE of {labels}" if len(self.parameters) > 1 else f"RMSE ({unit})" if unit else "RMSE"
+        return Table(
+            ["model", "verdict", "coverage", f"mean {size_label(self.parameters)}", "median", rmse], rows
+        )
+
+
+def _metrics(assessment: Assessment) -> dict[str, Any]:
+    names = "coverage coverage_error verdict mean_length mean_length_error median_length empty_share"
+    metrics = {name: getattr(assessment.diagnosis, name) for name in names.split()}
+    if assessment.binned is not None:
+        metrics["binned_median_length"] = assessment.binned.model_dump()
+    return metrics
