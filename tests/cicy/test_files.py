@@ -225,6 +225,13 @@ def test_a_bad_file_is_refused_and_nothing_is_written(tmp_path, name, content, m
     assert [file.name for file in tmp_path.iterdir()] == [name]
 
 
+def test_a_masked_degree_is_missing():
+    matrices = np.ma.array([[[5]], [[5]]], mask=[False, True])
+    for batch in (matrices, list(matrices)):
+        with pytest.raises(InputError, match="matrix 2: row 1, column 1 of the matrix is not an integer"):
+            hodge_table(batch)
+
+
 def test_an_archive_may_not_unpack_without_end(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "MAX_TEXT_SIZE", 10_000)
     with pytest.raises(InputError, match="GiB of text"):

@@ -11,6 +11,9 @@ import pytest
 from calibray import Waldo, diagnose_intervals
 from calibray.storage.tables import read_table, write_table
 from calibray.studies.diagnosis_report import write_diagnosis
+from calibray.tables.columns import Columns
+from calibray.tables.diagnoses import diagnose_interval_table, diagnose_table
+from calibray.tables.space import Ranges
 
 
 @pytest.fixture(autouse=True)
@@ -91,15 +94,59 @@ def test_diagnose_takes_anyones_intervals_and_fails_with_status_3(cli, toy):
     assert "has no column 'maen'" in cli("diagnose", "model", "own.csv", "--mean", "maen").stderr
 
 
-def test_hulls_are_not_diagnosed_in_place_of_sets(cli, folder):
-    (folder / "sets.csv").write_text(
-        'theta,pieces,lower,upper,length\n0,"[[0, 1]]",0,1,1\n2,"[[0, 1], [3, 4]]",0,4,2\n'
-    )
-    assert "row 2: the set is in pieces" in cli("diagnose", "sets.csv").stderr
-    # Listed values count towards the length, which can then equal that of the hull.
-    listed = {"theta": [0, 1], "pieces": [[], [[0, 0], [2, 2]]], "lower": [None, 0], "upper": [None, 2]}
-    write_table(pa.table(listed | {"length": [0, 2]}), "sets.parquet")
-    assert "row 2: the set is in pieces" in cli("diagnose", "sets.parquet").stderr
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_sets_in_pieces_are_diagnosed_as_they_are_and_not_by_their_hulls(cli, folder, suffix):
+    pieces = [[[0, 1]], [[0, 1], [3, 4]], [[0, 1], [3, 4]], [], None]
+    sets = {"theta": [0, 2, 4, 1, 3], "pieces": pieces, "lower": [0, 0, 0, None, None]}
+    write_table(pa.table(sets | {"upper": [1, 4, 4, None, None]}), f"sets.{suffix}")
+    for words in ([], ["model"]):
+        cli("diagnose", *words, f"sets.{suffix}", "--out", "report")
+        found = json.loads((folder / "report/diagnosis.json").read_text())
+        assert (found["coverage"], found["mean_length"], found["empty_share"]) == (0.4, 1, 0.4)
+
+
+def test_the_sets_that_are_written_are_diagnosed_with_withheld_ones_as_misses(toy, waldo, cli):
+    write_table(pa.table(toy.simulate(2000, 7), ["theta", "mean", "variance"]), "rows.csv")
+    cli("intervals", "model", "rows.csv", "--out", "sets.csv")
+    sets = read_table("sets.csv").to_pandas()
+    covered = waldo.confidence_sets(sets["mean"], sets.variance).contains(sets.theta)
+    sets.loc[:499, ["mean", "pieces", "lower", "upper", "length"]] = None
+    sets.assign(reason=["unlike T′"] * 500 + [None] * 1500).to_csv("withheld.csv", index=False)
+    for file, expected in (("sets.csv", covered.mean()), ("withheld.csv", covered[500:].sum() / 2000)):
+        with_model = diagnose_table("model", file, Columns(), 0.683)
+        without = diagnose_interval_table(file, Columns(), Ranges([toy.bounds]), 0.683)
+        assert [with_model.diagnosis.coverage, without.diagnosis.coverage] == pytest.approx([expected] * 2)
+
+
+def test_weights_calibrate_and_diagnose_the_weighted_population(cli, folder):
+    """Half the rows have a deviation of 1 and half of 3, but only the first half counts."""
+    for seed, name in enumerate(("rows.parquet", "other.parquet")):
+        rng, is_sharp = np.random.default_rng(seed), np.arange(20_000) % 2 == 0
+        theta = rng.uniform(0, 100, 20_000)
+        columns = [theta, rng.normal(theta, 3 - 2 * is_sharp), np.ones(20_000), 1e-6 * is_sharp]
+        write_table(pa.table(columns, ["theta", "mean", "variance", "genWeight"]), name)
+    calibrate = "calibrate", "rows.parquet", "--out", "new", "--bounds", 0, 100, "--no-bootstrap"
+    diagnose = "diagnose", "new", "other.parquet"
+    assert "column 'genWeight' may hold weights" in cli(*calibrate).stderr
+    assert "worth 10,000 effective rows" in cli(*calibrate, "--weight", "genweight").stdout
+    assert Waldo.load("new").critical_values(50.0) == pytest.approx(1, rel=0.1)
+    statuses = [cli(*diagnose, *words).status for words in ([], ["--weight=genWeight"], ["--no-weight"])]
+    assert statuses == [2, 0, 3]
+
+
+def test_near_copies_count_once_by_their_group(cli, toy):
+    theta, mean, variance = np.repeat(toy.simulate(1000, 8), 4, axis=1)
+    jitter = np.random.default_rng(0).normal(0, 1e-4, (2, 4000))
+    columns = {"theta": theta + jitter[0], "mean": mean + jitter[1], "variance": variance}
+    write_table(pa.table(columns | {"star": [f"s{row // 4}" for row in range(4000)]}), "rows.csv")
+    assert cli("calibrate", "rows.csv", "--out", "new", "--group", "star").status == 0
+    assert Waldo.load("new").settings.effective_rows == pytest.approx(1000, rel=0.2)
+
+
+@pytest.mark.parametrize("name", ["w", "Weight", "mc_weights", "evtWgt", "pu_wt", "weighted_mean", "newton"])
+def test_names_like_a_weight(cli, folder, name):
+    (folder / "own.csv").write_text(f"theta,lower,upper,{name}\n0,0,1,1\n1,0,1,2\n")
+    assert ("--no-weight" in cli("diagnose", "own.csv").stderr) == (name not in ("weighted_mean", "newton"))
 
 
 def test_a_report_maps_two_parameters(folder):
@@ -131,6 +178,9 @@ def test_a_report_maps_two_parameters(folder):
         ("calibrate test.parquet --out out --theta theta --theta mean", "--theta is given 2 times"),
         ("calibrate test.parquet --out out --bootstrap --no-bootstrap", "--bootstrap or --no-bootstrap is"),
         ("data enumerate cicy --dimension 3 --out a --out b", "--out is given 2 times"),
+        ("calibrate test.parquet --out out --weight w", "has no column 'w' (--weight names others)"),
+        ("calibrate test.parquet --out out --weight w --no-weight", "--weight contradicts --no-weight"),
+        ("diagnose model test.parquet --group run", "has no column 'run'"),
         ("intervals bad.csv test.parquet --out out.csv", "is not a calibray model folder"),
         ("diagnose model bad.csv --out out", "bad.csv: row 2: variance"),
         ("diagnose model", "model: is a model; name the table"),

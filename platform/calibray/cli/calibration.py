@@ -57,6 +57,20 @@ NoCovariance = Annotated[
     bool,
     typer.Option("--no-covariance", help="Take the predictions as uncorrelated.", rich_help_panel="Columns"),
 ]
+Weight = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The column of each row's weight.", rich_help_panel="Columns"),
+]
+NoWeight = Annotated[
+    bool,
+    typer.Option(
+        "--no-weight", help="Pass over a column that is named like a weight.", rich_help_panel="Columns"
+    ),
+]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="A label that related rows share.", rich_help_panel="Columns"),
+]
 
 
 @app.command()
@@ -81,7 +95,9 @@ def calibrate(
     ] = None,
     bootstrap: Annotated[
         bool | None,
-        typer.Option(help="Say how well these rows fix the coverage.", show_default="under 50,000 rows"),
+        typer.Option(
+            help="Say how well these rows fix the coverage.", show_default="under 50,000 effective rows"
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="For the boosters and the bootstrap.")] = 0,
     theta: Theta = None,
@@ -89,19 +105,26 @@ def calibrate(
     variance: Variance = None,
     covariance: Covariance = None,
     no_covariance: NoCovariance = False,
+    weight: Weight = None,
+    no_weight: NoWeight = False,
+    group: Group = None,
 ) -> None:
     """Calibrate a model's predictions, on simulated rows that it was not trained on."""
     from calibray.tables.columns import Columns
     from calibray.tables.commands import calibrate_table
     from calibray.tables.space import Ranges
 
-    columns = Columns(theta, mean, variance, covariance=covariance, no_covariance=no_covariance)
+    columns = Columns(theta, mean, variance, None, None, covariance, no_covariance, weight, no_weight, group)
     ranges = Ranges(bounds or (), scale or (), values or ())
     result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap, replace)
     settings = result.waldo.settings
     origin = "" if settings.bounds_given else " (the table's range; --bounds sets it)"
     region = settings.space.describe(settings.bounds)
     typer.echo(f"Calibrated on {settings.rows:,} rows, for {region}{origin}.")
+    if settings.effective_rows != settings.rows:
+        typer.echo(
+            f"Being weighted, repeated or related, they are worth {settings.effective_rows:,} effective rows."
+        )
     if logarithmic := [each.name for each in settings.space.parameters if each.scale == "log"]:
         typer.echo(f"The scale is logarithmic for {', '.join(logarithmic)}.")
     if result.remark:
@@ -166,22 +189,28 @@ def diagnose(
     no_covariance: NoCovariance = False,
     lower: Annotated[str | None, _columns("the intervals' low ends", "lower, or NAME_lower")] = None,
     upper: Annotated[str | None, _columns("the intervals' high ends", "upper, or NAME_upper")] = None,
+    weight: Weight = None,
+    no_weight: NoWeight = False,
+    group: Group = None,
 ) -> None:
     """Test the coverage at every θ, on independent rows. Exit status 3 means that it fails."""
     from calibray.inference.diagnostics.summary import summary_rows
-    from calibray.tables import commands as tables
     from calibray.tables.columns import Columns
+    from calibray.tables.commands import SIMULATOR_CAVEAT
+    from calibray.tables.diagnoses import diagnose_interval_table, diagnose_table
     from calibray.tables.space import Ranges
 
-    columns = Columns(theta, mean, variance, lower, upper, covariance, no_covariance)
+    columns = Columns(
+        theta, mean, variance, lower, upper, covariance, no_covariance, weight, no_weight, group
+    )
     if table is None:
         ranges = Ranges(bounds or (), scale or (), values or ())
-        result = tables.diagnose_interval_table(model, columns, ranges, level)
+        result = diagnose_interval_table(model, columns, ranges, level)
     elif bounds or scale or values:
         option = "bounds" if bounds else "scale" if scale else "values"
         raise typer.BadParameter(f"a model has its own {option}", param_hint=f"--{option}")
     else:
-        result = tables.diagnose_table(model, table, columns, level)
+        result = diagnose_table(model, table, columns, level)
     diagnosis = result.diagnosis
     if out:
         from calibray.studies.diagnosis_report import write_diagnosis
@@ -192,7 +221,7 @@ def diagnose(
         typer.echo(f"  {label:<15}{value}")
     if result.remark:
         typer.echo(result.remark)
-    typer.echo(tables.SIMULATOR_CAVEAT)
+    typer.echo(SIMULATOR_CAVEAT)
     if out:
         typer.echo(f"Wrote {out.rstrip('/')}/report.html.")
     if diagnosis.verdict == "fail":

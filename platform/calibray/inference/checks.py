@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
+from calibray.inference.arrays import unwrapped
 
 DEFAULT_LEVEL = 0.683
 
@@ -11,7 +12,7 @@ DEFAULT_LEVEL = 0.683
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     """Floats, with NaN where an array is masked."""
     try:
-        return np.asarray(np.ma.filled(np.asanyarray(values, dtype=np.float64), np.nan))
+        return np.asarray(unwrapped(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
@@ -35,7 +36,7 @@ def as_weights(weights: ArrayLike | None, rows: int) -> np.ndarray:
     array = _one_for_each(as_numbers(weights, "weights"), "weights", rows)
     refuse_rows(~np.isfinite(array), "the weight is {}, not a finite number", array)
     if rows and not array.max() > 0:
-        raise InputError("no row has a positive weight")
+        raise InputError("no row has a positive weight: all are zero or negative")
     return array
 
 

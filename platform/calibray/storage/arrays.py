@@ -17,6 +17,16 @@ def holds_arrays(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_nested(column.type))
 
 
+def list_column(table: pa.Table, name: str) -> pa.Array:
+    """The cells as Arrow's lists, of any lengths."""
+    column = table[name].combine_chunks()
+    if pa.types.is_nested(column.type):
+        return column
+    return pa.array(
+        None if cell is None else _parsed(cell, row, name) for row, cell in enumerate(column.to_pylist())
+    )
+
+
 def array_column(table: pa.Table, name: str) -> NDArray[np.float64]:
     """The cells as floats, shaped `(n, ...)`. An empty cell is all NaN.
 
@@ -24,12 +34,10 @@ def array_column(table: pa.Table, name: str) -> NDArray[np.float64]:
     [[1.0, 2.5], [nan, nan]]
     """
     is_filled = table[name].is_valid().to_numpy()
-    rows, column = np.flatnonzero(is_filled), table[name].drop_null().combine_chunks()
-    shape = [len(column)]
+    rows, column = np.flatnonzero(is_filled), table[name]
+    shape = [len(rows)]
     try:
-        if not pa.types.is_nested(column.type):
-            cells = zip(column.to_pylist(), rows.tolist(), strict=True)
-            column = pa.array(_parsed(cell, row, name) for cell, row in cells)
+        column = list_column(table, name).drop_null()
         while pa.types.is_nested(column.type) and len(rows):
             lengths = pc.list_value_length(column).fill_null(0).to_numpy().reshape(len(rows), -1)
             for row in rows[((lengths != lengths[0, 0]) | (lengths == 0)).any(axis=1)][:1]:

@@ -61,11 +61,16 @@ def find_column(table: pa.Table, name: str) -> str | None:
     return matches[0] if matches else None
 
 
-def numeric_column(table: pa.Table, name: str) -> np.ndarray:
-    """A column as floats, with NaN for an empty cell. Errors count rows from 1, below the header."""
+def required_column(table: pa.Table, name: str) -> str:
     found = find_column(table, name)
     if found is None:
         raise InputError(f"has no column {name!r}; its columns are {', '.join(table.column_names)}")
+    return found
+
+
+def numeric_column(table: pa.Table, name: str) -> np.ndarray:
+    """A column as floats, with NaN for an empty cell. Errors count rows from 1, below the header."""
+    found = required_column(table, name)
     column = table[found]
     if pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
         raise InputError(f"column {found!r} holds {column.type}, not numbers")

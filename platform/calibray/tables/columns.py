@@ -28,6 +28,9 @@ class Columns:
     upper: str | None = None
     covariance: str | None = None
     no_covariance: bool = False
+    weight: str | None = None
+    no_weight: bool = False
+    group: str | None = None
 
     def expected(self, names: Sequence[str] = ()) -> list[str]:
         """Columns that a table for these parameters is likely to have."""
@@ -99,18 +102,26 @@ class Reader:
 
     def numbers(self, name: str, option: str) -> np.ndarray:
         """One column. With several parameters, a fault in it is refused here, where its name is known."""
-        if len(self.names) == 1:
-            return numeric_column(self.table, self._take(name))
         if not self.has(name):
             others = ", ".join(self.table.column_names)
             raise InputError(f"has no column {name!r} (--{option} names others); its columns are {others}")
         values = numeric_column(self.table, self._take(name))
+        if len(self.names) == 1:
+            return values
         place = f"column {name!r}".replace("{", "{{").replace("}", "}}")
         if option not in ("lower", "upper"):
             refuse_rows(~np.isfinite(values), f"{place} is {{}}, not a finite number", values)
         if option == "variance":
             refuse_rows(values <= 0, f"{place} is {{}}, but must be positive", values)
         return values
+
+    def unread(self) -> list[str]:
+        """The columns that say nothing of a parameter. One may well be called rho, or w."""
+        suffixes = "", "_mean", "_variance", "_lower", "_upper"
+        own = {f"{name}{suffix}".casefold() for name in self.names for suffix in suffixes}
+        return [
+            name for name in self.table.column_names if name not in self.taken and name.casefold() not in own
+        ]
 
     def _choices(self, quantity: Quantity) -> list[list[str]]:
         named = [name if quantity == "theta" else f"{name}_{quantity}" for name in self.names]

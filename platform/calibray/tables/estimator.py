@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.utils import indexable
-from sklearn.utils.validation import check_is_fitted
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from calibray.errors import InputError
-from calibray.inference.checks import DEFAULT_LEVEL, as_rows, refuse_rows
+from calibray.inference.checks import DEFAULT_LEVEL, as_groups, as_numbers, as_rows, as_weights, refuse_rows
 from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.parameters import Parameter
@@ -22,7 +26,12 @@ from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.posterior import Moments
 from calibray.inference.stored import Method
 from calibray.inference.waldo import Waldo
-from calibray.training.regressors.moments import fit_moments
+from calibray.inference.weighting.copies import copy_labels
+from calibray.inference.weighting.groups import group_labels
+from calibray.inference.weighting.labels import first_rows
+from calibray.tables.features import as_features, as_inputs
+from calibray.training.regressors.estimators import fit_clone, take_options, take_rows, weight_keyword
+from calibray.training.regressors.moments import MomentRegressors, fit_moments, fit_spread
 from calibray.training.scales import Scales
 
 
@@ -30,7 +39,8 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
     """Fits a mean and a variance, calibrates them on rows that it holds back, and gives confidence sets.
 
     Args:
-        estimator: any regressor or pipeline, for the mean. Each parameter gets a clone.
+        estimator: any regressor or pipeline, for the mean. Each parameter gets a clone. One that is
+            already fitted, to other rows, goes in scikit-learn's `FrozenEstimator`, and predicts all of θ.
         variance_estimator: for the out-of-sample squared residuals; by default, shallow boosted trees.
         bounds: a low and a high, or a `Parameter`, for each of up to ten parameters. Of one with
             `scale="log"`, the estimator learns the logarithm.
@@ -58,7 +68,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         calibration_share: float = 0.4,
         method: Method = "adaptive",
         folds: int = 3,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.estimator = estimator
         self.variance_estimator = variance_estimator
@@ -68,38 +78,70 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         self.folds = folds
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike) -> WaldoRegressor:
-        """Train on simulated pairs. `y` is θ, shaped `(n,)` or `(n, p)`."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **fit_params: Any,
+    ) -> WaldoRegressor:
+        """Train on simulated pairs. `y` is θ, shaped `(n,)` or `(n, p)`.
+
+        Args:
+            sample_weight: of each row. Sets then cover for the weighted population at each θ.
+            groups: a label for each row, which rows that are not independent share. They stay on one side of
+                every split. So do exact copies and small sets of rows at one θ, which need no label.
+            fit_params: for the `fit` of `estimator`.
+        """
         if not 0 <= self.calibration_share < 1 or self.folds < 2:
             raise InputError("calibration_share must be at least 0 and below 1, and folds at least 2")
-        theta, X = as_rows(y, "theta"), _as_table(X)
+        X, y = validate_data(self, as_inputs(X), y, skip_check_array=True)
+        given = as_numbers(y, "theta")
+        theta, self._is_flat = as_rows(given, "theta"), given.ndim == 1
         if X.shape[0] != len(theta):
             raise InputError(f"theta has {len(theta):,} rows, but X has {X.shape[0]:,}")
-        scales = self._scales(theta)
-        order = np.random.default_rng(self.random_state).permutation(len(theta))
-        held_back = order < self.calibration_share * len(theta)
-        variance_estimator = self.variance_estimator
-        if variance_estimator is None:
-            variance_estimator = HistGradientBoostingRegressor(
-                loss="gamma",
-                max_depth=3,
-                min_samples_leaf=50,
-                early_stopping=True,
-                random_state=self.random_state,
-            )
-        fits = partial(_fit_clone, self.estimator), partial(_fit_clone, variance_estimator)
-        self.moments_ = fit_moments(
-            X[~held_back], theta[~held_back], *fits, self.folds, self.random_state, scales=scales
+        if len(theta) < 2 * self.folds:
+            raise InputError(f"{len(theta)} sample(s) are too few for {self.folds}-fold cross-fitting")
+        space, scales = Space.of(self.bounds, theta), self._scales(theta)
+        weights, features = as_weights(sample_weight, len(theta)), as_features(X)
+        if sample_weight is not None and not (self._is_frozen or weight_keyword(self.estimator)):
+            warnings.warn("the estimator takes no weights, so they only calibrate its sets", stacklevel=2)
+        seed = self.random_state
+        self._seed = int(
+            seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         )
-        self._is_flat = np.ndim(y) == 1
-        self._trained_on = sketch_rows(theta[~held_back], self.predict(X[~held_back]))
+        labels = group_labels(theta, features, groups, space)
+        order = np.random.default_rng(self._seed).permutation(labels.max() + 1)
+        held_back = (order < self.calibration_share * len(order))[labels]
+        # Copies train as one row with their summed weight, since a regressor's own splits would part them.
+        copies = copy_labels(theta, features, space)
+        trains = np.isin(np.arange(len(theta)), first_rows(copies)) & ~held_back
+        summed, options = np.bincount(copies, weights)[copies], take_options(fit_params, trains)
+        self.moments_ = self._fit_moments(
+            take_rows(X, trains), theta[trains], scales, summed[trains], labels[trains], options
+        )
+        self._trained_on = sketch_rows(theta[~held_back], self.predict(take_rows(X, ~held_back)), space)
         self.waldo_: Waldo | None = None
-        return self.calibrate(X[held_back], theta[held_back]) if held_back.any() else self
+        if not held_back.any():
+            return self
+        declared = None if groups is None else as_groups(groups, len(theta))[held_back]
+        return self.calibrate(take_rows(X, held_back), theta[held_back], weights[held_back], declared)
 
-    def calibrate(self, X: Any, y: ArrayLike) -> WaldoRegressor:
+    def calibrate(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> WaldoRegressor:
         """Calibrate on a separate T′, which need not follow the training prior, in place of any other."""
         moments = self._unseen(X, y)
-        self.waldo_ = Waldo.calibrate(y, *moments, self.bounds, method=self.method, seed=self.random_state)
+        self.waldo_ = Waldo.calibrate(
+            y,
+            *moments,
+            self.bounds,
+            weights=sample_weight,
+            groups=groups,
+            method=self.method,
+            seed=self._seed,
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -107,7 +149,9 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
 
     def predict_moments(self, X: Any) -> Moments:
         check_is_fitted(self, "moments_")
-        mean, covariance = self.moments_.predict(_as_table(X))
+        if len((X := as_inputs(X)).shape) > 1:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        mean, covariance = self.moments_.predict(X)
         return Moments(mean[:, 0], covariance[:, 0, 0]) if self._is_flat else Moments(mean, covariance)
 
     def confidence_sets(self, X: Any, level: float = DEFAULT_LEVEL) -> ConfidenceSets:
@@ -116,13 +160,65 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
     def p_values(self, theta0: ArrayLike, X: Any) -> np.ndarray:
         return self._waldo().p_values(theta0, *self.predict_moments(X))
 
-    def diagnose(self, X: Any, y: ArrayLike, level: float = DEFAULT_LEVEL) -> Diagnosis:
+    def diagnose(
+        self,
+        X: Any,
+        y: ArrayLike,
+        level: float = DEFAULT_LEVEL,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Diagnosis:
         """Test the sets on T″, which must share no rows with those that trained or calibrated."""
-        return self._waldo().diagnose(y, *self._unseen(X, y), level)
+        return self._waldo().diagnose(y, *self._unseen(X, y), level, weights=sample_weight, groups=groups)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    @property
+    def _is_frozen(self) -> bool:
+        return isinstance(self.estimator, FrozenEstimator)
+
+    def _fit_moments(
+        self,
+        X: Any,
+        theta: np.ndarray,
+        scales: Scales,
+        weights: np.ndarray,
+        groups: np.ndarray,
+        options: dict,
+    ) -> MomentRegressors:
+        variance = _shallow_trees(self._seed) if self.variance_estimator is None else self.variance_estimator
+        fits = partial(fit_clone, self.estimator), partial(fit_clone, variance)
+        if not self._is_frozen:
+            # A few rows that are copied many times over leave too few for every fold.
+            folds = min(self.folds, max(len(theta) // 2, 2))
+            return fit_moments(
+                X,
+                theta,
+                *fits,
+                folds,
+                self._seed,
+                map,
+                scales,
+                weights=weights,
+                groups=groups,
+                options=options,
+            )
+        # It predicts θ itself, whatever the scale, and has seen none of these rows.
+        residuals = theta - as_rows(self.estimator.predict(X), "the prediction", theta.shape[1])
+        floors = Scales(
+            floors={j: floor for j, floor in scales.floors.items() if j not in scales.logarithmic}
+        )
+        return MomentRegressors(
+            [self.estimator], fit_spread(X, residuals, fits[1], map, floors, weights=weights)
+        )
 
     def _scales(self, theta: np.ndarray) -> Scales:
-        """Those that `bounds` states. What calibration would refuse of it is refused before training."""
-        Space.of(self.bounds, theta)
+        """Those that `bounds` states."""
         given = self.bounds if isinstance(self.bounds, list | tuple) else [self.bounds]
         scales = Scales.of([each for each in given if isinstance(each, Parameter)])
         positive = theta[:, list(scales.logarithmic)]
@@ -141,10 +237,8 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         return moments
 
 
-def _fit_clone(estimator: Any, X: Any, y: np.ndarray) -> Any:
-    return clone(estimator).fit(X, y)
-
-
-def _as_table(X: Any) -> Any:
-    """Something whose rows a Boolean mask can index: an array, a sparse matrix or a data frame."""
-    return indexable(X)[0] if hasattr(X, "shape") else np.asarray(X)
+def _shallow_trees(seed: int) -> Any:
+    trees = HistGradientBoostingRegressor(
+        loss="gamma", max_depth=3, min_samples_leaf=50, early_stopping=True, random_state=seed
+    )
+    return make_pipeline(FunctionTransformer(as_features), trees)

@@ -138,18 +138,11 @@ def _pairs_that_count(reader: Reader, offered: dict[Pair, str], is_calibration: 
 
 
 def _strays(reader: Reader) -> list[str]:
-    """Unread columns that may hold covariances. A parameter may well be called rho."""
-    own = {
-        f"{name}{suffix}".casefold()
-        for name in reader.names
-        for suffix in ("", "_mean", "_variance", "_lower", "_upper")
-    }
+    """Unread columns that may hold covariances."""
     return [
         name
-        for name in reader.table.column_names
-        if name not in reader.taken
-        and name.casefold() not in own
-        and (COVARIANCE.search(name) or (name.casefold() == "variance" and has_arrays(reader.table, name)))
+        for name in reader.unread()
+        if COVARIANCE.search(name) or (name.casefold() == "variance" and has_arrays(reader.table, name))
     ]
 
 

@@ -23,6 +23,7 @@ from calibray.cicy.kernels import (
 from calibray.cicy.padding import from_entries, tidied
 from calibray.cicy.reading.nesting import MatrixError, nested_lists
 from calibray.errors import InputError
+from calibray.inference.arrays import unwrapped
 
 # A row sums to n + 1, and the n of all rows sum to the dimension plus the number of columns.
 MAX_DEGREE = MAX_COLUMNS + 5
@@ -83,7 +84,7 @@ def _whole_numbers(chunk: Any) -> Batch:
     if isinstance(chunk, np.ndarray) and chunk.ndim == 3 and chunk.dtype.kind in "iuf":
         heights, widths = (np.full(len(chunk), size) for size in chunk.shape[1:])
         _check_size(heights, widths)
-        entries = chunk.ravel()
+        entries = unwrapped(chunk).ravel()
     else:
         column = nested_lists(chunk)
         rows = column.flatten()

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from calibray.errors import InputError
+from calibray.inference.checks import as_numbers
 
 # Infinite values keep their order, and stay safe to interpolate.
 VAST = 1e150
@@ -37,7 +38,7 @@ class Components(NamedTuple):
 def evaluate(statistic: Statistic, data: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """The statistic of each row at one point `(p,)`, or at a point of its own `(n, p)`."""
     theta = np.broadcast_to(theta, (len(data), theta.shape[-1]))
-    values = np.asarray(statistic(data, theta[:, 0] if theta.shape[1] == 1 else theta), dtype=np.float64)
+    values = as_numbers(statistic(data, theta[:, 0] if theta.shape[1] == 1 else theta), "the statistic")
     if values.shape != (len(data),):
         raise InputError(
             f"the statistic must give one number for each of {len(data)} rows, not {values.shape}"
