@@ -2,7 +2,7 @@
 #
 #   docker build --file cluster_configs/Dockerfile --tag REGISTRY/calibray:0.1.0 .
 #
-# PyTorch's wheel brings its own CUDA libraries, and the node brings the driver.
+# PyTorch's wheel brings its own CUDA libraries, and the node brings the driver: version 580 or later.
 FROM python:3.11-slim-bookworm
 
 # LightGBM needs OpenMP, KubeRay's probes call wget, and Geant4's wheel links to OpenGL and X11.
@@ -18,6 +18,8 @@ COPY platform platform
 COPY jobs jobs
 RUN pip install --no-cache-dir --constraint constraints.txt ".[geant4]"
 
+# Google Kubernetes Engine mounts the driver's libraries there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=""
 USER 1000
 WORKDIR /home/ray

@@ -47,6 +47,8 @@ available_node_types:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 48, GPU: 4}
+    # Simulation, trees and calibration never take or rent these. Without a cpu group, remove the label.
+    labels: {calibray: gpu-only}
     node_config:
       InstanceType: g6.12xlarge
       ImageId: *image

@@ -53,6 +53,8 @@ spec:
                   requests: {cpu: "14", memory: 48Gi}
                   limits: {cpu: "14", memory: 48Gi}
       - groupName: gpu
+        # Simulation, trees and calibration never take or rent these. Without a cpu group, remove the label.
+        labels: {calibray: gpu-only}
         replicas: 0
         minReplicas: 0
         maxReplicas: 8

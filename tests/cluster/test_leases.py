@@ -1,6 +1,10 @@
 """The hold on a folder in an object store, here on the local disk and a hundred times as fast."""
 
+import errno
+import fcntl
+import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -47,17 +51,48 @@ def test_a_killed_runs_hold_is_waited_out(folder, monkeypatch):
         assert not dead.exists()
 
 
-def test_a_run_that_has_lost_its_hold_stops(folder):
-    def run():
-        with locks._lease(folder):
-            for _ in range(1000):
-                for name in (folder / ".lock").files():
-                    (folder / ".lock" / name).delete()
-                time.sleep(0.03)
-
+@pytest.fixture
+def stops():
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with pytest.raises(CalibrayError, match="took this folder"):
-            run()
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    yield pytest.raises(CalibrayError, match="took this folder")
+    signal.signal(signal.SIGTERM, earlier)
+
+
+def test_a_run_that_has_lost_its_hold_stops(folder, stops):
+    with stops, locks._lease(folder):
+        for _ in range(1000):
+            for name in (folder / ".lock").files():
+                (folder / ".lock" / name).delete()
+            time.sleep(0.03)
+
+
+def test_a_run_that_sleeps_through_its_lease_as_it_renews_does_not_take_it_back(folder, stops, monkeypatch):
+    write, held = Location.write_bytes, threading.Event()
+
+    def wake_after_a_successor(claim, content):
+        if held.is_set():
+            monkeypatch.setattr(Location, "write_bytes", write)
+            with locks._lease(folder):
+                pass
+        write(claim, content)
+
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(Location, "write_bytes", wake_after_a_successor)
+    with stops, locks._lease(folder):
+        held.set()
+        for _ in range(300):
+            time.sleep(0.03)
+    assert (folder / ".lock").files() == []
+
+
+@pytest.mark.parametrize("refusal", [errno.ENOSYS, errno.ENOLCK])
+def test_a_disk_without_locks_keeps_one_writer_and_outlasts_a_killed_one(folder, monkeypatch, refusal):
+    def flock(*_):
+        raise OSError(refusal, "no locks here")
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    (dead := folder / ".claims" / "0-on-another-host").write_bytes(b"")
+    os.utime(dead.path, (0, 0))
+    with locks.locked(folder), pytest.raises(InputError, match="another run"), locks.locked(folder):
+        pass
+    assert (dead.exists(), folder.files()) == (False, [])

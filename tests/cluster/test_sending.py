@@ -5,8 +5,10 @@ tests/multinode does the same on real clusters.
 
 import io
 import json
+import os
 import shlex
 import socket
+import subprocess
 import sys
 import threading
 import zipfile
@@ -26,6 +28,7 @@ from calibray.storage.locations import Location
 from calibray.studies.loading import job_of
 
 CONFIGS = Path(__file__).parents[2] / "cluster_configs"
+VERSION = "2.61.0"
 
 
 @pytest.fixture
@@ -43,9 +46,10 @@ def api(monkeypatch):
         def do_GET(self):
             if self.path == "/api/version":
                 self.answer(
-                    {"ray_version": "2.61.0"}, 403 if self.headers["Authorization"] != "right" else 200
+                    {"ray_version": VERSION},
+                    200 if self.headers["Authorization"] == "right" or not token["Authorization"] else 403,
                 )
-            elif self.path.startswith("/api/packages"):
+            elif self.path.startswith(("/api/packages", "/api/jobs/other")):
                 self.answer({}, 404)
             elif self.path.endswith("/logs"):
                 self.answer({"logs": next(logs)})
@@ -116,6 +120,48 @@ def test_a_bad_job_token_or_address_sends_nothing(cli, api, tmp_path):
         refusal = cli("status", "--address", "{}:{}".format(*reserved.getsockname()))
     assert refusal.status == 2
     assert "no Ray Jobs API answers" in refusal.stderr
+
+
+def test_a_cluster_of_another_ray_gets_no_job_but_still_answers_questions(cli, api, monkeypatch):
+    url, kept, _ = api
+    monkeypatch.setitem(globals(), "VERSION", "2.58.0")
+    refusal = cli("submit", "muon-quick", "--address", url, "--set=data.path=/on/the/cluster")
+    assert (refusal.status, kept) == (2, {})
+    assert "runs Ray 2.58.0, and calibray needs 2.61" in refusal.stderr
+    assert "running" in cli("status", "id", "--address", url).stdout
+    assert "has no job other" in cli("status", "other", "--address", url).stderr
+
+
+def test_the_advice_for_a_cluster_without_authentication_works(api, tmp_path):
+    """In processes of their own, since Ray reads these variables once."""
+    url, _, token = api
+    token["Authorization"] = None
+    others = {name: value for name, value in os.environ.items() if not name.startswith("RAY_AUTH")}
+
+    def status(**variables):
+        command = [sys.executable, "-m", "calibray", "status", "id", "--address", url]
+        return subprocess.run(
+            command, env=others | {"HOME": str(tmp_path)} | variables, capture_output=True, text=True
+        )
+
+    assert "set RAY_AUTH_MODE=disabled" in status().stderr
+    assert "running" in status(RAY_AUTH_MODE="disabled").stdout
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "travels"), [("https://s3.test", True), ("http://localhost:9000", False)]
+)
+def test_the_stores_address_travels_unless_it_is_a_tunnels_and_its_key_never(
+    api, monkeypatch, endpoint, travels
+):
+    url, kept, _ = api
+    store = {"AWS_ENDPOINT_URL": endpoint, "AWS_REGION": "here"}
+    for name, value in (store | {"AWS_SECRET_ACCESS_KEY": "hunter2"}).items():
+        monkeypatch.setenv(name, value)
+    submission.Cluster(url).submit("id", [], {}, "run")
+    sent = kept["request"]["runtime_env"]["env_vars"]
+    assert (store.items() <= sent.items()) == travels
+    assert "hunter2" not in sent.values()
 
 
 def test_a_users_modules_travel_and_their_other_files_do_not(tmp_path, monkeypatch):

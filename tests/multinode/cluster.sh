@@ -74,7 +74,15 @@ cut_power() {
 }
 
 start_store() {
-    boot "$STORE" weed server -s3 -dir=/tmp -ip="$NETWORK.$STORE" -master.telemetry=false \
+    # The second key, whose secret is the first's, reaches only s3://lab/limited.
+    cat >/run/keys.json <<EOF
+{"identities": [
+  {"name": "all", "actions": ["Admin"],
+   "credentials": [{"accessKey": "$AWS_ACCESS_KEY_ID", "secretKey": "$AWS_SECRET_ACCESS_KEY"}]},
+  {"name": "limited", "actions": ["Read:lab/limited/*", "Write:lab/limited/*", "List:lab/limited/*"],
+   "credentials": [{"accessKey": "limited", "secretKey": "$AWS_SECRET_ACCESS_KEY"}]}]}
+EOF
+    boot "$STORE" weed server -s3 -s3.config=/run/keys.json -dir=/tmp -ip="$NETWORK.$STORE" -master.telemetry=false \
         -master.volumeSizeLimitMB=200 -volume.max=30 -s3.port.iceberg=0
     until python - 2>"$TEST_CLUSTER/bucket.log" <<<"from pyarrow import fs
 fs.S3FileSystem(endpoint_override='$AWS_ENDPOINT_URL', region='$AWS_REGION', allow_bucket_creation=True).create_dir('lab')"; do

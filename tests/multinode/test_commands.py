@@ -63,6 +63,18 @@ def test_run_joins_the_cluster_from_one_of_its_nodes(lab):
     assert pq.read_metadata(lab.project / "sets.parquet").num_rows == 600
 
 
+def test_a_key_that_is_limited_to_a_prefix_is_enough_to_train(lab):
+    network = "--set=models=[neural]", "--set=training.epochs=1", "--set=training.workers=1"
+    lab.calibray("run", "trees.yaml", "--out", "s3://lab/limited/run", *network, AWS_ACCESS_KEY_ID="limited")
+    lab.calibray("run", "trees.yaml", "--out", lab.bucket, status=2, AWS_ACCESS_KEY_ID="limited")
+
+
+def test_a_head_leaves_ray_clients_port_to_other_users(lab):
+    socket.create_connection(("10.77.0.1", 6379)).close()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("10.77.0.1", 10001))
+
+
 def test_a_folder_or_data_that_some_node_cannot_see_is_refused_at_the_start(lab):
     log = lab.finish(lab.submit("muons.yaml", "/tmp/on-the-head"), status=2)
     assert "/tmp/on-the-head: node machine" in log

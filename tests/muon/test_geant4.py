@@ -42,7 +42,16 @@ def test_missing_data_is_never_downloaded_unasked(cli, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_data_is_installed_from_a_mirror_only_if_its_checksum_is_right(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_filters", [True, False], ids=["Python 3.11.4", "Python 3.11.2"])
+def test_data_is_installed_from_a_mirror_only_if_its_checksum_is_right(
+    cli, tmp_path, monkeypatch, has_filters
+):
+    if not has_filters:
+        extract = tarfile.TarFile.extractall
+        monkeypatch.delattr(tarfile, "data_filter")
+        monkeypatch.setattr(
+            tarfile.TarFile, "extractall", lambda self, path: extract(self, path, filter="tar")
+        )
     data = datasets.DATA_SETS[0]
     (tmp_path / "table").write_text("1 2 3")
     with tarfile.open(tmp_path / data.archive, "w:gz") as archive:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
@@ -92,6 +93,10 @@ def run_node(options: Sequence[str]) -> int:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         }
         command = [sys.executable, "-m", internals.RAY_COMMAND, "start", "--block", "--disable-usage-stats"]
+        # Ray Client's server, which no job uses, cannot be turned off, and two heads cannot share its port.
+        with socket.socket() as free:
+            free.bind(("", 0))
+            command.append(f"--ray-client-server-port={free.getsockname()[1]}")
         node = psutil.Popen([*command, *options], env=environment, stdin=subprocess.DEVNULL)
         with watching([node], Path(home)):
             try:

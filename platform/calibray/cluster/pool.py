@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import ray
 from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayError, RayTaskError
 
-from calibray.cluster.resources import cpus, is_private, live_nodes
+from calibray.cluster.resources import cpus, is_private, open_cpus, suitable
 from calibray.errors import CalibrayError
 
 Item = TypeVar("Item")
@@ -59,7 +59,7 @@ class ActorPool:
 
     def __init__(self, size: int | None = None, gpus: float = 0.0) -> None:
         self._size = size
-        self._kind = ray.remote(num_cpus=1, num_gpus=gpus)(_Worker)
+        self._kind = ray.remote(num_cpus=1, num_gpus=gpus, label_selector=suitable(gpus > 0))(_Worker)
         self._idle: list[Any] = []
         self._starting: dict[ray.ObjectRef, Any] = {}
         self._running: dict[ray.ObjectRef, tuple[int, Any]] = {}
@@ -95,7 +95,7 @@ class ActorPool:
                     looked = time.monotonic()
                     is_long = looked - start > GROW_AFTER_SECONDS and not is_private()
                     # Actors that find no CPU are what makes an autoscaler add nodes.
-                    most = self._size or max(1, sum(node.cpus for node in live_nodes())) * (1 + is_long)
+                    most = self._size or open_cpus() * (1 + is_long)
                     if is_long and not (self._idle or self._running or has_warned):
                         _log.info("waiting for the cluster to have a free CPU")
                         has_warned = True

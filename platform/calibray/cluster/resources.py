@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
 from ray.exceptions import TaskUnschedulableError, WorkerCrashedError
@@ -20,17 +20,23 @@ MOST_CPU_WORKERS = 4
 MOST_THREADS = 8
 # An autoscaler looks at the demand every 5 s. One that has launched nothing after this long never will.
 PATIENCE_SECONDS = 12.0
-LABEL, PRIVATE = "calibray", "private"
+# A node's label may say that it is one job's own, or that it is rented for its GPUs.
+LABEL, PRIVATE, GPU_ONLY = "calibray", "private", "gpu-only"
 
 Output = TypeVar("Output")
 
 _log = logging.getLogger(__name__)
+# By a node's ID, once its GPUs have been tried.
+_gpu_faults: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
 class Node:
+    """`gpus` are those that PyTorch can use. If Ray counts some that it cannot, `gpu_fault` says why."""
+
     cpus: int
     gpus: int
+    gpu_fault: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,31 @@ class Placement:
 
 
 def live_nodes() -> list[Node]:
-    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Node(int(held.get("CPU", 0)), int(held.get("GPU", 0))) for held in resources]
+    """The cluster as it is now. The first call that meets a node with GPUs tries them."""
+    nodes = _alive()
+    if untried := [each for each in nodes if _count(each, "GPU") and each["NodeID"] not in _gpu_faults]:
+        answers = on_every_node(_gpu_fault, untried)
+        for each in untried:
+            fault = answers.get(each["NodeID"], "trying them ended the process")
+            if fault:
+                fault = f"PyTorch cannot use the GPUs of {each['NodeManagerHostname']}: {fault}"
+                _log.info("%s. They are left out", fault)
+            _gpu_faults[each["NodeID"]] = fault
+    faults = ((each, _gpu_faults.get(each["NodeID"], "")) for each in nodes)
+    return [Node(_count(each, "CPU"), 0 if fault else _count(each, "GPU"), fault) for each, fault in faults]
+
+
+def suitable(gpu: bool) -> dict[str, str]:
+    """Ray's label selector for work with or without a GPU.
+
+    The first keeps off GPUs that PyTorch cannot use. The second keeps off nodes that are rented for their
+    GPUs, which an autoscaler would else add, or keep, for their CPUs.
+    """
+    if not gpu:
+        return {LABEL: f"!{GPU_ONLY}"}
+    live_nodes()
+    unusable = ",".join(id for id, fault in _gpu_faults.items() if fault)
+    return {"ray.io/node-id": f"!in({unusable})"} if unusable else {}
 
 
 def is_private() -> bool:
@@ -53,10 +82,15 @@ def is_private() -> bool:
 
 
 def cpus() -> int:
-    """The cluster's CPUs, once it has any."""
-    if not _grows_to(1, gpu=False):
+    """`open_cpus`, once the cluster has any CPU."""
+    if not any(_count(node, "CPU") for node in _alive()) and not _grows_to(1, gpu=False):
         raise InputError("the cluster has no CPU, and is adding none")
-    return _room(live_nodes(), 1, gpu=False)
+    return open_cpus()
+
+
+def open_cpus() -> int:
+    """The CPUs that work without a GPU may take. It is at least 1, so that such work asks for a node."""
+    return max(1, sum(_count(node, "CPU") for node in _alive() if node["Labels"].get(LABEL) != GPU_ONLY))
 
 
 def provide(settings: TrainingSettings) -> Placement:
@@ -77,10 +111,12 @@ def place(settings: TrainingSettings, nodes: list[Node]) -> Placement:
     if room < workers:
         each = "a GPU and a CPU" if gpu else "a CPU"
         cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
-        raise InputError(
+        refusal = (
             f"training needs {each} for each of its workers ({workers}), "
             f"but the cluster has {cpus} CPUs and {gpus} GPUs; change training.workers or training.device"
         )
+        faults = [node.gpu_fault for node in nodes if gpu and node.gpu_fault]
+        raise InputError(". ".join([refusal, *faults[:1]]))
     return _widest(Placement(workers, MOST_THREADS, gpu), nodes)
 
 
@@ -95,22 +131,34 @@ def after_losses(placement: Placement) -> Placement:
     return _widest(Placement(workers, placement.cores, placement.gpu), nodes) if workers else placement
 
 
-def on_every_node(function: Callable[[], Output]) -> dict[str, Output]:
-    """What the function returns on each node that lives to answer, by the node's address."""
-    task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
-    asked = [
-        (
-            node["NodeManagerAddress"],
-            task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)).remote(),
-        )
-        for node in ray.nodes()
-        if node["Alive"]
-    ]
+def on_every_node(function: Callable[[], Output], nodes: list[dict] | None = None) -> dict[str, Output]:
+    """What the function returns on each node, or each of these, that lives to answer, by the node's ID."""
+    # Each process then ends, and frees what the function has taken, such as a GPU's memory.
+    task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(lambda: function())
+    asked = {
+        id: task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(id, False)).remote()
+        for id in (node["NodeID"] for node in nodes or _alive())
+    }
     answers = {}
-    for address, answer in asked:
+    for id, answer in asked.items():
         with suppress(TaskUnschedulableError, WorkerCrashedError, ray.exceptions.NodeDiedError):
-            answers[address] = ray.get(answer)
+            answers[id] = ray.get(answer)
     return answers
+
+
+def _alive() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _count(node: dict[str, Any], resource: str) -> int:
+    return int(node["Resources"].get(resource, 0))
+
+
+def _gpu_fault() -> str:
+    # Only a node with GPUs loads PyTorch for this.
+    from calibray.training.networks.gpus import lasting_fault
+
+    return lasting_fault()
 
 
 def _uses_gpus(settings: TrainingSettings, nodes: list[Node]) -> bool:

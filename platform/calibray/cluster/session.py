@@ -16,7 +16,7 @@ from ray.exceptions import AuthenticationError, RayError
 from calibray import interrupts
 from calibray.cluster import internals
 from calibray.cluster.nodes import PRIVATE_TOKEN, private_node
-from calibray.cluster.shipping import packed
+from calibray.cluster.shipping import packed, store_variables
 from calibray.errors import CalibrayError, InputError
 from calibray.storage.locations import Location, Place
 
@@ -68,18 +68,20 @@ def send_with_tasks(module: ModuleType) -> None:
 def bad_token(address: str) -> InputError:
     return InputError(
         f"{address}: the token is missing or wrong. Put the cluster's token, which `ray get-auth-token` "
-        "prints on its head node, in RAY_AUTH_TOKEN or in ~/.ray/auth_token"
+        "prints on its head node, in RAY_AUTH_TOKEN or in ~/.ray/auth_token. If the cluster runs without "
+        "authentication, set RAY_AUTH_MODE=disabled here"
     )
 
 
 def _join(address: str, scratch: Path, module: str | None) -> None:
-    # A submitted job has brought its code already.
-    code = {} if "py_modules" in internals.submitted_environment() else packed(scratch / "code", module)
+    # A submitted job has brought its code and its variables already, and Ray refuses to be told twice.
+    brought = internals.submitted_environment()
+    code = {} if "py_modules" in brought else packed(scratch / "code", module)
+    wanted = internals.JOB_SETTINGS | store_variables()
+    variables = {name: value for name, value in wanted.items() if name not in brought.get("env_vars", ())}
     with interrupts.deferred():
         try:
-            ray.init(
-                address, configure_logging=False, runtime_env=code | {"env_vars": internals.JOB_SETTINGS}
-            )
+            ray.init(address, configure_logging=False, runtime_env=code | {"env_vars": variables})
         except RuntimeError as error:
             raise CalibrayError(f"{address}: cannot join this cluster: {error}") from None
 

@@ -1,7 +1,8 @@
-"""The code that travels to a cluster: calibray itself and a user's modules, but no data."""
+"""What travels to a cluster: calibray, a user's modules and their object store's address, but no data."""
 
 import ast
 import importlib.util
+import os
 import shutil
 import site
 import sys
@@ -9,6 +10,7 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from calibray.errors import InputError
 
@@ -30,6 +32,16 @@ def packed(folder: Path, module: str | None = None) -> dict[str, Any]:
         (own / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, own / name)
     return {"py_modules": [str(folder / "calibray")]} | ({"working_dir": str(own)} if sources else {})
+
+
+def store_variables() -> dict[str, str]:
+    """The variables that name an object store other than AWS. Nodes without them would ask AWS."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+    # An address on loopback is this machine's end of a tunnel, and the nodes know the other.
+    if urlsplit(endpoint).hostname in (None, "localhost", "127.0.0.1", "::1"):
+        return {}
+    names = "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION"
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def own_sources(module: str) -> dict[Path, Path]:

@@ -59,6 +59,8 @@ def _mapped(function: Callable[[Item], pa.Table], items: Sequence[Item], cpus: i
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
+    if cpus:
+        context.execution_options.label_selector = resources.suitable(gpu=False)
     with ray.data.DataContext.current(context):
         indices = ray.data.from_items(list(range(len(items))), override_num_blocks=tasks)
         return indices.map_batches(run, batch_format="pyarrow", batch_size=None, num_cpus=cpus)

@@ -10,12 +10,14 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import ray
 import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus
 
 from calibray.cluster import internals
 from calibray.cluster.session import bad_token
+from calibray.cluster.shipping import store_variables
 from calibray.errors import CalibrayError, InputError
 
 POLL_SECONDS = 1.0
@@ -84,9 +86,14 @@ class Cluster:
 
     def submit(self, id: str, arguments: Sequence[str], runtime_env: dict[str, Any], folder: str) -> None:
         """Start `calibray ARGUMENTS` on the head node. A shell runs it there, so every word is quoted."""
+        if self._ray_version.split(".")[:2] != ray.__version__.split(".")[:2]:
+            raise InputError(
+                f"{self.address}: runs Ray {self._ray_version}, and calibray needs {ray.__version__}; "
+                "install calibray's dependencies on every node"
+            )
         entrypoint = "exec " + shlex.join(["python", "-m", "calibray", *arguments])
         # Ray's 3 s are too few to save the log and free the run folder.
-        environment = runtime_env | {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"}}
+        environment = runtime_env | {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"} | store_variables()}
         with self._answering():
             self._client.submit_job(
                 submission_id=id, entrypoint=entrypoint, runtime_env=environment, metadata={_FOLDER: folder}

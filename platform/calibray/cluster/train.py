@@ -19,7 +19,7 @@ import torch.distributed as distributed
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from calibray.cluster import internals
-from calibray.cluster.resources import Placement, after_losses, provide
+from calibray.cluster.resources import Placement, after_losses, provide, suitable
 from calibray.cluster.streams import feed
 from calibray.errors import CalibrayError, InputError
 from calibray.interrupts import in_background
@@ -88,10 +88,12 @@ def run_on_workers(
         trainer = TorchTrainer(
             start,
             torch_config=_Rendezvous(file=(Path(scratch) / "rendezvous").as_uri() if is_one_machine else ""),
-            scaling_config=ray.train.ScalingConfig(
+            scaling_config=ray.train.ScalingConfig(  # type: ignore[call-arg]
                 num_workers=placement.workers,
                 use_gpu=placement.gpu,
                 resources_per_worker={"CPU": placement.cores, "GPU": int(placement.gpu)},
+                # Workers on CPUs were counted on every node, and ask for no more than that.
+                label_selector=suitable(gpu=True) if placement.gpu else None,
             ),
             run_config=ray.train.RunConfig(
                 # Workers report nothing to Ray Train, so only the driver needs its folder. In a bucket,

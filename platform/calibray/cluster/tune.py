@@ -20,6 +20,7 @@ import ray
 from ray import tune
 from ray.tune.search import Searcher
 
+from calibray.cluster.resources import suitable
 from calibray.errors import CalibrayError
 
 # A leg whose process dies is run again: it may only have lost its node.
@@ -57,12 +58,17 @@ class Room:
 
 def run_plan(plan: Plan, work: Callable[[Leg], object], room: Room) -> None:
     """Call `work` on each leg that the plan asks for. If it raises, or keeps dying, that leg has failed."""
-    # Ray Tune refuses a trial that holds nothing at all.
-    held: dict[str, float] = {"CPU": room.cpus, "GPU": room.gpus} if room.cpus else {"memory": 1 << 20}
+    if room.cpus:
+        held = tune.PlacementGroupFactory(
+            [{"CPU": room.cpus, "GPU": room.gpus}], bundle_label_selector=[suitable(room.gpus > 0)]
+        )
+    else:
+        # Ray Tune refuses a trial that holds nothing at all.
+        held = tune.PlacementGroupFactory([{"memory": 1 << 20}])
     runner, searcher = tune.with_parameters(_Runner, shared=[ray.put(work)]), _Planned(plan, room.legs)
     with TemporaryDirectory() as scratch:
         tune.Tuner(
-            tune.with_resources(runner, tune.PlacementGroupFactory([held])),
+            tune.with_resources(runner, held),
             tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),
             run_config=tune.RunConfig(
                 storage_path=scratch,

@@ -125,9 +125,9 @@ def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
 def versions() -> dict[str, str]:
     """Of Python, and of those of the packages that are installed."""
     found = {"python": platform.python_version()}
-    for name in PACKAGES:
+    for name in (*PACKAGES, "xgboost-cpu"):
         with suppress(PackageNotFoundError):
-            found[name] = version(name)
+            found[name.removesuffix("-cpu")] = version(name)
     return found
 
 

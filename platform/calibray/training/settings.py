@@ -60,7 +60,7 @@ class TrainingSettings(Settings):
         warm_up: the share of the steps in which the rate rises.
         gradient_limit: a longer gradient is scaled down to this norm.
         workers: by default one for each GPU, or up to four on CPUs.
-        device: `auto` takes GPUs when the cluster has any.
+        device: `auto` takes GPUs when the cluster has any that PyTorch can use.
     """
 
     epochs: int = Field(default=10, ge=1)

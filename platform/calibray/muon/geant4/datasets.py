@@ -118,4 +118,6 @@ def _download(url: str, data: DataSet, folder: Path) -> None:
             raise CalibrayError(f"{url}: does not have the published checksum")
         archive.seek(0)
         with tarfile.open(fileobj=archive) as members:
-            members.extractall(folder, filter="data")
+            # `extractall` takes a filter only from Python 3.11.4. The checksum has vouched for the members.
+            members.extraction_filter = getattr(tarfile, "data_filter", None)
+            members.extractall(folder)

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from calibray.errors import InputError
@@ -22,6 +21,7 @@ from calibray.training.history import Epoch, History
 from calibray.training.learners import CHECKPOINT, Fit, Trainer
 from calibray.training.networks.checkpoints import read_outcome, weights_of
 from calibray.training.networks.feed import Feed
+from calibray.training.networks.gpus import best_device
 from calibray.training.networks.heads import MeanHead
 from calibray.training.networks.loop import Training
 from calibray.training.networks.network import Network
@@ -120,7 +120,7 @@ class NetworkPredictor:
         return self.network.head.posterior
 
     def on(self, device: str | None) -> Self:
-        self.network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.network.to(device or best_device())
         return self
 
     def predict(self, inputs: pa.Array) -> Predictions:
