@@ -11,10 +11,10 @@ from calibray.storage.datasets import Dataset
 def stored(tmp_path_factory):
     """Store inputs and θ as a run does, in row groups of uneven size."""
 
-    def store(x, theta):
+    def store(x, theta, **weighting):
         file = tmp_path_factory.mktemp("rows") / "part.parquet"
-        table = pa.table({"x": to_column(np.asarray(x)), "theta": to_column(np.asarray(theta, float))})
-        pq.write_table(table, file, row_group_size=37)
+        columns = {"x": to_column(np.asarray(x)), "theta": to_column(np.asarray(theta, float))}
+        pq.write_table(pa.table(columns | weighting), file, row_group_size=37)
         return Dataset.open(file)
 
     return store

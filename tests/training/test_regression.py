@@ -63,7 +63,7 @@ def test_stored_trees_predict_what_their_booster_does(booster, loss, leaf_rows):
     rng = np.random.default_rng(1)
     x = np.column_stack([rng.normal(size=(600, 3)), rng.integers(-1, 3, 600)])
     settings = TreeSettings(trees=20, depth=5, leaf_rows=leaf_rows)
-    file = BOOSTERS[booster].fit(x, np.exp(x[:, 0] * x[:, 1] / 4 + x[:, 3]), settings, loss)
+    file = BOOSTERS[booster].fit(x, np.exp(x[:, 0] * x[:, 1] / 4 + x[:, 3]), settings, loss, None)
     if booster == "xgboost":
         expected = xgboost.Booster(model_file=bytearray(file)).inplace_predict(x)
     else:
@@ -83,7 +83,7 @@ def test_stored_trees_predict_what_their_booster_does(booster, loss, leaf_rows):
 )
 def test_a_tree_that_points_astray_is_refused(name, index):
     x = np.arange(200.0)[:, None]
-    model = json.loads(BOOSTERS["xgboost"].fit(x, x[:, 0], TreeSettings(trees=2), "squared_error"))
+    model = json.loads(BOOSTERS["xgboost"].fit(x, x[:, 0], TreeSettings(trees=2), "squared_error", None))
     model["learner"]["gradient_booster"]["model"]["trees"][0][name][0] = index
     with np.errstate(invalid="ignore"), pytest.raises(ValueError, match=r"do not form trees|more features"):
         BOOSTERS["xgboost"].read(json.dumps(model).encode()).predict(x)

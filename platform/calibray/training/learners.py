@@ -26,7 +26,7 @@ Trainer = Callable[["Training"], object]
 
 @dataclass(frozen=True)
 class Fit:
-    """One model's fit to rows that hold `theta`, and its inputs in `column`.
+    """One model's fit to rows that hold `theta`, its inputs in `column`, and any columns of `weighting`.
 
     Attributes:
         scales: on which a regressor learns θ. A network's are those of its head.

@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from calibray.storage.datasets import Dataset, RowGroup
+from calibray.training.weighting import WEIGHT
 
 LANES = 8
 WINDOW_BYTES = 64 << 20
@@ -40,7 +41,7 @@ Stream = Callable[[Callable[[Bundle], pa.Table], Sequence[Bundle]], Iterable[pa.
 
 @dataclass(frozen=True)
 class Feed:
-    """Batches with columns `inputs` and `theta`, from data sets that hold `column` and `theta`."""
+    """Batches of `inputs`, `theta` and any `weight`, from data sets that hold the inputs in `column`."""
 
     train: Dataset
     validation: Dataset
@@ -118,4 +119,5 @@ class Feed:
                     yield Window(sweep, range(start, stop), share)
 
     def _read_group(self, group: RowGroup) -> pa.Table:
-        return group.read([self.column, "theta"]).rename_columns(["inputs", "theta"])
+        others = ["theta", WEIGHT] if WEIGHT in self.train.schema.names else ["theta"]
+        return group.read([self.column, *others]).rename_columns(["inputs", *others])

@@ -64,6 +64,6 @@ class _Replayed:
             buffer.copy_(before)
 
     def _pass(self) -> Tensor:
-        loss = self._network.losses(*self._arguments).mean()
+        loss = self._network.weighted_losses(*self._arguments).mean()
         loss.backward()
         return loss.detach()

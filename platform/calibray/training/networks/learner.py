@@ -29,6 +29,7 @@ from calibray.training.predictions import Predictions
 from calibray.training.regressors.learners import BoostedTrees
 from calibray.training.regressors.moments import Spread, fit_spread
 from calibray.training.settings import BoostingSettings, TrainingSettings, TreeSettings
+from calibray.training.weighting import training_weights
 
 WEIGHTS = "weights.safetensors"
 
@@ -84,13 +85,16 @@ class NetworkLearner:
         network = self._network(weights)
         if not self._has_spread(network):
             return NetworkPredictor(network), history
-        means, thetas = [], []
+        means, thetas, shares = [], [], []
         for batch in training.feed.validation_batches():
             means.append(network.predict(batch["inputs"].combine_chunks()).mean)
             thetas.append(to_array(batch["theta"]))
+            shares.append(training_weights(batch))
         scales = network.head.scales
         mean, theta = scales.from_theta(np.concatenate(means)), scales.from_theta(np.concatenate(thetas))
-        spread = fit_spread(mean, theta - mean, _SPREAD_TREES.fit_variance, scales=scales)
+        spread = fit_spread(
+            mean, theta - mean, _SPREAD_TREES.fit_variance, scales=scales, weights=np.concatenate(shares)
+        )
         return NetworkPredictor(network, spread), history
 
     def read(self, folder: Location) -> NetworkPredictor:

@@ -113,11 +113,12 @@ class Training:
 
     def _close_epoch(self, state: TrainingState, network: Network) -> None:
         names = network.head.score_names
-        totals = torch.zeros(1 + len(names), dtype=torch.float64, device=network.device)
+        totals = torch.zeros(2 + len(names), dtype=torch.float64, device=network.device)
         for batch in self.feed.validation_batches(*place()):
             totals += network.judge(batch).sum(0)
         network.train()
-        history, [loss, *scores] = state.history, (summed(totals) / self.feed.validation.rows).tolist()
+        totals = summed(totals)
+        history, [loss, *scores] = state.history, (totals[1:] / totals[0]).tolist()
         if not math.isfinite(loss):
             raise DivergenceError(f"the validation loss is {loss} after step {history.step}")
         if all(loss < epoch.validation_loss for epoch in history.epochs):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from calibray.storage.columns import to_array
 from calibray.training.networks.heads import Head
 from calibray.training.predictions import Predictions
+from calibray.training.weighting import training_weights
 
 
 class Network(nn.Module):
@@ -43,21 +44,27 @@ class Network(nn.Module):
     def losses(self, theta: Tensor, *tensors: Tensor) -> Tensor:
         return self.head.loss(self.outputs(*tensors), theta)
 
+    def weighted_losses(self, weight: Tensor, theta: Tensor, *tensors: Tensor) -> Tensor:
+        return weight * self.losses(theta, *tensors)
+
     def forward(self, batch: pa.Table) -> Tensor:
-        """The loss of each row of a table with columns `inputs` and `theta`."""
-        return self.losses(*self.arguments(batch))
+        """The loss of each row of a table with columns `inputs` and `theta`, times any `weight`."""
+        return self.weighted_losses(*self.arguments(batch))
 
     def arguments(self, batch: pa.Table) -> list[Tensor]:
-        """Those of `losses`, on this network's device."""
+        """Those of `weighted_losses`, on this network's device."""
         theta = torch.tensor(to_array(batch["theta"]))
-        return self._moved([theta, *self.collate(batch["inputs"].combine_chunks())])
+        weight = torch.tensor(training_weights(batch), dtype=torch.float32)
+        return self._moved([weight, theta, *self.collate(batch["inputs"].combine_chunks())])
 
     @torch.no_grad()
     def judge(self, batch: pa.Table) -> Tensor:
-        """The head's loss for each row, and beside it the head's scores."""
+        """Each row's weight, and that times the head's loss and times each of its scores."""
         theta = torch.tensor(to_array(batch["theta"]), device=self.device)
         output = self._evaluated(batch["inputs"].combine_chunks())
-        return torch.column_stack([self.head.loss(output, theta), self.head.scores(output, theta)])
+        weight = torch.tensor(training_weights(batch)[:, None], dtype=torch.float32, device=self.device)
+        judged = torch.column_stack([self.head.loss(output, theta), self.head.scores(output, theta)])
+        return torch.column_stack([weight, weight * judged])
 
     @torch.no_grad()
     def predict(self, inputs: pa.Array) -> Predictions:

@@ -20,11 +20,13 @@ from calibray.storage.locations import Location
 from calibray.training.history import Epoch
 from calibray.training.learners import Fit, Trainer
 from calibray.training.predictions import Predictions
+from calibray.training.regressors.estimators import fit_clone
 from calibray.training.regressors.forest import Forest
 from calibray.training.regressors.moments import MomentRegressors, Regressor, Spread, fit_moments
 from calibray.training.regressors.trees import BOOSTERS, Library
 from calibray.training.scales import LINEAR, Scales
 from calibray.training.settings import ONE_CPU, BoostingSettings
+from calibray.training.weighting import FAMILY, WEIGHT, optional_column, weighting_columns
 
 
 class SpreadRecord(BaseModel):
@@ -72,10 +74,10 @@ class RegressionLearner:
     def can_store(self) -> bool:
         return True
 
-    def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
+    def fit_mean(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         raise NotImplementedError
 
-    def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
+    def fit_variance(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         raise NotImplementedError
 
     def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
@@ -86,8 +88,10 @@ class RegressionLearner:
 
     def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[RegressionPredictor, list[Epoch]]:
         rows = fit.train if fit.spares_validation else Dataset(fit.train.parts + fit.validation.parts)
-        table = rows.read([fit.column, "theta"])
-        return self.fit(table[fit.column], to_array(table["theta"]), fit.seed, mapper, fit.scales), []
+        table = rows.read([fit.column, "theta", *weighting_columns(rows.schema)])
+        weights, groups = optional_column(table, WEIGHT), optional_column(table, FAMILY)
+        theta = to_array(table["theta"])
+        return self.fit(table[fit.column], theta, fit.seed, mapper, fit.scales, weights, groups), []
 
     def fit(
         self,
@@ -96,10 +100,12 @@ class RegressionLearner:
         seed: int,
         mapper: Mapper = map,
         scales: Scales = LINEAR,
+        weights: NDArray | None = None,
+        groups: NDArray | None = None,
     ) -> RegressionPredictor:
-        folds = self.cross_fitting_folds
+        fits, folds = (self.fit_mean, self.fit_variance), self.cross_fitting_folds
         moments = fit_moments(
-            _flat(inputs), theta, self.fit_mean, self.fit_variance, folds, seed, mapper, scales
+            _flat(inputs), theta, *fits, folds, seed, mapper, scales, weights=weights, groups=groups
         )
         return RegressionPredictor(self, moments)
 
@@ -151,13 +157,14 @@ class BoostedTrees(RegressionLearner):
     def cross_fitting_folds(self) -> int:
         return self.settings.folds
 
-    def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
+    def fit_mean(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         units = Units(centre=y.mean(), scale=y.std() or 1)
         target = (y - units.centre) / units.scale
-        return self._in_units(self._library.fit(x, target, self.settings.mean, "squared_error"), units)
+        file = self._library.fit(x, target, self.settings.mean, "squared_error", sample_weight)
+        return self._in_units(file, units)
 
-    def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
-        file = self._library.fit(x, y, self.settings.variance, self.settings.variance_loss)
+    def fit_variance(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
+        file = self._library.fit(x, y, self.settings.variance, self.settings.variance_loss, sample_weight)
         return self._in_units(file, Units(centre=0, scale=1))
 
     def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
@@ -200,11 +207,11 @@ class Estimator(RegressionLearner):
     def can_store(self) -> bool:
         return self.save is not None and self.load is not None
 
-    def fit_mean(self, x: NDArray, y: NDArray) -> Regressor:
-        return _fit_clone(self.regressor, x, y)
+    def fit_mean(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
+        return fit_clone(self.regressor, x, y, sample_weight)
 
-    def fit_variance(self, x: NDArray, y: NDArray) -> Regressor:
-        return _fit_clone(self.regressor if self.variance is None else self.variance, x, y)
+    def fit_variance(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
+        return fit_clone(self.regressor if self.variance is None else self.variance, x, y, sample_weight)
 
     def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
         assert self.save is not None
@@ -215,14 +222,6 @@ class Estimator(RegressionLearner):
         assert self.load is not None
         with (folder / f"{name}.own").fetched() as path:
             return self.load(path)
-
-
-def _fit_clone(estimator: Any, x: NDArray, y: NDArray) -> Regressor:
-    from sklearn.base import clone
-
-    fresh = clone(estimator, safe=False)
-    fresh.fit(x, y)
-    return fresh
 
 
 def _flat(inputs: pa.Array | pa.ChunkedArray) -> NDArray:

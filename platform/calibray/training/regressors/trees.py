@@ -20,7 +20,7 @@ Loss = Literal["squared_error", "gamma"]
 
 @dataclass(frozen=True)
 class Library:
-    fit: Callable[[NDArray, NDArray, TreeSettings, Loss], bytes]
+    fit: Callable[[NDArray, NDArray, TreeSettings, Loss, NDArray | None], bytes]
     read: Callable[[bytes], Forest]
     suffix: str
 
@@ -50,7 +50,9 @@ def _joined(trees: Sequence[Tree]) -> dict[str, Any]:
     }
 
 
-def _fit_xgboost(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> bytes:
+def _fit_xgboost(
+    x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss, weights: NDArray | None
+) -> bytes:
     import xgboost
 
     parameters = {
@@ -62,7 +64,8 @@ def _fit_xgboost(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> 
         "subsample": settings.row_share,
         "nthread": 1,
     }
-    booster = xgboost.train(parameters, xgboost.QuantileDMatrix(x, y, nthread=1), settings.trees)
+    rows = xgboost.QuantileDMatrix(x, y, weight=weights, nthread=1)
+    booster = xgboost.train(parameters, rows, settings.trees)
     return bytes(booster.save_raw("json"))
 
 
@@ -81,7 +84,9 @@ def _read_xgboost(content: bytes) -> Forest:
     return Forest(**_joined(trees) | link, precision=np.float32)
 
 
-def _fit_lightgbm(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> bytes:
+def _fit_lightgbm(
+    x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss, weights: NDArray | None
+) -> bytes:
     import lightgbm
 
     parameters = {
@@ -98,7 +103,8 @@ def _fit_lightgbm(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) ->
         "force_row_wise": True,
         "verbosity": -1,
     }
-    return lightgbm.train(parameters, lightgbm.Dataset(x, y), settings.trees).model_to_string().encode()
+    rows = lightgbm.Dataset(x, y, weight=weights)
+    return lightgbm.train(parameters, rows, settings.trees).model_to_string().encode()
 
 
 def _read_lightgbm(content: bytes) -> Forest:
@@ -115,7 +121,9 @@ def _read_lightgbm(content: bytes) -> Forest:
     return Forest(**_joined(trees), baseline=0.0, is_logarithmic="objective=gamma" in head)
 
 
-def _fit_scikit_learn(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss) -> bytes:
+def _fit_scikit_learn(
+    x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss, weights: NDArray | None
+) -> bytes:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     estimator = HistGradientBoostingRegressor(
@@ -129,7 +137,7 @@ def _fit_scikit_learn(x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss
         early_stopping=False,
         random_state=0,
     )
-    return scikit_learn_file(estimator.fit(x, y))
+    return scikit_learn_file(estimator.fit(x, y, weights))
 
 
 def scikit_learn_file(estimator: Any) -> bytes:
