@@ -127,6 +127,16 @@ def in_steps(x: np.ndarray, blur: float) -> tuple[np.ndarray, np.ndarray]:
     return means[leaf] + blur * np.sin(1e6 * x), 0.001 * rng.lognormal(0, 0.1, 255)[leaf]
 
 
+def jump(deviation: float) -> Problem:
+    """The noise has this deviation up to θ = 4.12, and 1 from there on."""
+    return Problem(
+        (0, 10),
+        lambda theta: stats.norm(theta, np.where(theta > 4.12, 1, deviation)),
+        predictor=lambda x: (x, 0.09 + 0 * x),
+        also_at=(4.121, 4.13),
+    )
+
+
 STEPS = Problem((0, 10), partial(stats.norm, scale=0.03), predictor=partial(in_steps, blur=0))
 # Too few rows lie within one resolution, or the statistic's law changes faster than any window shows.
 HARD_PROBLEMS = {
@@ -138,12 +148,8 @@ HARD_PROBLEMS = {
         predictor=lambda x: (x + 0.1 * (np.abs(x - 4.56) < 0.04), 0.001 + 0 * x),
         also_at=tuple(np.linspace(4.46, 4.66, 21)),
     ),
-    "jump": Problem(
-        (0, 10),
-        lambda theta: stats.norm(theta, np.where(theta > 4.12, 1, 0.3)),
-        predictor=lambda x: (x, 0.09 + 0 * x),
-        also_at=(4.121, 4.13),
-    ),
+    "jump": jump(0.3),
+    "small jump": jump(0.7),
     "steps": STEPS,
     "blurred steps": replace(STEPS, predictor=partial(in_steps, blur=0.002)),
     "no noise": replace(

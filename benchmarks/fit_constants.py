@@ -62,6 +62,7 @@ ABLATIONS = {
     "unseen tail": {"bound_stretch": 0},
     "kinks": {"kink_share": 0},
     "missed runs": {"run_evidence": 1e9},
+    "jumps": {"jump_evidence": 1e9},
 }
 
 

@@ -85,8 +85,8 @@ def test_counts_do_not_undercover_in_a_saw_tooth(kind):
 
         sets = Neyman.calibrate(ratio, theta, observed, bounds=(0, 15)).confidence_sets(counts, level=0.9)
         # Feldman and Cousins (1998) give [0.15, 8.47] for 6 counts and [2.63, 13.50] for 10.
-        assert sets.lower[[6, 10]] == pytest.approx([0.15, 2.63], abs=0.3)
-        assert sets.upper[[6, 10]] == pytest.approx([8.47, 13.5], abs=0.3)
+        assert sets.lower[[6, 10]] == pytest.approx([0.15, 2.63], abs=0.04)
+        assert sets.upper[[6, 10]] == pytest.approx([8.47, 13.5], rel=0.03)
     exact = np.array([stats.poisson.pmf(counts, each + 3) @ sets.contains(each) for each in grid])
     assert exact.min() > 0.885
     assert exact.mean() < 0.935
@@ -105,9 +105,9 @@ def test_few_rows_do_not_undercover_at_the_bounds(toy, half_range, rows):
     errors = np.array(
         [toy.errors(Waldo.calibrate(*toy.simulate(rows, seed), toy.bounds)) for seed in range(6)]
     )
-    assert errors[:, [0, -1]].mean() > -2
-    assert errors.min() > -7
-    assert np.abs(errors).mean() < (10 if rows == 300 else 5)
+    assert errors[:, [0, -1]].min() > 0
+    assert errors.min() > -3
+    assert np.abs(errors).mean() < (10 if rows == 300 else 3.5)
 
 
 def test_a_small_sample_takes_the_higher_order_statistic():

@@ -114,6 +114,31 @@ def test_noise_that_jumps_at_one_theta(seed):
     assert np.median(covered) < 0.72
 
 
+@pytest.mark.parametrize(
+    ("below", "above", "shift", "rows"), [(0.3, 1, 0, 300), (1, 0.7, 0, 1200), (0.3, 0.3, 0.5, 300)]
+)
+def test_few_rows_keep_the_bound_on_both_sides_of_a_jump(below, above, shift, rows):
+    def law(theta):
+        return stats.norm(shift * (theta > 4), np.where(theta > 4, above, below))
+
+    grid, covered = np.append(np.linspace(2, 6, 40), [3.999, 4.001]), []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        theta = rng.uniform(0, 10, rows)
+        waldo = Waldo.calibrate(theta, theta + law(theta).rvs(random_state=rng), np.ones(rows), (0, 10))
+        reach = np.sqrt(waldo.critical_values(grid))
+        covered.append(law(grid).cdf(reach) - law(grid).cdf(-reach))
+    assert np.sum(np.array(covered) < 0.633, axis=0).max() <= 1
+
+
+def test_fifty_rows_show_that_a_prediction_has_no_noise():
+    grid = np.linspace(0, 10, 501)
+    for seed in (5, 14, 16):
+        theta = np.random.default_rng(seed).uniform(0, 10, 50)
+        waldo = Waldo.calibrate(theta, theta + np.sin(2 * theta) - 0.3, np.ones(50), bounds=(0, 10))
+        assert coverage(waldo, grid, (grid + np.sin(2 * grid) - 0.3)[:, None], 1).min() == 1
+
+
 def test_plenty_of_rows_need_little_margin_on_a_thin_bound(toy):
     """The upper bound has a twentieth of the lower one's density of rows."""
     theta = -5 - 10 / 3 * np.log1p(np.random.default_rng(0).random(172_417) * np.expm1(-3))

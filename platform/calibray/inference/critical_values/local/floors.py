@@ -5,8 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calibray.inference.critical_values.local.jumps import find_jumps
 from calibray.inference.critical_values.local.local_law import Mixture, Weighted
-from calibray.inference.critical_values.local.margin import raised_levels, safe_ranks
+from calibray.inference.critical_values.local.margin import (
+    UNBIASED_MARGIN,
+    limit_levels,
+    raised_levels,
+    safe_ranks,
+)
 from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.local.windows import FEWEST_ROWS, MOST_IN_BIN
 from calibray.inference.critical_values.table import CriticalTable
@@ -32,6 +38,7 @@ class Floor:
 
 def with_floors(sample: OrderedRows, table: CriticalTable) -> CriticalTable:
     floors = [*_across_coarse_steps(sample, table.levels), *_over_missed_runs(sample, table)]
+    floors += _beside_jumps(sample, table)
     if not floors:
         return table
     theta = np.unique(np.concatenate([*table.axes, *(floor.theta for floor in floors)]))
@@ -90,10 +97,7 @@ def _between(
 
 
 def _over_missed_runs(sample: OrderedRows, table: CriticalTable) -> Iterator[Floor]:
-    """In and beside a run of rows that the table rejects too often, the tolerance limits of that run alone.
-
-    A fit across a jump in the law gives the mean of its two sides, and shows no sign of bias.
-    """
+    """In and beside a run of rows that the table rejects too often, that run's own tolerance limits."""
     theta, (nodes,) = sample.parameter.from_unit(sample.unit), table.axes
     scores = np.zeros(len(sample), np.uint8)
     for column in table.levels.searchsorted(SCORED_LEVELS).clip(max=len(table.levels) - 1):
@@ -106,17 +110,32 @@ def _over_missed_runs(sample: OrderedRows, table: CriticalTable) -> Iterator[Flo
         if longest[rows].max() >= size:
             continue
         longest[rows] = size
-        drift = sample.drift(rows)
-        ordered = np.sort(sample.own[rows] - drift * sample.unit[rows])
         # Where the run ends is uncertain.
         beyond = max(size // 4, 2 * FEWEST_ROWS)
         around = np.linspace(first - beyond, first + size + beyond, 5).astype(int)
         points = np.where(around < len(sample), sample.unit.take(around, mode="clip") * (around > 0), 1)
-        at = sample.parameter.from_unit(points)
-        ranks = safe_ranks(table.levels, sample.tuning.margin, size).clip(max=size)
-        limits, fitted = ordered[ranks - 1] + drift * points[:, None], _interpolated(at, nodes, table.values)
-        # Levels beyond the run's rows rise as far as any below them.
-        yield Floor(at, np.where(ranks < size, limits, fitted + np.max(limits - fitted, axis=1)[:, None]))
+        yield _of_run(sample, table, rows, safe_ranks(table.levels, sample.tuning.margin, size), points)
+
+
+def _beside_jumps(sample: OrderedRows, table: CriticalTable) -> Iterator[Floor]:
+    """As far as the higher side of a jump may reach, the tolerance limits of that side alone."""
+    for jump in find_jumps(sample):
+        size = jump.rows.stop - jump.rows.start
+        ranks = np.ceil(size * limit_levels(table.levels, UNBIASED_MARGIN, 1 / size)).astype(int)
+        yield _of_run(sample, table, jump.rows, ranks, sample.unit[list(jump.reach)])
+
+
+def _of_run(
+    sample: OrderedRows, table: CriticalTable, rows: slice, ranks: np.ndarray, points: np.ndarray
+) -> Floor:
+    """A run's order statistics with a rank for each level, at points from 0 to 1."""
+    drift, theta = sample.drift(rows), sample.parameter.from_unit(points)
+    ordered = np.sort(sample.without_drift(rows))
+    limits = ordered[ranks.clip(max=len(ordered)) - 1] + drift * points[:, None]
+    fitted = _interpolated(theta, table.axes[0], table.values)
+    # Levels beyond the run's rows rise as far as any below them.
+    beyond = fitted + np.max(limits - fitted, axis=1)[:, None]
+    return Floor(theta, np.where(ranks < len(ordered), limits, beyond))
 
 
 def _missed_runs(scores: np.ndarray, evidence: float) -> list[tuple[int, int]]:

@@ -14,6 +14,8 @@ from calibray.inference.statistics.protocol import VAST
 
 # The share of all T′ that may break the safety bound at one θ.
 RISK = 0.05
+# Order statistics of one law have no bias, so their margin is close to the 1.64 standard errors of that risk.
+UNBIASED_MARGIN = 1.9
 # Stretching a statistic by this share about halves the miss rate at 99%, so the safety bound absorbs it.
 HARMLESS_STRETCH = 0.1
 # Above this roughness, θ all but fixes the statistic.
@@ -29,7 +31,18 @@ def raised_levels(
     deviations: np.ndarray | float = 0,
     bias: float = 0,
 ) -> np.ndarray:
-    """max(level × (1 + 1/n), bound + multiple × error + 1/2n), for n = 1 / `variance` effective rows.
+    """max(level × (1 + 1/n), the tolerance limit's level), for n = 1 / `variance` effective rows."""
+    return np.maximum(levels * (1 + variance), limit_levels(levels, multiple, variance, deviations, bias))
+
+
+def limit_levels(
+    levels: np.ndarray,
+    multiple: float,
+    variance: np.ndarray | float,
+    deviations: np.ndarray | float = 0,
+    bias: float = 0,
+) -> np.ndarray:
+    """bound + multiple × error + 1/2n, whose quantile is a tolerance limit for the safety bound.
 
     The error joins the standard error, which is at least the binomial one, and the bias. A bias of b
     deviations of one row stretches the statistic by about b, which moves the log odds by 1.9 b log(1/miss).
@@ -38,7 +51,7 @@ def raised_levels(
     noise = multiple * np.maximum(deviations, np.sqrt(variance * bound * (1 - bound)))
     odds = np.exp(-1.9 * multiple * bias * np.maximum(-np.log1p(-bound), 1))
     margin = np.hypot(noise, bound / (bound + (1 - bound) * odds) - bound)
-    return np.maximum(levels * (1 + variance), bound + margin + variance / 2)
+    return bound + margin + variance / 2
 
 
 def safe_ranks(levels: np.ndarray, multiple: float, size: np.ndarray | int) -> np.ndarray:

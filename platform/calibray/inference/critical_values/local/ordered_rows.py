@@ -71,6 +71,9 @@ class OrderedRows:
     def _own(self, point: float, drift: float, rows: Rows) -> np.ndarray:
         return self.own[rows] - (self.unit[rows] - point) * drift if drift else self.own[rows]
 
+    def without_drift(self, rows: Rows) -> np.ndarray:
+        return self.own[rows] - self.drift(rows) * self.unit[rows]
+
     def drift(self, rows: Rows) -> float:
         """The least-squares slope of `own` where it dwarfs the spread, as for a sharp, biased prediction."""
         unit, own = self.unit[rows], self.own[rows]

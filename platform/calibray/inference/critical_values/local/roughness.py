@@ -52,7 +52,9 @@ class Roughness:
         firsts = np.linspace(0, len(sample) - size, count).astype(int)
         blocks = [slice(first, first + size) for first in firsts]
         below, tuning = [_below(sample, block) for block in blocks], sample.tuning
-        correlation = _significant(np.array(list(map(_correlations, below))), tuning.rough_evidence)
+        serial = np.array([_serial_correlation(sample, block) for block in blocks])
+        measures = np.dstack([list(map(_correlations, below)), serial])
+        correlation = _significant(measures, tuning.rough_evidence)
         ties = _significant(np.array([_ties(sample, block) for block in blocks]), tuning.rough_evidence)
         values = np.maximum(correlation, _from_ties(ties, tuning))
         # The outer blocks have anchors enough.
@@ -91,14 +93,19 @@ def _significant(measures: np.ndarray, evidence: float) -> np.ndarray:
 
 def _below(sample: OrderedRows, block: slice) -> np.ndarray:
     """1[τ ≤ c], by level and row."""
-    values = sample.own[block] - sample.drift(block) * sample.unit[block]
+    values = sample.without_drift(block)
     return values <= np.quantile(values, LEVELS)[:, None]
+
+
+def _residuals(values: np.ndarray, degree: int) -> np.ndarray:
+    """From a polynomial in the row's number, which runs along the last axis."""
+    trends = np.linalg.qr(np.vander(np.linspace(-1, 1, values.shape[-1]), degree + 1))[0]
+    return values - values @ trends @ trends.T
 
 
 def _run_sums(below: np.ndarray, degree: int) -> dict[int, np.ndarray]:
     """Sums of residuals from a polynomial over runs of 2, 4, 8… rows, of unit variance if independent."""
-    trends = np.linalg.qr(np.vander(np.linspace(-1, 1, below.shape[1]), degree + 1))[0]
-    residuals = (below - below @ trends @ trends.T) / np.sqrt(LEVELS * (1 - LEVELS))[:, None]
+    residuals = _residuals(below, degree) / np.sqrt(LEVELS * (1 - LEVELS))[:, None]
     sums = {1: residuals / np.sqrt(max(np.mean(residuals**2), 1e-6))}
     while (last := sums[max(sums)]).shape[1] >= 12:
         sums[2 * max(sums)] = (last[:, :-1:2] + last[:, 1::2]) / np.sqrt(2)
@@ -112,6 +119,15 @@ def _correlations(below: np.ndarray) -> np.ndarray:
     excess = np.array([np.mean(each**2) - 1 for each in sums.values()])
     # The three levels are worth about two that are independent.
     return np.array([excess / (runs - 1), 1 / (rows * (runs - 1)), 0 * runs])
+
+
+def _serial_correlation(sample: OrderedRows, block: slice) -> np.ndarray:
+    """The same from the ranks of neighbours, which show it on half as many rows. It is 3/2 as large there."""
+    values = sample.without_drift(block)
+    ranks = _residuals(np.sort(values).searchsorted(values), 3)
+    # A cubic takes four degrees of freedom, which makes independent rows look anticorrelated.
+    correlation = ranks[1:] @ ranks[:-1] / max(ranks @ ranks, 1) + 4 / len(ranks)
+    return np.array([2 / 3 * correlation, (2 / 3) ** 2 / len(ranks), 0])
 
 
 def _spot(sample: OrderedRows, block: slice, below: np.ndarray) -> np.ndarray:

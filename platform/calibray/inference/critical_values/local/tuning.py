@@ -63,3 +63,11 @@ class Tuning:
     # floors.py: a run is missed too often once it is this many standard errors above the largest expected.
     # Chance alone does that in about one T′ of twenty.
     run_evidence: float = 1.6
+
+    # jumps.py: a step counts once it is this many standard errors above the largest expected.
+    jump_evidence: float = 1.75
+    # Its χ² must also be above a cubic's, by penalty × log(rows / rows on one side) − slack.
+    jump_penalty: float = 8.0
+    jump_slack: float = 12.0
+    # A small T′ shows less, and its sets are long anyway: with this many rows the penalty is halved.
+    jump_rows: float = 1000.0

@@ -1,0 +1,71 @@
+"""Places where the law of the statistic may jump from one steady state to another.
+
+A fit across a jump gives the mean of its two sides, and a flexible one hides it from its own residuals. So
+the rows themselves are searched, with a two-sample rank test in sliding windows. Every steep slope passes
+that test too, so a step must also explain the window about as well as a cubic does.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
+
+# A window is this many bins of rows. The widest is all of T′, and each other is narrower by √2.
+BINS, WIDTHS = 16, 15
+# Orthonormal contrasts between the bins: a step in the middle, and the three terms of a cubic.
+STEP = np.repeat([-1, 1], BINS // 2) / np.sqrt(BINS)
+CUBIC = np.linalg.qr(np.vander(np.linspace(-1, 1, BINS), 4, increasing=True))[0][:, 1:]
+# The places of a jump whose χ² is within this of the best one's are a 95% confidence set (Siegmund, 1988).
+PLAUSIBLE = 7.4
+# Rows are ranked against at most this many of them.
+MOST_RANKS = 1000
+
+
+@dataclass(frozen=True)
+class Jump:
+    """The rows on the side where the statistic is higher, and the first and last that it may `reach`."""
+
+    rows: slice
+    reach: tuple[int, int]
+
+
+def find_jumps(sample: OrderedRows) -> Iterator[Jump]:
+    """A jump is found once for each width of window that shows it."""
+    ladder = np.sort(sample.own[:: -(-len(sample) // MOST_RANKS)])
+    # The square gives more weight to the upper quantiles, which are the ones that sets use.
+    scores = (ladder.searchsorted(sample.own) / len(ladder)) ** 2
+    sums, squares = np.append(0, np.cumsum(scores)), np.append(0, np.cumsum(scores**2))
+    for width in np.setdiff1d((len(sample) / BINS / 2 ** (np.arange(WIDTHS) / 2)).astype(int), 0):
+        half = width * BINS // 2
+        middles = np.arange(half, len(sample) - half + 1, max(width // 4, 1))
+        edges = middles[:, None] + np.arange(-half, half + 1, width)
+        bins = np.diff(sums[edges]) / np.sqrt(width)
+        within = np.diff(squares[edges]).sum(axis=1) - bins.sum(axis=1) ** 2 / BINS - (bins @ STEP) ** 2
+        deviations = np.sqrt(np.maximum(within, 1e-9) / (2 * half - 2))
+        steps, curves = bins @ STEP / deviations, bins @ CUBIC / deviations[:, None]
+        # The narrower the window, the more places it is tried at, and the more evidence each needs.
+        places, tuning = np.log(len(sample) / half), sample.tuning
+        is_jump = np.abs(steps) > np.sqrt(2 * places) + tuning.jump_evidence
+        penalty = tuning.jump_penalty * places * len(sample) / (len(sample) + tuning.jump_rows)
+        is_jump &= steps**2 - np.sum(curves**2, axis=1) > penalty - tuning.jump_slack
+        # On a grid of θ, every slope is a flight of steps.
+        is_jump &= np.count_nonzero(np.diff(sample.unit.take(edges, mode="clip")), axis=1) >= BINS // 2
+        while is_jump.any():
+            best = np.argmax(np.abs(steps) * is_jump)
+            is_jump &= (np.abs(middles - middles[best]) >= half / 2) | (steps * steps[best] < 0)
+            yield _located(sums, middles[best], half, np.sign(steps[best]) * deviations[best])
+
+
+def _located(sums: np.ndarray, middle: int, half: int, deviation: float) -> Jump:
+    """By the χ² of each split in the middle half of a window. `deviation` is negative for a jump down."""
+    first, stop = middle - half, middle + half
+    splits = np.arange(middle - half // 2, middle + half // 2 + 1)
+    share = (splits - first) / (2 * half)
+    shortfall = share * (sums[stop] - sums[first]) - (sums[splits] - sums[first])
+    evidence = np.maximum(shortfall / deviation, 0) ** 2 / (2 * half * share * (1 - share))
+    best, plausible = splits[evidence.argmax()], splits[evidence >= evidence.max() - PLAUSIBLE]
+    if deviation > 0:
+        return Jump(slice(best, stop), (plausible[0] - 1, stop - 1))
+    return Jump(slice(first, best), (first, plausible[-1]))
