@@ -195,7 +195,10 @@ def cut_short(table, file):
             "row 8: energy 9000 is outside the bounds",
         ),
         (lambda table, file: saved(table.filter(table["energy"].to_numpy() > 3000), file), "no row has"),
-        (lambda table, file: saved(pa.concat_tables([table, table[:1]]), file), "are the same observation"),
+        (
+            lambda table, file: saved(pa.concat_tables([table, changed(table, 0, energy=99)[:1]]), file),
+            "are the same observation",
+        ),
     ],
     ids=range(11),
 )

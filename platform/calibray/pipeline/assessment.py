@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import stats
 
+from calibray.inference.checks import as_groups, as_weights
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.diagnostics.diagnosis import (
@@ -28,9 +29,12 @@ from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import Method
 from calibray.pipeline.lengths import BinnedLengths, binned_lengths
+from calibray.pipeline.related.population import Population
 from calibray.pipeline.splits import Role
 from calibray.storage.columns import to_array
+from calibray.tables.weights import Weighting
 from calibray.training.predictions import Predictions
+from calibray.training.weighting import FAMILY, GROUP, WEIGHT, optional_column
 
 
 class Assessment(BaseModel):
@@ -85,6 +89,16 @@ class Predicted:
     def data(self, role: Role, statistic: Statistic) -> NDArray[np.float64]:
         return Predictions.from_table(self.tables[role]).data_for(statistic)
 
+    def weighting(self, role: Role) -> Weighting:
+        """Only the user's groups are declared. Whether rows at one θ are related, inference measures."""
+        table = self.tables[role]
+        return Weighting(weights=optional_column(table, WEIGHT), groups=optional_column(table, GROUP))
+
+    def population(self, role: Role) -> Population:
+        table = self.tables[role]
+        weights, families = optional_column(table, WEIGHT), optional_column(table, FAMILY)
+        return Population(as_weights(weights, len(table)), as_groups(families, len(table)))
+
     def calibrate(self, kind: str, mapper: Mapper = map) -> Neyman:
         """The calibration of one of the statistics on T′, which is made only once."""
         assert self.plan is not None
@@ -94,6 +108,7 @@ class Predicted:
                 statistic,
                 *self._calibration_rows(statistic),
                 self.parameters,
+                **self.weighting(Role.CALIBRATION),
                 method=plan.method,
                 levels=[plan.level],
                 seed=plan.seed,
@@ -102,48 +117,51 @@ class Predicted:
         return self._calibrated[kind]
 
     def resampled(self, rng: np.random.Generator) -> "Predicted":
-        """A bootstrap resample of each table."""
+        """A bootstrap resample of each table's families."""
         tables = {
-            role: table.take(rng.integers(len(table), size=len(table))) for role, table in self.tables.items()
+            role: table.take(self.population(role).resample(rng)) for role, table in self.tables.items()
         }
         return replace(self, tables=tables)
 
     def precision(self, neyman: Neyman, mapper: Mapper) -> Precision:
-        return neyman.precision(*self._calibration_rows(neyman.statistic), self.level, mapper=mapper)
+        rows, weighting = self._calibration_rows(neyman.statistic), self.weighting(Role.CALIBRATION)
+        return neyman.precision(*rows, self.level, **weighting, mapper=mapper)
 
     def residuals(self) -> NDArray[np.float64]:
         return to_array(self.tables[Role.TEST]["mean"]) - self.theta(Role.TEST)
 
     def rmse(self) -> list[float]:
-        return np.sqrt(np.mean(self.residuals() ** 2, axis=0)).tolist()
+        squared = np.average(self.residuals() ** 2, axis=0, weights=self.weighting(Role.TEST)["weights"])
+        return np.sqrt(squared.clip(0)).tolist()
 
     def assess(self, neyman: Neyman, mapper: Mapper) -> Assessment:
         theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
-        diagnosis = neyman.diagnose(theta, data, self.level, mapper=mapper)
+        diagnosis = neyman.diagnose(theta, data, self.level, **self.weighting(Role.TEST), mapper=mapper)
         if len(self.space) > 1:
             return Assessment(diagnosis=diagnosis, binned=None)
         length = neyman.confidence_sets(data, self.level).length
-        return Assessment(
-            diagnosis=diagnosis, binned=binned_lengths(theta[:, 0], length, self.space.bounds[0])
-        )
+        return Assessment(diagnosis=diagnosis, binned=self._binned(length))
 
     def errors(self, mapper: Mapper) -> Errors:
         """Prediction intervals take the prediction for a Gaussian: at 68.3% they are the mean ± 1σ."""
         theta, data, level = self.theta(Role.TEST), self.data(Role.TEST, WaldoRoot()), self.level
         predictions, rmse = Predictions.from_table(self.tables[Role.TEST]), self.rmse()
-        radius = stats.chi.ppf(level, len(self.space))
+        radius, weighting = stats.chi.ppf(level, len(self.space)), self.weighting(Role.TEST)
         if len(self.space) > 1:
             constant = CriticalSurface(tuple(self.space.bounds), lambda points: np.full(len(points), radius))
             ellipses = partial(invert, WaldoRoot(), constant, self.space)
-            diagnosis = diagnose_sets(ellipses, theta, data, self.space, level, mapper)
+            diagnosis = diagnose_sets(ellipses, theta, data, self.space, level, mapper, **weighting)
             return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=None))
         assert predictions.covariance is not None
         half = radius * np.sqrt(predictions.covariance[:, 0])
         lower, upper = predictions.mean - half, predictions.mean + half
         length = side_lengths(lower, upper, self.space)
-        diagnosis = diagnose_intervals(theta, lower, upper, self.space.parameters, level)
-        binned = binned_lengths(theta[:, 0], length[:, 0], self.space.bounds[0])
-        return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=binned))
+        diagnosis = diagnose_intervals(theta, lower, upper, self.space.parameters, level, **weighting)
+        return Errors(rmse=rmse, intervals=Assessment(diagnosis=diagnosis, binned=self._binned(length[:, 0])))
+
+    def _binned(self, length: NDArray[np.float64]) -> BinnedLengths:
+        theta, bounds = self.theta(Role.TEST)[:, 0], self.space.bounds[0]
+        return binned_lengths(theta, length, bounds, self.population(Role.TEST))
 
     def _calibration_rows(self, statistic: Statistic) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         return self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic)

@@ -95,11 +95,11 @@ class Experiment:
     def predict(
         self, predictor: Predictor, site: Site, *roles: Role, advance: Advance = lambda done, total: None
     ) -> dict[Role, pa.Table]:
-        """For each role, a table of `theta` and the `Predictions`."""
+        """For each role, a table of `theta`, the `Predictions`, and any columns of `training.weighting`."""
         chunks = {role: self.split.chunks(role) for role in roles}
         rows = {role: sum(int(mask.sum()) for _, mask in chunks[role]) for role in roles}
         total, done, tables = sum(rows.values()), 0, []
-        work = partial(_predict, predictor, input_column(self.model))
+        work = partial(_predict, predictor, input_column(self.model), self.split.carried(roles[0]))
         for table in (one_process() if total <= FEW_ROWS else site).predict(work, [*chain(*chunks.values())]):
             tables.append(table)
             advance(done := done + len(table), total)
@@ -132,11 +132,15 @@ class Experiment:
         return predicted.assess(Neyman.load(self.folder(kind)), mapper)
 
 
-def _predict(predictor: Predictor, column: str, device: str, rows: ChosenRows) -> pa.Table:
+def _predict(
+    predictor: Predictor, column: str, carried: list[str], device: str, rows: ChosenRows
+) -> pa.Table:
     (chunk, mask), predictor, tables = rows, predictor.on(device), []
-    for batch in chunk.batches(BATCH_ROWS, [column, "theta"]):
+    for batch in chunk.batches(BATCH_ROWS, [column, *carried]):
         own, mask = np.split(mask, [len(batch.table)])
         if len(part := batch.table.filter(own)):
-            predictions = predictor.predict(part[column].combine_chunks())
-            tables.append(predictions.to_table().append_column("theta", part["theta"]))
+            table = predictor.predict(part[column].combine_chunks()).to_table()
+            for name in carried:
+                table = table.append_column(name, part[name])
+            tables.append(table)
     return pa.concat_tables(tables)

@@ -1,9 +1,10 @@
 """One pass over the data: check every row, give it its role, and store what each model will see of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,18 @@ from pydantic import BaseModel
 
 from calibray.cluster.streams import stream
 from calibray.errors import InputError
-from calibray.pipeline.splits import Role, deal
+from calibray.pipeline.related.signatures import SIGNATURE, in_single_precision, signatures
+from calibray.pipeline.splits import Deal, Role
 from calibray.pipeline.tasks import Task
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
 from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset
 from calibray.storage.locations import Location
+from calibray.training.weighting import weighting_columns
 
+# Without this file, the rows in an unfinished stage were dealt with no regard to their families.
+DEALT = "dealt"
 CHUNK_ROWS = 2000
 GROUP_ROWS = 250
 # Small rows go in larger tasks, so that starting a task is never most of its cost.
@@ -35,16 +40,17 @@ ChosenRows = tuple[Chunk, NDArray[np.bool_]]
 
 
 class Origin(BaseModel):
-    """Where some of a run's rows came from."""
+    """Where some of a run's rows came from. Rows that are `left_out` are copies of others, or weigh 0."""
 
     paths: list[str]
     fingerprint: str
     file_digests: list[str]
     simulators: list[str]
     rows: dict[str, int]
+    left_out: int = 0
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(include={"fingerprint", "simulators", "rows"}) | {"files": len(self.paths)}
+        return self.model_dump(exclude={"paths", "file_digests"}) | {"files": len(self.paths)}
 
 
 def simulators_of(origins: Mapping[str, Origin], role: Role) -> list[str]:
@@ -54,7 +60,10 @@ def simulators_of(origins: Mapping[str, Origin], role: Role) -> list[str]:
 
 @dataclass(frozen=True)
 class Inputs:
-    """Data sets with a column for each model, `theta`, and each row's `identity`, `file` and `row`."""
+    """Data sets with a column for each model, `theta`, and each row's `identity`, `file` and `row`.
+
+    Arrays of numbers also have a `signature`, and a user's rows may have the columns of `training.weighting`.
+    """
 
     datasets: Mapping[Role, Dataset]
     origins: Mapping[str, Origin]
@@ -72,28 +81,14 @@ class Inputs:
     def chunks(self, role: Role) -> list[ChosenRows]:
         return [(chunk, np.full(chunk.rows, True)) for chunk in chunks_of(self.datasets[role])]
 
+    def carried(self, role: Role) -> list[str]:
+        return ["theta", *weighting_columns(self.datasets[role].schema)]
+
     def theta(self, role: Role) -> NDArray[np.float64]:
         return to_array(self.datasets[role].read(["theta"])["theta"])
 
-    def check_disjoint(self) -> None:
-        """Refuse a file or an observation that occurs twice: T, T′ and T″ must be independent."""
-        digests = [digest for origin in self.origins.values() for digest in origin.file_digests]
-        paths = [path for origin in self.origins.values() for path in origin.paths]
-        if twins := _twins(np.array(digests)):
-            raise InputError(f"{paths[twins[0]]} and {paths[twins[1]]} hold the same rows: {_MUST_DIFFER}")
-        everything = Dataset(tuple(part for data in self.datasets.values() for part in data.parts))
-        identities = everything.read(["identity"])["identity"].to_numpy()
-        known = np.flatnonzero(identities)
-        if twins := _twins(identities[known]):
-            places = everything.read(["file", "row"]).take(known[twins]).to_pylist()
-            first, second = (f"{place['file']}: row {place['row']}" for place in places)
-            raise InputError(f"{first} and {second} are the same observation: {_MUST_DIFFER}")
 
-
-_MUST_DIFFER = "training, calibration and test data must not overlap or repeat"
-
-
-def prepare(run: Run, stage: str, task: Task, data: Dataset, sizes: Mapping[Role, int], seed: int) -> Inputs:
+def prepare(run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal]) -> Inputs:
     """Run this stage, unless it is done and the data has not changed since."""
 
     def work(folder: Location, advance: Advance) -> Origin:
@@ -102,9 +97,13 @@ def prepare(run: Run, stage: str, task: Task, data: Dataset, sizes: Mapping[Role
         ).read_bytes() != data.fingerprint().encode():
             raise _changed(run)
         (folder / "fingerprint").write_text(data.fingerprint())
-        chunks = chunks_of(data)
-        roles = np.split(deal(sizes, seed), np.cumsum([chunk.rows for chunk in chunks]))
-        shares = [_Share(index, chunk, roles[index]) for index, chunk in enumerate(chunks)]
+        if not (folder / DEALT).is_file():
+            for role in Role:
+                (folder / str(role)).delete()
+            (folder / DEALT).write_text("")
+        chunks, dealt = chunks_of(data), deal()
+        ends = enumerate(zip(chunks, accumulate(chunk.rows for chunk in chunks), strict=True))
+        shares = [_Share(index, chunk, dealt[end - chunk.rows : end]) for index, (chunk, end) in ends]
         finished = set(folder.files())
         shares = [share for share in shares if not finished.issuperset(share.files.values())]
         encoders = {name: task.model(name).encode for name in task.model_names}
@@ -117,15 +116,15 @@ def prepare(run: Run, stage: str, task: Task, data: Dataset, sizes: Mapping[Role
             fingerprint=data.fingerprint(),
             file_digests=[digest for digest, part in zip(data.digests, data.parts, strict=True) if part.rows],
             simulators=data.simulators,
-            rows={str(role): size for role, size in sizes.items()},
+            rows={str(role): size for role, size in dealt.sizes.items()},
+            left_out=data.rows - sum(dealt.sizes.values()),
         )
 
     origin = run.stage(stage, Origin, work, costly=False)
     if origin.fingerprint != data.fingerprint():
         raise _changed(run)
-    return Inputs(
-        {role: Dataset.open(run.stage_folder(stage) / str(role)) for role in sizes}, {stage: origin}
-    )
+    datasets = {Role[role.upper()]: Dataset.open(run.stage_folder(stage) / role) for role in origin.rows}
+    return Inputs(datasets, {stage: origin})
 
 
 def chunks_of(data: Dataset) -> list[Chunk]:
@@ -138,11 +137,11 @@ def chunks_of(data: Dataset) -> list[Chunk]:
 class _Share:
     index: int
     chunk: Chunk
-    roles: NDArray[np.uint8]
+    deal: Deal
 
     @property
     def files(self) -> dict[Role, str]:
-        return {Role(role): f"{Role(role)}/part-{self.index:07d}.parquet" for role in np.unique(self.roles)}
+        return {role: f"{role}/part-{self.index:07d}.parquet" for role in self.deal.sizes}
 
 
 def _encode(
@@ -153,12 +152,14 @@ def _encode(
         start = 0
         for batch in share.chunk.batches(2 * GROUP_ROWS):
             table = _encoded(task, encoders, batch)
-            roles, start = share.roles[start : start + len(table)], start + len(table)
+            dealt, start = share.deal[start : start + len(table)], start + len(table)
+            for name, column in dealt.columns.items():
+                table = table.append_column(name, pa.array(column))
             for role, name in share.files.items():
                 if role not in writers:
                     path = stack.enter_context((folder / name).staged())
                     writers[role] = stack.enter_context(pq.ParquetWriter(path, table.schema, **QUICK_TO_READ))
-                writers[role].write_table(table.filter(roles == role))
+                writers[role].write_table(table.filter(dealt.roles == role))
     return pa.table({"rows": [share.chunk.rows]})
 
 
@@ -170,18 +171,13 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
         "file": pa.repeat(str(batch.file), len(batch.table)),
         "row": batch.first_row + 1 + np.arange(len(batch.table)),
     }
+    if isinstance(observations, np.ndarray):
+        columns[SIGNATURE] = to_column(signatures(in_single_precision(observations)))
     return pa.table(columns | {input_column(name): encode(observations) for name, encode in encoders.items()})
 
 
 def input_column(model: str) -> str:
     return f"inputs:{model}"
-
-
-def _twins(values: NDArray) -> Sequence[int]:
-    """The positions of two equal values, if there are any."""
-    order = np.argsort(values, kind="stable")
-    equal = np.flatnonzero(values[order[1:]] == values[order[:-1]])
-    return order[equal[0] : equal[0] + 2].tolist() if len(equal) else []
 
 
 def _changed(run: Run) -> InputError:

@@ -1,8 +1,8 @@
 """What a job on any problem may say."""
 
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.stored import Method
@@ -17,8 +17,29 @@ class Data(Settings):
     path: Paths = Field(default_factory=list)
 
 
-class CalibrationSettings(Settings):
-    """`path` supplies T′ and T″, which leaves all of the usual source to T."""
+# `--set` leaves a plain word as text.
+Column = Annotated[
+    Annotated[str, Field(min_length=1)] | Literal[False] | None,
+    BeforeValidator(lambda name: False if name in ("false", "False") else name),
+]
+
+
+class WeightingColumns(Settings):
+    """The columns of a user's tables with each row's `weight`, and a `group` label that related rows share.
+
+    False says that there is none. Until `weight` says either, a column that is named like one is refused.
+    """
+
+    weight: Column = None
+    group: Column = None
+
+
+class WeightedData(WeightingColumns, Data):
+    """`path` takes the place of the built-in source."""
+
+
+class CalibrationSettings(WeightingColumns):
+    """`path` supplies T′ and T″, which leaves all of the usual source to T. Columns default to `data`'s."""
 
     path: Paths = Field(default_factory=list)
     method: Method = "adaptive"
@@ -35,11 +56,10 @@ class ProblemJob(Job):
     task_keys: ClassVar[tuple[str, ...]] = ()
     learning_keys: ClassVar[tuple[str, ...]] = ("models", "training", "calibration.method")
 
-    data: Data = Data()
-
     @property
     def data_paths(self) -> list[str]:
-        return self.data.path
+        """The user's own files that it reads."""
+        return []
 
     @property
     def reused_run(self) -> str | None:
@@ -64,6 +84,7 @@ class CalibratingJob(ProblemJob):
         reuse: a finished run whose trained models are calibrated anew, on `calibration.path`.
     """
 
+    data: WeightedData = WeightedData()
     level: float = Field(default=DEFAULT_LEVEL, gt=0, lt=1)
     split: SplitSizes = SplitSizes()
     calibration: CalibrationSettings = CalibrationSettings()
@@ -76,6 +97,22 @@ class CalibratingJob(ProblemJob):
     @property
     def reused_run(self) -> str | None:
         return next(iter(self.reuse), None)
+
+    def weighting(self, key: str) -> WeightingColumns | None:
+        """Of the tables under "data" or "calibration", if the job gives any."""
+        own: WeightedData | CalibrationSettings = getattr(self, key)
+        named = self.data.model_dump() | own.model_dump(exclude_none=True)
+        return WeightingColumns(weight=named["weight"], group=named["group"]) if own.path else None
+
+    @model_validator(mode="after")
+    def _columns_need_tables(self) -> Self:
+        for key, own, paths in (
+            ("data", self.data, self.data_paths),
+            ("calibration", self.calibration, self.calibration.path),
+        ):
+            if (own.weight or own.group) and not paths:
+                raise ValueError(f"{key}.{'weight' if own.weight else 'group'}: is a column of {key}.path")
+        return self
 
     @model_validator(mode="after")
     def _reuse_needs_data(self) -> Self:

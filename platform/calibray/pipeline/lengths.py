@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
+from calibray.pipeline.related.population import Population
+
 BINS = 19
 RESAMPLES = 200
 
@@ -21,7 +23,9 @@ class BinnedLengths(BaseModel):
     mean_error: float
 
 
-def binned_lengths(theta: NDArray, length: NDArray, bounds: ArrayLike) -> BinnedLengths:
+def binned_lengths(
+    theta: NDArray, length: NDArray, bounds: ArrayLike, population: Population | None = None
+) -> BinnedLengths:
     """Bin the lengths of sets by their true values.
 
     >>> binned_lengths(np.array([0.5, 0.5, 0.5, 19.0]), np.array([1.0, 2.0, 9.0, 4.0]), (0, 19)).mean
@@ -30,12 +34,13 @@ def binned_lengths(theta: NDArray, length: NDArray, bounds: ArrayLike) -> Binned
     low, high = np.asarray(bounds, float)
     edges = np.linspace(low, high, BINS + 1)
     which = np.digitize(theta, edges[1:-1])
-    groups = [length[which == index] for index in range(BINS)]
-    rng = np.random.default_rng(0)
-    resampled = [
-        [np.median(rng.choice(group, len(group))) for _ in range(RESAMPLES)] for group in groups if len(group)
-    ]
-    medians = [float(np.median(group)) if len(group) else None for group in groups]
+    population = population or Population.plain(len(theta))
+    medians: list[float | None] = [None] * BINS
+    rng, resampled = np.random.default_rng(0), []
+    for index in np.flatnonzero(np.bincount(which, population.weights) > 0):
+        rows, own = population[which == index], length[which == index]
+        medians[index] = rows.median(own)
+        resampled.append([rows.resampled_median(own, rng) for _ in range(RESAMPLES)])
     return BinnedLengths(
         medians=medians,
         mean=float(np.mean([median for median in medians if median is not None])),

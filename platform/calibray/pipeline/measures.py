@@ -15,6 +15,7 @@ from calibray.inference.gaps import check_covered
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
 from calibray.pipeline.assessment import Predicted
+from calibray.pipeline.related.population import Population
 from calibray.pipeline.splits import Role
 from calibray.reports.numbers import with_error
 
@@ -45,8 +46,9 @@ class Measure(ABC):
     def by_row(self, predicted: Predicted) -> NDArray[np.float64]:
         """A number for each test row."""
 
-    def summary(self, rows: NDArray[np.float64]) -> Value:
-        return Value(value=rows.mean(), error=rows.std() / np.sqrt(len(rows)))
+    def summary(self, rows: NDArray[np.float64], population: Population) -> Value:
+        value, error = population.mean(rows)
+        return Value(value=value, error=error)
 
     def check(self, theta: NDArray[np.float64]) -> None:  # noqa: B027 (most measures take any rows)
         """Refuse validation rows on which alone this measure cannot be taken."""
@@ -102,9 +104,9 @@ class Rmse(Measure):
         ranges = np.ptp([each.bounds for each in predicted.parameters], axis=1)
         return np.square(predicted.residuals() / (ranges if len(ranges) > 1 else 1)).mean(axis=1)
 
-    def summary(self, rows: NDArray[np.float64]) -> Value:
-        squared = super().summary(rows)
-        root = np.sqrt(squared.value)
+    def summary(self, rows: NDArray[np.float64], population: Population) -> Value:
+        squared = super().summary(rows, population)
+        root = np.sqrt(np.maximum(squared.value, 0))
         return Value(value=root, error=squared.error / (2 * root) if root else 0.0)
 
 

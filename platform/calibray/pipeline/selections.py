@@ -34,6 +34,9 @@ class Split(Protocol):
 
     def chunks(self, role: Role) -> list[ChosenRows]: ...
 
+    def carried(self, role: Role) -> list[str]:
+        """The columns that go with the predictions. All held-out roles have the same."""
+
     def theta(self, role: Role) -> NDArray[np.float64]: ...
 
 
@@ -68,6 +71,9 @@ class Selection:
         chunks = self.encoded.chunks(FILE_ROWS)
         masks = np.split(is_chosen, np.cumsum([chunk.rows for chunk in chunks[:-1]], dtype=np.int64))
         return [(chunk, mask) for chunk, mask in zip(chunks, masks, strict=True) if mask.any()]
+
+    def carried(self, role: Role) -> list[str]:
+        return ["theta"]
 
     def theta(self, role: Role) -> NDArray[np.float64]:
         return to_array(self.encoded.read(["theta"])["theta"])[self.positions[role]]

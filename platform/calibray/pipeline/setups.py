@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, Self, TypeVar
 
 from calibray.cluster.resources import provide
@@ -16,15 +17,19 @@ from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.inputs import Inputs, Origin, prepare
 from calibray.pipeline.jobs import CalibratingJob, ProblemJob
 from calibray.pipeline.measures import Length, Measure, Rmse
+from calibray.pipeline.related.dealing import Sizes, deal_families
+from calibray.pipeline.related.overlap import check_disjoint, check_unrelated
+from calibray.pipeline.related.survey import survey
 from calibray.pipeline.saved_models import PredictorRecord
 from calibray.pipeline.selections import Split
 from calibray.pipeline.sources import Source
-from calibray.pipeline.splits import Role
+from calibray.pipeline.splits import Deal, Role
 from calibray.pipeline.tasks import Task
 from calibray.runs.stages import Run
 from calibray.storage.commits import read_manifest, read_record
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
+from calibray.training.weighting import GROUP
 
 TRAINING_STAGE, CALIBRATION_STAGE = "inputs", "calibration-inputs"
 
@@ -86,6 +91,15 @@ class Setup(ABC, Generic[AnyJob]):
         return f"train-{model}"
 
 
+@dataclass(frozen=True)
+class _Supply:
+    """A source, the `key` of the job that may name tables for it, and the shares that it goes into."""
+
+    source: Source
+    key: str
+    sizes: Sizes
+
+
 class CalibratingSetup(Setup[AnyCalibratingJob]):
     """`source` supplies T, and also T′ and T″ unless `calibration` does. `stored_task` is the problem's."""
 
@@ -94,9 +108,14 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
     ) -> None:
         super().__init__(job)
         self.source, self.calibration, self.stored_task = source, calibration, stored_task
-        for _, sizes in self._plan().values():
-            if Role.CALIBRATION in sizes:
+        for supply in self._plan().values():
+            if Role.CALIBRATION in (sizes := supply.sizes(supply.source.rows)):
                 check_rows_serve(job.level, sizes[Role.CALIBRATION])
+
+    @property
+    def observed_columns(self) -> Sequence[str]:
+        """Those of a user's table that hold the observation, however much like weights they are named."""
+        return ()
 
     @property
     def measures(self) -> list[Measure]:
@@ -111,15 +130,22 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
         """T′ comes first, so that its faults show before a long simulation of T."""
         earlier, task = self.job.reused_run, self.task
         inputs = _reused(Location.of(earlier), TRAINING_STAGE + suffix) if earlier else Inputs({}, {})
-        for stage, (source, sizes) in self._plan().items():
-            inputs |= prepare(run, stage + suffix, task, source.open(run), sizes, self.job.seed)
-            if Role.CALIBRATION in sizes:
+        for stage, supply in self._plan().items():
+            data = supply.source.open(run)
+            prepared = prepare(run, stage + suffix, task, data, partial(self._deal, supply, data))
+            inputs |= prepared
+            if Role.CALIBRATION in prepared.datasets:
                 try:
                     theta = inputs.theta(Role.CALIBRATION)
-                    check_covered(theta, Space.of(task.parameters, theta))
+                    check_rows_serve(self.job.level, len(theta))
+                    # Groups may huddle in θ, so they are judged later, by their effective rows.
+                    if GROUP not in inputs.carried(Role.CALIBRATION):
+                        check_covered(theta, Space.of(task.parameters, theta))
                 except InputError as error:
-                    raise InputError(f"{source.label}: in the calibration rows, {error}") from None
-        inputs.check_disjoint()
+                    raise InputError(f"{supply.source.label}: in the calibration rows, {error}") from None
+        check_disjoint(inputs)
+        if self.job.calibration.path:
+            check_unrelated(inputs, Space(tuple(task.parameters)))
         return inputs
 
     def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
@@ -136,13 +162,23 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
             )
         return replace(experiment, reused=folder)
 
-    def _plan(self) -> Mapping[str, tuple[Source, Mapping[Role, int]]]:
+    def _plan(self) -> Mapping[str, _Supply]:
         split, source, plan = self.job.split, self.source, {}
         if (other := self.calibration) is not None:
-            plan[CALIBRATION_STAGE] = other, split.sizes(other.rows, other.label, trains=False)
+            plan[CALIBRATION_STAGE] = _Supply(
+                other, "calibration", partial(split.sizes, source=other.label, trains=False)
+            )
         if not self.job.reuse:
-            plan[TRAINING_STAGE] = source, split.sizes(source.rows, source.label, calibrates=other is None)
+            sizes = partial(split.sizes, source=source.label, calibrates=other is None)
+            plan[TRAINING_STAGE] = _Supply(source, "data", sizes)
         return plan
+
+    def _deal(self, supply: _Supply, data: Dataset) -> Deal:
+        """Rows that the job simulates itself are independent."""
+        if (named := self.job.weighting(supply.key)) is None:
+            return Deal.at_random(supply.sizes(data.rows), self.job.seed)
+        found = survey(self.task, data, named, supply.key, self.observed_columns)
+        return deal_families(found, supply.sizes, self.job.seed, supply.source.label)
 
 
 def _reused(earlier: Location, name: str) -> Inputs:

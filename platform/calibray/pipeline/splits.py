@@ -1,6 +1,7 @@
 """Dealing rows out to T, T′ and T″, so that no row is in two of them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -24,6 +25,7 @@ class Role(IntEnum):
 
 
 FEWEST_ROWS = {Role.TRAIN: 50, Role.VALIDATION: 5, Role.CALIBRATION: 50, Role.TEST: 50}
+LEFT_OUT = 255
 VALIDATION_SHARE = 0.1
 MOST_VALIDATION_ROWS = 20_000
 
@@ -57,7 +59,23 @@ class SplitSizes(Settings):
         return sizes
 
 
-def deal(sizes: Mapping[Role, int], seed: int) -> NDArray[np.uint8]:
-    """A role for each row, at random, since files are often sorted by θ or by origin."""
-    roles = np.repeat(np.array(list(sizes), np.uint8), list(sizes.values()))
-    return np.random.default_rng([seed, len(roles)]).permutation(roles)
+@dataclass(frozen=True)
+class Deal:
+    """Each row's role, or `LEFT_OUT`; and its entry in any `columns` that are to be stored with it."""
+
+    roles: NDArray[np.uint8]
+    columns: Mapping[str, NDArray] = field(default_factory=dict)
+
+    @staticmethod
+    def at_random(sizes: Mapping[Role, int], seed: int) -> "Deal":
+        """Never in order, since files are often sorted by θ or by origin."""
+        roles = np.repeat(np.array(list(sizes), np.uint8), list(sizes.values()))
+        return Deal(np.random.default_rng([seed, len(roles)]).permutation(roles))
+
+    def __getitem__(self, rows: slice) -> "Deal":
+        return Deal(self.roles[rows], {name: column[rows] for name, column in self.columns.items()})
+
+    @property
+    def sizes(self) -> dict[Role, int]:
+        """Of the roles that get any row."""
+        return {role: count for role in Role if (count := int(np.count_nonzero(self.roles == role)))}

@@ -30,7 +30,7 @@ def read_weighting(reader: Reader) -> Weighting:
         raise InputError("--weight contradicts --no-weight")
     if given.weight is None and not given.no_weight:
         for name in reader.unread():
-            if WEIGHT.search(name) and not name.casefold().endswith("_covariance"):
+            if is_named_like_weight(name):
                 raise InputError(
                     f"column {name!r} may hold weights, which would be ignored: "
                     f"add --weight {name!r} to use them, or --no-weight"
@@ -41,10 +41,20 @@ def read_weighting(reader: Reader) -> Weighting:
     )
 
 
-def _labels(table: pa.Table, name: str) -> np.ndarray:
+def is_named_like_weight(column: str) -> bool:
+    return bool(WEIGHT.search(column)) and not column.casefold().endswith("_covariance")
+
+
+def label_column(table: pa.Table, name: str) -> tuple[pa.Array, np.ndarray]:
+    """A column of labels, and whether each is missing."""
     column = table[required_column(table, name)].combine_chunks()
     if pa.types.is_nested(column.type):
         raise InputError(f"column {name!r} holds {column.type}, but a group needs one label")
     is_missing = pc.is_null(column, nan_is_null=True).to_numpy(zero_copy_only=False)
+    return getattr(column, "storage", column), is_missing
+
+
+def _labels(table: pa.Table, name: str) -> np.ndarray:
+    column, is_missing = label_column(table, name)
     refuse_rows(is_missing, "the group is missing")
-    return pc.dictionary_encode(getattr(column, "storage", column)).indices.to_numpy()
+    return pc.dictionary_encode(column).indices.to_numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from calibray.cicy.lists import cached_list
 from calibray.cicy.task import CicyTask
 from calibray.errors import InputError
 from calibray.pipeline.inputs import Origin, prepare
-from calibray.pipeline.splits import Role
+from calibray.pipeline.splits import Deal, Role
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
 from calibray.storage.columns import to_array
@@ -60,7 +61,7 @@ def catalogue_of(run: Run, task: CicyTask, paths: Sequence[str], suffix: str) ->
     data = _given(run, task, paths) if paths else _whole_list(run, task.dimension)
     if not data.rows:
         raise InputError(f"{', '.join(paths)}: has no rows")
-    inputs = prepare(run, f"inputs{suffix}", task, data, {Role.TRAIN: data.rows}, seed=0)
+    inputs = prepare(run, f"inputs{suffix}", task, data, partial(Deal.at_random, {Role.TRAIN: data.rows}, 0))
     encoded = inputs.datasets[Role.TRAIN]
     table = encoded.read(["theta", "identity"])
     theta, identity = to_array(table["theta"]), table["identity"].to_numpy()

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from calibray.cicy.hodge import HODGE_NAMES
 from calibray.cicy.task import CicyModels, Dimension
+from calibray.pipeline.jobs import Data
 from calibray.runs.jobs import listed
 from calibray.studies.jobs import ComparisonJob, StudyJob
 
@@ -90,6 +91,7 @@ class HodgeJob(StudyJob):
     study_class = "calibray.cicy.learning.study:HodgeStudy"
     task_keys = ("dimension", "shares", "bounds", "splits")
 
+    data: Data = Data()
     dimension: Dimension
     shares: Annotated[list[Share], BeforeValidator(listed)] = Field(default_factory=list, max_length=100)
     bounds: Annotated[list[BoundText], BeforeValidator(listed)] = Field(default_factory=list, max_length=100)
@@ -97,6 +99,10 @@ class HodgeJob(StudyJob):
     validation_rows: int = Field(default=10_000, ge=10)
     test_rows: int | None = Field(default=None, ge=10)
     models: CicyModels
+
+    @property
+    def data_paths(self) -> list[str]:
+        return self.data.path
 
     @property
     def points(self) -> list[Point]:

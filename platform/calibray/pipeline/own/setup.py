@@ -32,9 +32,10 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         self, job: OwnJob, default: OwnTask, simulator: Simulator | None, stored_task: StoredTask
     ) -> None:
         send_with_tasks(sys.modules[str(job.own_module)])
-        calibration = _given("calibration", job.calibration.path) if job.calibration.path else None
+        columns = [*(each.name for each in default.parameters), *default.columns]
+        calibration = _given("calibration", job.calibration.path, columns) if job.calibration.path else None
         if job.data.path:
-            source = _given("data", job.data.path)
+            source = _given("data", job.data.path, columns)
         elif job.reuse:
             assert calibration is not None
             source = calibration
@@ -58,6 +59,10 @@ class OwnSetup(CalibratingSetup[OwnJob]):
             if settings is not None
         }
         return replace(self.default, models=models, training=self.job.training)
+
+    @property
+    def observed_columns(self) -> Sequence[str]:
+        return self.default.columns
 
     @property
     def search_measure(self) -> str:
@@ -99,12 +104,12 @@ def _write_shard(
         )
 
 
-def _given(name: str, paths: Sequence[str]) -> Source:
+def _given(name: str, paths: Sequence[str], columns: Sequence[str]) -> Source:
     """A user's tables. Text files are copied into the run as Parquet, for workers to share."""
     locations = [Location.of(path) for path in paths]
     if all(map(is_data_set, locations)):
         return Source.at(paths)
-    tables = [read_table(location) for location in locations]
+    tables = [read_table(location, columns) for location in locations]
 
     @cache
     def open_data(run: Run) -> Dataset:

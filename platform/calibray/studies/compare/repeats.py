@@ -82,6 +82,6 @@ class Scoring:
 
     def _values(self, predicted: Predicted) -> list[float]:
         theta, rows = predicted.theta(Role.TEST)[:, 0], self.measure.by_row(predicted)
-        return [
-            self.measure.summary(rows[(low <= theta) & (theta <= high)]).value for low, high in self.ranges
-        ]
+        population = predicted.population(Role.TEST)
+        ranges = ((low <= theta) & (theta <= high) for low, high in self.ranges)
+        return [self.measure.summary(rows[inside], population[inside]).value for inside in ranges]

@@ -78,7 +78,7 @@ class Trial:
         predictor, record.epochs = experiment.fit(site, self.folder, spares_validation=True)
         [table] = experiment.predict(predictor, site, Role.VALIDATION).values()
         predicted = experiment.predicted(predictor, {Role.CALIBRATION: table, Role.TEST: table})
-        found = self.measure.summary(self.measure.by_row(predicted))
+        found = self.measure.summary(self.measure.by_row(predicted), predicted.population(Role.TEST))
         if not math.isfinite(found.value + found.error):
             raise CalibrayError(f"its {self.measure.label} on the validation rows is {found.value}")
         write_result(

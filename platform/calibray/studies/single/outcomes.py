@@ -25,10 +25,18 @@ class SetsOutcome:
     precision: Precision
     assessment: Assessment
 
+    @property
+    def effective_rows(self) -> dict[Role, int]:
+        return {
+            Role.CALIBRATION: self.precision.effective_rows,
+            Role.TEST: self.assessment.diagnosis.effective_rows,
+        }
+
     def metrics(self) -> dict[str, Any]:
         precision = {
             "calibration_error": self.precision.typical_error,
             "rows_for_one_point": self.precision.rows_needed(),
+            "effective_rows": {str(role): rows for role, rows in self.effective_rows.items()},
         }
         return _metrics(self.assessment) | precision
 
@@ -79,6 +87,10 @@ class Outcome:
 
     def rows(self, role: Role) -> int:
         return sum(origin.rows.get(str(role), 0) for origin in self.origins.values())
+
+    def effective_rows(self, role: Role) -> int:
+        """Of T′ or T″, for the model to which they are worth least."""
+        return min(sets.effective_rows[role] for _, _, sets in self.procedures())
 
     def simulators(self, role: Role) -> str:
         return " and ".join(simulators_of(self.origins, role))

@@ -27,10 +27,14 @@ def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Rep
         [name, sets.assessment.diagnosis.verdict, sets.assessment.diagnosis.explanation]
         for name, _, sets in procedures
     ]
+    tested = f"{outcome.rows(Role.TEST):,} test rows{_worth(outcome, Role.TEST)}"
     sections = [
         Section(
             "Results",
-            [outcome.table(), f"On {outcome.rows(Role.TEST):,} test rows. Errors are standard errors."],
+            [
+                outcome.table(),
+                f"On {tested}. Errors are standard errors.",
+            ],
         ),
         *findings,
         Section("Verdicts", [Table(["model", "verdict", "why"], verdicts)]),
@@ -109,8 +113,18 @@ def _data(outcome: Outcome) -> Section:
         "T″, test": (Role.TEST,),
     }
     rows = [
-        [name, f"{sum(map(outcome.rows, roles)):,}", outcome.simulators(roles[0])]
+        [name, f"{sum(map(outcome.rows, roles)):,}{_worth(outcome, roles[0])}", outcome.simulators(roles[0])]
         for name, roles in sets.items()
     ]
     note = f"The three share no row. The seed is {outcome.job.seed}; metrics.json has the rest."
+    if left_out := sum(origin.left_out for origin in outcome.origins.values()):
+        note += (
+            f" Another {left_out:,} rows weigh 0, or are copies, which add to the weight of their original."
+        )
     return Section("Data", [Table(["set", "rows", "made by"], rows), note])
+
+
+def _worth(outcome: Outcome, role: Role) -> str:
+    if role is Role.TRAIN or (effective := outcome.effective_rows(role)) == outcome.rows(role):
+        return ""
+    return f" ({effective:,} effective)"
