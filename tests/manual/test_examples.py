@@ -169,6 +169,16 @@ def test_the_page_on_searches(follow, no_actors):
     assert again == pytest.approx(searched, abs=0.01)
 
 
+def test_the_page_on_comparisons(cli, no_actors, manual):
+    [job] = manual["comparisons"].blocks("yaml")
+    Path("depth.yaml").write_text(job)
+    sizes = "--set=simulation={events: 600, detector: {cells: [10, 8, 8]}}", "--set=resamples=10"
+    first, second = (cli(*words, *sizes) for words in manual["comparisons"].commands if words[0] == "run")
+    assert ("4 of 4 to run" in first.stderr, "2 of 6 to run" in second.stderr) == (True, True)
+    found = json.loads(Path("runs/depth/metrics.json").read_text())
+    assert (list(found["variants"]), len(found["differences"])) == (["shallow", "deep", "deeper"], 3)
+
+
 def test_calibrating_from_python(manual, capsys):
     after = manual["calibrating"].run_python()
     assert "in every tenth of the range is at least" in capsys.readouterr().out

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from calibray.cli.jobs import Redo
+
 if TYPE_CHECKING:
     from calibray.cluster.submission import Cluster, Submitted
 
@@ -29,11 +31,12 @@ def submit(
     wait: Annotated[
         bool, typer.Option("--wait", help="Show the log, and exit with the job's status.")
     ] = False,
+    redo: Redo = False,
 ) -> None:
     """Check a job, send it to a cluster with its code, and print its ID. Submitting it again resumes."""
     from calibray.studies.submission import submit_job
 
-    sent = submit_job(job, address, overrides or (), out)
+    sent = submit_job(job, address, overrides or (), out, redo)
     typer.echo(f"Submitted. The run folder is {sent.folder}.", err=True)
     if sent.paths:
         typer.echo(f"Only code travels: every node must see {', '.join(map(str, sent.paths))}.", err=True)

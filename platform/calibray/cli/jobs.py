@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Redo = Annotated[
+    bool, typer.Option("--redo", help="Replace a finished run's results if your code has changed.")
+]
+
 
 @app.command()
 def run(
@@ -26,11 +30,12 @@ def run(
         str | None,
         typer.Option("--address", metavar="ADDRESS", help="A Ray cluster.", show_default="this machine"),
     ] = None,
+    redo: Redo = False,
 ) -> None:
     """Train, calibrate and diagnose. The same command again resumes."""
     from calibray.studies.running import run_job
 
-    finished = run_job(job, overrides or (), out, address)
+    finished = run_job(job, overrides or (), out, address, redo)
     _show([finished.findings.table], finished.findings.report.answer)
     typer.echo(f"Report: {finished.folder / 'report.html'}")
 

@@ -29,6 +29,7 @@ from calibray.training.weighting import weighting_columns
 DEALT = "dealt"
 CHUNK_ROWS = 2000
 GROUP_ROWS = 250
+REPLAY_ROWS = 256
 # Small rows go in larger tasks, so that starting a task is never most of its cost.
 CHUNK_BYTES = 8 << 20
 MOST_CHUNK_ROWS = 50_000
@@ -40,7 +41,12 @@ ChosenRows = tuple[Chunk, NDArray[np.bool_]]
 
 
 class Origin(BaseModel):
-    """Where some of a run's rows came from. Rows that are `left_out` are copies of others, or weigh 0."""
+    """Where some of a run's rows came from.
+
+    Attributes:
+        left_out: the rows that are copies of others, or weigh 0.
+        encodings: a digest of what each model's `encode` does.
+    """
 
     paths: list[str]
     fingerprint: str
@@ -48,9 +54,10 @@ class Origin(BaseModel):
     simulators: list[str]
     rows: dict[str, int]
     left_out: int = 0
+    encodings: dict[str, str] = {}
 
     def summary(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"paths", "file_digests"}) | {"files": len(self.paths)}
+        return self.model_dump(exclude={"paths", "file_digests", "encodings"}) | {"files": len(self.paths)}
 
 
 def simulators_of(origins: Mapping[str, Origin], role: Role) -> list[str]:
@@ -90,6 +97,15 @@ class Inputs:
 
 def prepare(run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal]) -> Inputs:
     """Run this stage, unless it is done and the data has not changed since."""
+    encodings = {
+        name: run.watch(
+            f"{stage}-{name}",
+            f"the `encode` of {name}",
+            partial(_replayed, task, name, data),
+            [f"stages/{stage}"],
+        )
+        for name in task.model_names
+    }
 
     def work(folder: Location, advance: Advance) -> Origin:
         if (folder / "fingerprint").is_file() and (
@@ -118,6 +134,7 @@ def prepare(run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], 
             simulators=data.simulators,
             rows={str(role): size for role, size in dealt.sizes.items()},
             left_out=data.rows - sum(dealt.sizes.values()),
+            encodings=encodings,
         )
 
     origin = run.stage(stage, Origin, work, costly=False)
@@ -174,6 +191,11 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
     if isinstance(observations, np.ndarray):
         columns[SIGNATURE] = to_column(signatures(in_single_precision(observations)))
     return pa.table(columns | {input_column(name): encode(observations) for name, encode in encoders.items()})
+
+
+def _replayed(task: Task, model: str, data: Dataset) -> NDArray[np.float64]:
+    inputs = to_array(task.model(model).encode(task.observe(next(data.batches(REPLAY_ROWS)))))
+    return inputs.reshape(len(inputs), -1)
 
 
 def input_column(model: str) -> str:

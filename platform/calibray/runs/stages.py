@@ -1,19 +1,26 @@
 """A run: a folder, and a chain of stages that are each committed whole or not at all."""
 
+import hashlib
 import platform
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError
 from calibray.runs.jobs import Job, read_yaml
 from calibray.runs.progress import Advance, Bars
+from calibray.runs.replays import Replay
 from calibray.storage.commits import (
+    MANIFEST,
     Manifest,
     committing,
     is_committed,
@@ -48,11 +55,15 @@ class Run:
     Attributes:
         seconds: the time of each stage met so far, whether it ran now or earlier.
         is_disposable: nothing is lost if the folder goes, since it is new and no costly stage has begun.
+        own_module: that of a user's problem, whose code may change between attempts.
+        reopen: is called before results are deleted, and refuses that in a finished run.
     """
 
     folder: Location
     bars: Bars
     is_disposable: bool
+    own_module: str | None = None
+    reopen: Callable[[str], None] = lambda reason: None
     seconds: dict[str, float] = field(default_factory=dict)
 
     def stage_folder(self, name: str) -> Location:
@@ -80,6 +91,56 @@ class Run:
                 commit_stage(self.stage_folder(name), lambda folder: work(folder, advance))
         return self.record(name, record)
 
+    def watch(
+        self,
+        name: str,
+        subject: str,
+        call: Callable[[], NDArray[np.float64]],
+        results: Sequence[str],
+        basis: str = "",
+    ) -> str:
+        """Replay some of a user's code. If it no longer does the same, delete the `results` that rest on it.
+
+        Returns a digest that changes just when that happens, for the `basis` of later results.
+
+        Args:
+            name: under which the replay is kept.
+            subject: what to call the code in a message.
+            results: patterns of folders in the run, such as `stages/train-*`.
+            basis: all else that the results depend on.
+        """
+        if self.own_module is None:
+            return ""
+        file, replay = self.replay_file(name), Replay.of(call, self.own_module, basis)
+        if replay.outcome is None:
+            self.bars.say(f"{subject} cannot be replayed from a seed, so only its statements are watched")
+        if not file.is_file():
+            replay.write(file)
+        elif not replay.repeats(earlier := Replay.read(file)):
+            cause = "has changed" if basis == earlier.basis else "has other rows or settings"
+            self._forget(f"{subject} {cause}", results)
+            replay.write(file)
+        return hashlib.sha256(file.read_bytes()).hexdigest()
+
+    def replay_file(self, name: str) -> Location:
+        return self.folder / "replays" / f"{name}.npz"
+
+    def _forget(self, reason: str, results: Sequence[str]) -> None:
+        """Delete what matches these patterns. A manifest goes first, so that no part seems whole."""
+        paths = [name.split("/") for name in self.folder.files()]
+        stale = {
+            name
+            for pattern in results
+            for path in paths
+            if fnmatchcase(name := "/".join(path[: pattern.count("/") + 1]), pattern)
+        }
+        if stale:
+            self.reopen(reason)
+            self.bars.say(f"{reason}, so what depends on it is made again")
+        for name in stale:
+            (self.folder / name / MANIFEST).delete()
+            (self.folder / name).delete()
+
     def start_from(self, name: str, file: Location) -> None:
         """Put a copy of the file in a stage's folder, as if an interrupted attempt had left it there."""
         folder = self.stage_folder(name)
@@ -102,8 +163,13 @@ def commit_stage(folder: Location, work: Callable[[Location], BaseModel]) -> Non
 
 
 @contextmanager
-def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
-    """Start a job in a folder, or go on with it there. Bad input that is found early leaves no trace."""
+def running(
+    job: Job, folder: Location, bars: Bars, own_module: str | None = None, redo: bool = False
+) -> Iterator[Run]:
+    """Start a job in a folder, or go on with it there. Bad input that is found early leaves no trace.
+
+    With `redo`, changed code may replace the results of a finished run.
+    """
     if folder.is_file():
         raise InputError(f"{folder}: is a file, not a folder")
     is_new = not folder.exists()
@@ -112,7 +178,7 @@ def running(job: Job, folder: Location, bars: Bars) -> Iterator[Run]:
         if names:
             _refuse_another_job(job, folder, names)
         (folder / "job.yaml").write_text(job.to_yaml())
-        run = Run(folder, bars, is_disposable=not names)
+        run = Run(folder, bars, not names, own_module, partial(_reopen, folder, redo))
         try:
             with folder.witnessed() as run.folder:
                 yield run
@@ -129,6 +195,16 @@ def versions() -> dict[str, str]:
         with suppress(PackageNotFoundError):
             found[name.removesuffix("-cpu")] = version(name)
     return found
+
+
+def _reopen(folder: Location, redo: bool, reason: str) -> None:
+    if not redo and (folder / "metrics.json").is_file():
+        raise InputError(
+            f"{folder}: {reason}, so this finished run's results are no longer those of your code; "
+            "choose another --out, or add --redo to replace them"
+        )
+    for name in "report.html", "figures", "trials.csv", "best.yaml", "metrics.json":
+        (folder / name).delete()
 
 
 def _refuse_another_job(job: Job, folder: Location, names: list[str]) -> None:

@@ -20,7 +20,11 @@ class Finished:
 
 
 def run_job(
-    job: str, overrides: Sequence[str] = (), out: Place | None = None, address: str | None = None
+    job: str,
+    overrides: Sequence[str] = (),
+    out: Place | None = None,
+    address: str | None = None,
+    redo: bool = False,
 ) -> Finished:
     """Run a job, or go on with it, as `calibray run` does.
 
@@ -29,6 +33,7 @@ def run_job(
         overrides: settings of the form `KEY=VALUE`.
         out: the run folder; by default `runs/JOB`.
         address: a Ray cluster to use, in place of a private Ray on this machine.
+        redo: let a change in your problem's code replace the results of a finished run.
     """
     file = JobFile.read(str(job), overrides)
     settings, folder = job_of(file), run_folder(file, out)
@@ -37,7 +42,7 @@ def run_job(
     from calibray.cluster.session import connect
     from calibray.cluster.visibility import check_shared
 
-    with progress_bars() as bars, running(settings, folder, bars) as run:
+    with progress_bars() as bars, running(settings, folder, bars, settings.own_module, redo) as run:
         with connect(folder / "ray.log", address, settings.own_module):
             # Text tables are read here, and reach the workers through the run folder.
             check_shared(run.folder, list(filter(is_data_set, map(Location.of, settings.data_paths))))

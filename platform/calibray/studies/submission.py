@@ -28,7 +28,9 @@ class Sent:
     paths: list[Location]
 
 
-def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place | None = None) -> Sent:
+def submit_job(
+    job: str, address: str, overrides: Sequence[str] = (), out: Place | None = None, redo: bool = False
+) -> Sent:
     """Check a job, then start it on the cluster whose Jobs API is at `address`, as `calibray submit` does.
 
     The resolved job and the code are sent. Data is not: paths mean the same on the cluster as here.
@@ -46,7 +48,7 @@ def submit_job(job: str, address: str, overrides: Sequence[str] = (), out: Place
     with TemporaryDirectory() as scratch:
         code = packed(Path(scratch), settings.own_module)
         (Path(scratch) / "own" / f"{name}.yaml").write_text(settings.to_yaml())
-        arguments = ["run", f"{name}.yaml", f"--out={folder}", "--address=auto"]
+        arguments = ["run", f"{name}.yaml", f"--out={folder}", "--address=auto", *["--redo"] * redo]
         cluster.submit(id, arguments, code | {"working_dir": f"{scratch}/own"}, str(folder))
     return Sent(cluster, id, folder, [place for place in (*inputs, folder) if place.is_local])
 

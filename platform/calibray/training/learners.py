@@ -6,6 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
 from calibray.inference.sharing import Mapper
 from calibray.inference.statistics.protocol import Statistic
 from calibray.storage.datasets import Dataset
@@ -55,6 +59,13 @@ class Learner(Protocol):
 
     @property
     def can_store(self) -> bool: ...
+
+    @property
+    def signature(self) -> str:
+        """The settings in a user's code that a `replay` on few rows might not show."""
+
+    def replay(self, rows: pa.Table) -> NDArray[np.float64]:
+        """What a short fit to `inputs` and `theta` gives for each row, drawing from the global streams."""
 
     def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[Predictor, list[Epoch]]: ...
 

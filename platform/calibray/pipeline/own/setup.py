@@ -3,16 +3,14 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
-
-import numpy as np
+from functools import cache
 
 from calibray.cluster.session import send_with_tasks
 from calibray.errors import InputError
-from calibray.inference.sharing import Mapper
 from calibray.pipeline.inputs import Inputs
 from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.models import with_settings
+from calibray.pipeline.own.shards import simulated
 from calibray.pipeline.own.simulator import Simulator
 from calibray.pipeline.own.task import OwnTask
 from calibray.pipeline.setups import CalibratingSetup, StoredTask
@@ -22,7 +20,6 @@ from calibray.runs.stages import Run
 from calibray.storage.datasets import Dataset, is_data_set
 from calibray.storage.locations import Location
 from calibray.storage.tables import read_table, write_table
-from calibray.training.settings import Settings
 
 
 class OwnSetup(CalibratingSetup[OwnJob]):
@@ -44,8 +41,8 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         else:
             sizes = job.split.sizes(job.simulation.rows, "simulation.rows", calibrates=calibration is None)
             trained = sizes[Role.TRAIN] + sizes[Role.VALIDATION]
-            source = _simulated(job, simulator, "data", trained)
-            calibration = calibration or _simulated(
+            source = simulated(job, simulator, "data", trained)
+            calibration = calibration or simulated(
                 job, simulator, "calibration", job.simulation.rows - trained
             )
         self.default = default
@@ -73,35 +70,6 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         first = next((self.calibration or self.source).open(run).batches(1))
         self.default = replace(self.default, shape=self.default.observe(first).shape[1:])
         return super().prepare(run, suffix)
-
-
-def _simulated(job: OwnJob, simulator: Simulator, name: str, rows: int) -> Source:
-    from_prior, size = name == "data", job.simulation.shard_rows
-    # Two rows now show a fault in the user's functions before a cluster starts.
-    simulator.table(2, from_prior, np.random.default_rng(0))
-    settings = simulator.simulate
-    label = f"{job.problem} ({settings})" if isinstance(settings, Settings) else job.problem
-    shard = partial(_write_shard, simulator, label, job.seed, from_prior)
-
-    def simulate(folder: Location, mapper: Mapper) -> None:
-        mapper(partial(shard, folder), [range(rows)[start : start + size] for start in range(0, rows, size)])
-
-    return Source.simulated(
-        "simulation.rows", rows, f"simulate-{name}", f"stages/simulate-{name}/rows", simulate
-    )
-
-
-def _write_shard(
-    simulator: Simulator, label: str, seed: int, from_prior: bool, folder: Location, rows: range
-) -> None:
-    file = folder / f"part-{rows.start:010d}.parquet"
-    if not file.is_file():
-        rng = np.random.default_rng([seed, from_prior, rows.start])
-        # A simulator that draws from NumPy's global stream must not repeat itself in every worker.
-        np.random.seed(rng.integers(2**32))  # noqa: NPY002
-        write_table(
-            simulator.table(len(rows), from_prior, rng).replace_schema_metadata({"simulator": label}), file
-        )
 
 
 def _given(name: str, paths: Sequence[str], columns: Sequence[str]) -> Source:

@@ -26,8 +26,8 @@ class Simulator:
 
     def table(self, rows: int, from_prior: bool, rng: np.random.Generator) -> pa.Table:
         """New rows, in the layout of a user's table."""
-        theta = self._draw(rows, from_prior, rng)
-        x = self._observations(theta, rng)
+        theta = self.draw(rows, from_prior, rng)
+        x = self.observations(theta, rng)
         if len(self.columns) > 1 and x.shape[1:] != (len(self.columns),):
             raise InputError(
                 f"simulate returned shape {x.shape}, but the problem names {len(self.columns)} columns"
@@ -37,7 +37,7 @@ class Simulator:
             [*theta.T, *observed], [*(parameter.name for parameter in self.parameters), *self.columns]
         )
 
-    def _draw(self, rows: int, from_prior: bool, rng: np.random.Generator) -> NDArray[np.float64]:
+    def draw(self, rows: int, from_prior: bool, rng: np.random.Generator) -> NDArray[np.float64]:
         space = Space(tuple(self.parameters))
         if not (from_prior and self.prior):
             return space.draw(rows, rng)
@@ -47,7 +47,7 @@ class Simulator:
         with naming("prior"):
             return space.check_inside(theta)
 
-    def _observations(self, theta: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
+    def observations(self, theta: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
         try:
             returned = self.simulate(theta.copy(), rng)
         except Exception as error:

@@ -9,6 +9,7 @@ import numpy as np
 
 from calibray.cluster.executor import Work, execute
 from calibray.errors import InputError, naming
+from calibray.pipeline.replays import watch_training
 from calibray.pipeline.splits import Role
 from calibray.runs.stages import Run
 from calibray.studies.compare.repeats import Repeat, Scoring
@@ -53,6 +54,10 @@ class CompareStudy:
         scoring, works = Scoring(self.measure, job.ranges, job.resamples, job.seed), []
         for name, (variant, model) in self.entries.items():
             own = prepared[self.variants.index(variant)]
+            results = [
+                f"{folder}{name}-seed[0-9]*" for folder in ("stages/trial-", "models/", "tensorboard/")
+            ]
+            watch_training(run, name, [own.setup.experiment(run, model, own.split, f"{name}-seed0")], results)
             for seed in seeds:
                 experiment = own.setup.experiment(run, model, own.split, f"{name}-seed{seed}")
                 experiment = replace(experiment, seed=derived_seed(job.seed, seed))

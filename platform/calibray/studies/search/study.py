@@ -10,6 +10,7 @@ from calibray.cluster.resources import is_private, provide
 from calibray.cluster.tune import Room
 from calibray.errors import CalibrayError, InputError, naming
 from calibray.pipeline.experiment import Experiment
+from calibray.pipeline.replays import watch_training
 from calibray.pipeline.splits import Role
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
@@ -24,11 +25,13 @@ from calibray.studies.search.results import SearchResults
 from calibray.studies.search.settings import EarlyStopping, Search
 from calibray.studies.search.trials import Trial
 from calibray.studies.sharing import Prepared, SharedRows
+from calibray.studies.single.study import after_training
 from calibray.studies.variants import Variant, searched_variants
 from calibray.training.learners import CHECKPOINT
 from calibray.training.settings import TrainingSettings
 
 STAGE, ROWS = "search", "search-rows"
+REPLAYED_TRIALS = 12
 
 
 class SearchStudy:
@@ -56,6 +59,7 @@ class SearchStudy:
             tasks = (self.rows.setup(each).task for each in self.variants)
             _schedule([task.model(self.model).learner.training_settings for task in tasks], self.search)
         prepared = self.rows.prepare(run, always_named=False)
+        self._watch(run, prepared)
         # Trials get the training and validation rows, and no others.
         scratch = {id(each.split): each.home.stage_folder(ROWS + each.suffix) for each in prepared}
         splits = {id(each.split): each.split for each in prepared}
@@ -75,6 +79,17 @@ class SearchStudy:
         findings = self._test(run, results.winner, prepared[self.variants.index(results.winner)])
         metrics = findings.metrics | {"search": results.metrics()}
         return Findings(metrics, findings.table, search_report(results, findings.report))
+
+    def _watch(self, run: Run, prepared: Sequence[Prepared]) -> None:
+        """With changed code the trials run again. Another may then win, so the winner's job goes too."""
+        chosen = prepared[:: -(-len(prepared) // REPLAYED_TRIALS)]
+        winners = ["stages/train-*", "stages/trial-*", "variants.json", "tensorboard/*", *after_training("*")]
+        watch_training(
+            run,
+            "search-trials",
+            [each.setup.experiment(run, self.model, each.split) for each in chosen],
+            [f"stages/{STAGE}*", *winners, *(f"variants/*/{each}" for each in winners)],
+        )
 
     def _results(self, campaign: Campaign) -> SearchResults:
         return SearchResults(

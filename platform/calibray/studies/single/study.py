@@ -14,6 +14,7 @@ from calibray.pipeline.assessment import Assessment, Errors, Predicted, model_fo
 from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.pipeline.problems import find_problem
+from calibray.pipeline.replays import watch_predictions, watch_training
 from calibray.pipeline.saved_models import read_predictor
 from calibray.pipeline.setups import CalibratingSetup
 from calibray.reports.page import Report
@@ -90,8 +91,20 @@ class Fitted:
         return SetsOutcome(precision, run.stage(f"diagnose-{name}", Assessment, diagnose))
 
 
+def after_training(name: str) -> list[str]:
+    """The folders of a run that depend on a trained model's predictions."""
+    folders = "stages/predict-", "stages/intervals-", "stages/calibrate-", "stages/diagnose-", "models/"
+    return [folder + model_folder(name, kind) for folder in folders for kind in ("waldo", "posterior")]
+
+
 def _fitted(run: Run, experiment: Experiment) -> Fitted:
-    (predictor, trained), stage = _trained(run, experiment), f"predict-{experiment.name}"
+    name = experiment.name
+    watch_training(
+        run, name, [experiment], [f"stages/train-{name}", f"tensorboard/{name}", *after_training(name)]
+    )
+    (predictor, trained), stage = _trained(run, experiment), f"predict-{name}"
+    if predictor is not None:
+        watch_predictions(run, experiment, predictor, after_training(name))
     roles = experiment.split.held_out
 
     def predict(folder: Location, advance: Advance) -> Done:

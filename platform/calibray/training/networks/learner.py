@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
 import safetensors.torch
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from calibray.errors import InputError
@@ -32,6 +34,7 @@ from calibray.training.settings import BoostingSettings, TrainingSettings, TreeS
 from calibray.training.weighting import training_weights
 
 WEIGHTS = "weights.safetensors"
+REPLAY_STEPS = 3
 
 # The variance about a network's mean is a smooth function of that mean, and held-out rows may be few.
 _SPREAD_TREES = BoostedTrees(BoostingSettings(variance=TreeSettings(trees=150, learning_rate=0.04)))
@@ -49,6 +52,7 @@ class NetworkLearner:
     settings: TrainingSettings
     fits_variance: bool = False
     can_store = True
+    signature = ""
 
     @property
     def training_settings(self) -> TrainingSettings:
@@ -57,6 +61,19 @@ class NetworkLearner:
     @property
     def posterior(self) -> Statistic | None:
         return self.build().head.posterior
+
+    def replay(self, rows: pa.Table) -> NDArray[np.float64]:
+        """The losses over a few plain steps, which no change in calibray's own loop or optimisers affects."""
+        network, losses = self.build(), []
+        for _ in range(REPLAY_STEPS):
+            network.zero_grad()
+            losses.append(network(rows))
+            losses[-1].mean().backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+            with torch.no_grad():
+                for each in (each for each in network.parameters() if each.grad is not None):
+                    each.sub_(0.1 * cast(Tensor, each.grad))
+        return torch.column_stack([*losses, network.judge(rows)[:, 1]]).detach().double().numpy()
 
     def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[NetworkPredictor, list[Epoch]]:
         training = self.training(fit.train, fit.validation, fit.column, fit.seed, fit.folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +86,16 @@ class RegressionLearner:
 
     def read_regressor(self, folder: Location, name: str) -> Regressor:
         raise NotImplementedError
+
+    @property
+    def signature(self) -> str:
+        return ""
+
+    def replay(self, rows: pa.Table) -> NDArray[np.float64]:
+        x, theta = _flat(rows["inputs"]), to_array(rows["theta"])[:, 0]
+        mean = np.ravel(self.fit_mean(x[::2], theta[::2]).predict(x))
+        squares = (theta - mean)[1::2] ** 2 / theta.var() + 1e-3
+        return np.column_stack([mean, self.fit_variance(x[1::2], squares).predict(x)])
 
     def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[RegressionPredictor, list[Epoch]]:
         rows = fit.train if fit.spares_validation else Dataset(fit.train.parts + fit.validation.parts)
@@ -209,6 +220,10 @@ class Estimator(RegressionLearner):
 
     def fit_mean(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         return fit_clone(self.regressor, x, y, sample_weight)
+
+    @property
+    def signature(self) -> str:
+        return re.sub(r" at 0x\w+", "", repr((self.regressor, self.variance, self.folds, self.can_store)))
 
     def fit_variance(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         return fit_clone(self.regressor if self.variance is None else self.variance, x, y, sample_weight)
