@@ -13,7 +13,7 @@ from calibray.cluster.tune import Leg, Room, run_plan
 from calibray.errors import InputError
 from calibray.runs.jobs import JobFile
 from calibray.studies.loading import job_of
-from calibray.studies.search.halving import next_leg
+from calibray.studies.search.halving import next_leg, places
 from calibray.studies.sharing import SharedRows
 from calibray.studies.variants import searched_variants, source_key
 
@@ -27,8 +27,9 @@ def candidates(*settings, job="muon-quick"):
 def halved(curves, reduction, seats, rng, failing=()):
     """The scores that successive halving takes from these curves, when legs end in a random order."""
     scores, running = {trial: [] for trial in range(len(curves))}, []
+    room = places(*curves.shape, reduction)
     while True:
-        while len(running) < seats and (leg := next_leg(scores, running, curves.shape[1], reduction, seats)):
+        while len(running) < seats and (leg := next_leg(scores, running, room)):
             running.append(leg)
         if not running:
             return scores
@@ -48,7 +49,18 @@ def test_the_best_trial_is_always_trained_to_its_end(trials, rungs, reduction, s
     assert len(scores[curves[:, 0].argmax()]) == rungs
     reached = [sum(len(each) > rung for each in scores.values()) for rung in range(rungs)]
     ideal = [math.ceil(trials / reduction**rung) for rung in range(rungs)]
-    assert reached == ideal if seats == 1 else reached >= ideal
+    assert reached == ideal
+
+
+@given(st.integers(2, 40), st.integers(2, 4), st.integers(2, 4), st.integers(2, 50), st.integers(0, 999))
+def test_any_number_of_workers_trains_the_same_trials(trials, rungs, reduction, seats, seed):
+    """With curves that cross and tie, and legs that fail."""
+    rng = np.random.default_rng(seed)
+    curves = rng.integers(8, size=(trials, rungs))
+    failing = [Leg(*leg) for leg in np.argwhere(rng.random(curves.shape) < rng.choice([0, 0.1, 0.5]))]
+    scores = halved(curves, reduction, seats, rng, failing)
+    assert scores == halved(curves, reduction, 1, rng, failing)
+    assert not scores or max(map(len, scores.values())) == rungs
 
 
 def test_a_leader_that_fails_gives_its_place_to_the_next():

@@ -1,6 +1,5 @@
 """Running a search's trials to the point where one has won."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from pydantic import BaseModel
 from calibray.cluster.tune import Leg, Room, run_plan
 from calibray.pipeline.measures import Measure
 from calibray.runs.progress import Advance, Bars
-from calibray.studies.search.halving import next_leg
+from calibray.studies.search.halving import next_leg, places
 from calibray.studies.search.trials import Trial, TrialRecord
 
 
@@ -36,10 +35,9 @@ class Campaign(BaseModel):
 
 @dataclass(frozen=True)
 class Schedule:
-    """The `reduction` of successive halving, and the `seats` that the cluster has now for its legs."""
+    """The `reduction` of successive halving, and the `room` that the cluster has for its legs."""
 
     reduction: int
-    seats: int
     room: Room
 
 
@@ -47,9 +45,9 @@ def run_campaign(
     trials: Sequence[Trial], schedule: Schedule, seed: int, bars: Bars, advance: Advance
 ) -> Campaign:
     """Run the legs that are left. Unless all trials fail, the best is complete afterwards."""
-    # A grid's own order would give early promotions, and ties, to one of its corners.
+    # A grid's own order would give ties to one of its corners.
     shuffled = [trials[index] for index in np.random.default_rng([seed, 2]).permutation(len(trials))]
-    plan = _Halving(shuffled, schedule, bars, advance)
+    plan = _Halving(shuffled, schedule.reduction, bars, advance)
     if measured := sum(bool(record.evaluations or record.failure) for record in plan.records):
         bars.say(f"search: goes on, with {measured} of {len(trials)} trials already measured")
     if plan.next(()):
@@ -58,16 +56,16 @@ def run_campaign(
 
 
 class _Halving:
-    def __init__(self, trials: Sequence[Trial], schedule: Schedule, bars: Bars, advance: Advance) -> None:
-        self.trials, self.schedule, self.bars, self.advance = trials, schedule, bars, advance
-        self.measure, self.rungs = trials[0].measure, len(trials[0].rungs)
+    def __init__(self, trials: Sequence[Trial], reduction: int, bars: Bars, advance: Advance) -> None:
+        self.trials, self.measure, self.bars, self.advance = trials, trials[0].measure, bars, advance
+        self.places = places(len(trials), len(trials[0].rungs), reduction)
         self.records = [trial.record() for trial in trials]
         self.scores = {
             index: self._scores(each) for index, each in enumerate(self.records) if not each.failure
         }
 
     def next(self, running: Collection[Leg]) -> Leg | None:
-        return next_leg(self.scores, running, self.rungs, self.schedule.reduction, self.schedule.seats)
+        return next_leg(self.scores, running, self.places)
 
     def ended(self, leg: Leg, failure: str | None) -> None:
         trial = self.trials[leg.trial]
@@ -82,7 +80,7 @@ class _Halving:
             place = "complete" if record.status == "complete" else f"after epoch {evaluation.epoch}"
             self.bars.say(f"{trial.name}: {place}, {self.measure.label} {self.measure.text(evaluation)}")
         done = sum(map(len, self.scores.values()))
-        due = sum(math.ceil(len(self.scores) / self.schedule.reduction**rung) for rung in range(self.rungs))
+        due = sum(min(each, len(self.scores)) for each in self.places)
         self.advance(done, max(done, due))
 
     def _scores(self, record: TrialRecord) -> list[float]:

@@ -65,7 +65,7 @@ def _axis(key: str, value: Any) -> Any:
 
 
 class EarlyStopping(Settings):
-    """Asynchronous successive halving (ASHA; Li et al., 2020).
+    """Successive halving: trials pause at rungs, and only the best go on.
 
     Attributes:
         first_epoch: trials are compared after this epoch, and again each time they have trained `reduction`

@@ -163,11 +163,11 @@ def _schedule(needs: Sequence[TrainingSettings], search: Search) -> tuple[Schedu
             replace(group, workers=each.workers or 1, gpu=group.gpu and each.device != "cpu")
             for each in needs
         ]
-        return Schedule(reduction, count, Room(count, cpus=0, gpus=0.0)), [
+        return Schedule(reduction, Room(count, cpus=0, gpus=0.0)), [
             one_process(workers=each) for each in groups
         ]
     found = allocate(hungriest, wanted)
     # Legs that find no CPU are what makes an autoscaler add nodes.
     room = Room(found.count if is_private() else wanted, cpus=1, gpus=found.gpu_share)
     sites = [one_process("cpu" if each.device == "cpu" else found.device) for each in needs]
-    return Schedule(reduction, found.count, room), sites
+    return Schedule(reduction, room), sites
