@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pytest
 
 import calibray
 from calibray.muon.detector import Detector
+from calibray.muon.events import Events
 from calibray.muon.simulation import Simulation
 from calibray.storage.tables import read_table
 
@@ -113,7 +116,7 @@ def test_saved_models_cover_new_events_without_reading_their_truth(run, fresh, c
     assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 1500) < np.mean(covered) < 0.79
 
 
-def test_a_new_process_predicts_an_empty_event_and_agrees_with_the_calibration(run, fresh, tmp_path):
+def test_a_new_process_gives_an_empty_event_no_set_and_agrees_with_the_calibration(run, fresh, tmp_path):
     data = saved(
         changed(fresh[:3], 1, cell=[], deposit=[]).select(["cell", "deposit"]), tmp_path / "events.parquet"
     )
@@ -122,8 +125,22 @@ def test_a_new_process_predicts_an_empty_event_and_agrees_with_the_calibration(r
     table = read_table(tmp_path / "sets.csv")
     mean, variance = table["mean"].to_numpy(), table["variance"].to_numpy()
     expected = calibray.load(run / "models/track").confidence_sets(mean, variance, level=0.9)
-    np.testing.assert_allclose(table["length"], expected.length)
+    np.testing.assert_allclose(table["length"], expected.length * [1, np.nan, 1])
+    assert [bool(each) and "too low" in each for each in table["reason"].to_pylist()] == [False, True, False]
     assert table.column_names[:4] == ["mean", "variance", "pieces", "lower"]
+
+
+def test_deposits_in_mev_are_refused_and_get_no_sets_even_so(run, fresh, cli, tmp_path):
+    events = Events.from_table(fresh[:50], SMALL, "fresh")
+    data = saved(replace(events, deposit=1000 * events.deposit).to_table(), tmp_path / "mev.parquet")
+    command = ["predict", run / "models/track-posterior", data, "--out", tmp_path / "sets.parquet"]
+    outcome = cli(*command)
+    assert (outcome.status, list(tmp_path.iterdir())) == (2, [data])
+    assert re.search("mev.parquet: 50 of 50 rows .* deposit .* is too high.* --insist", outcome.stderr)
+    outcome = cli(*command, "--insist")
+    assert (outcome.status, "may not cover" in outcome.stdout) == (0, True)
+    sets = pq.read_table(tmp_path / "sets.parquet")
+    assert (sets["pieces"].null_count, sets["reason"].null_count) == (50, 0)
 
 
 def test_large_data_goes_through_ray_to_the_same_sets(run, fresh, tmp_path, monkeypatch):

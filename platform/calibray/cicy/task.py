@@ -79,6 +79,10 @@ class CicyTask(Settings):
     def model_names(self) -> Sequence[str]:
         return self.models.names
 
+    @property
+    def watch(self) -> None:
+        return None
+
     def observe(self, batch: Batch) -> Manifolds:
         with naming(batch.file):
             if (column := name_of("matrix", batch.table.column_names)) is None:

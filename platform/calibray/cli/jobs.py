@@ -54,11 +54,17 @@ def predict(
     problem: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="Your own problem, which is then imported.")
     ] = None,
+    insist: Annotated[
+        bool,
+        typer.Option(
+            "--insist", help="Use data that is unlike the calibration's, or a model that is unsafe."
+        ),
+    ] = False,
 ) -> None:
     """Write a prediction and a confidence set for each row of new data, or each matrix's Hodge numbers."""
     from calibray.pipeline import prediction
 
-    typer.echo("\n".join(prediction.predict(model, data, out, level, problem).summary))
+    typer.echo("\n".join(prediction.predict(model, data, out, level, problem, insist=insist).summary))
 
 
 @app.command()

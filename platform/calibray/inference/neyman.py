@@ -175,9 +175,14 @@ class Neyman:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        withheld: np.ndarray | None = None,
         mapper: Mapper = map,
     ) -> Diagnosis:
-        """Test the sets that users receive on T″, which must share no rows with T′."""
+        """Test the sets that users receive on T″, which must share no rows with T′.
+
+        Args:
+            withheld: whether each row gets no set, which is a miss.
+        """
         from calibray.inference.diagnostics.diagnosis import diagnose_sets
 
         points, rows = checks.as_rows(theta, "theta", len(self.bounds)), self._rows(data)
@@ -191,7 +196,7 @@ class Neyman:
             self.space.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]))
             weights = checks.as_weights(weights, len(points))[kept]
             groups = None if groups is None else checks.as_groups(groups, len(points))[kept]
-            points, rows = points[kept], rows[kept]
+            points, rows, withheld = points[kept], rows[kept], None if withheld is None else withheld[kept]
         points = self.space.check_inside(points)
         check_independent(self.calibration.sketch, points, rows, "calibrate")
         return diagnose_sets(
@@ -204,6 +209,7 @@ class Neyman:
             weights=weights,
             groups=groups,
             statistic=self.statistic,
+            withheld=withheld,
         )
 
     def precision(

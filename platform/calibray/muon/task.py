@@ -18,7 +18,9 @@ from calibray.inference.parameters import Parameter
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
-from calibray.pipeline.tasks import Model, ModelChoice
+from calibray.muon.guards.probes import made_up_events
+from calibray.muon.guards.quantities import QUANTITIES, measure
+from calibray.pipeline.tasks import Model, ModelChoice, Watch
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.training.regressors.learners import BoostedTrees
@@ -104,6 +106,10 @@ class MuonTask(Settings):
     @property
     def model_names(self) -> Sequence[str]:
         return self.models.names
+
+    @property
+    def watch(self) -> Watch:
+        return Watch(QUANTITIES, measure, partial(made_up_events, self.detector), self)
 
     def observe(self, batch: Batch) -> Events:
         source = str(batch.file)

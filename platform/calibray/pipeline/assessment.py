@@ -134,9 +134,11 @@ class Predicted:
         squared = np.average(self.residuals() ** 2, axis=0, weights=self.weighting(Role.TEST)["weights"])
         return np.sqrt(squared.clip(0)).tolist()
 
-    def assess(self, neyman: Neyman, mapper: Mapper) -> Assessment:
+    def assess(self, neyman: Neyman, mapper: Mapper, withheld: NDArray[np.bool_] | None = None) -> Assessment:
         theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
-        diagnosis = neyman.diagnose(theta, data, self.level, **self.weighting(Role.TEST), mapper=mapper)
+        diagnosis = neyman.diagnose(
+            theta, data, self.level, **self.weighting(Role.TEST), withheld=withheld, mapper=mapper
+        )
         if len(self.space) > 1:
             return Assessment(diagnosis=diagnosis, binned=None)
         length = neyman.confidence_sets(data, self.level).length

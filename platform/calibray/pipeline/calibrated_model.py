@@ -2,88 +2,135 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import pyarrow as pa
 
-from calibray.errors import InputError
-from calibray.inference.checks import DEFAULT_LEVEL
+from calibray.errors import InputError, naming
+from calibray.guards.screening import Tally, has_reason, reasons
+from calibray.guards.sets import ScreenedSets
+from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.neyman import Neyman
 from calibray.inference.sets.results import column_names
 from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
+from calibray.pipeline.safeguards import Safeguards
 from calibray.pipeline.saved_models import PredictorRecord, read_predictor
 from calibray.pipeline.tasks import Task
+from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset, is_data_set
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import beside, read_table
 from calibray.tables.set_columns import set_table
-from calibray.training.predictions import Predictor
+from calibray.training.predictions import Predictions, Predictor
 from calibray.training.settings import ONE_CPU, TrainingSettings
 
 BATCH_ROWS = 1000
 # Below this much data, Ray would take longer to start than it saves.
 RAY_BYTES = 500 << 20
+# The column in which workers hand back what they measured, for the sample to be judged as a whole.
+MEASURED = "calibray:quantities"
+INSIST = "add --insist (in Python, insist=True)"
 
 
 class StoredModel(Protocol):
-    """What `calibray predict` applies. One that `gives_reasons` leaves some rows empty, with a `reason`."""
-
-    gives_reasons: ClassVar[bool]
+    """What `calibray predict` applies. It may leave some rows empty, and then gives their `reason`."""
 
     @property
     def record(self) -> PredictorRecord: ...
 
-    def tables(self, source: Location, level: float) -> Generator[pa.Table]:
-        """Each row's scalar columns and results, in order."""
+    def apply(
+        self, source: Location, level: float, insist: bool, write: Callable[[pa.Table], None]
+    ) -> list[str]:
+        """Write each row's scalar columns and results, in order. Returns how far they can be trusted."""
 
     def summary(self, rows: int, left_empty: int, level: float, out: Place) -> list[str]:
-        """What to tell the user afterwards."""
+        """What was written, for the user to read."""
 
 
 @dataclass(frozen=True)
 class CalibratedModel:
-    gives_reasons: ClassVar[bool] = False
+    """One is read only if its code still gives the answers that it was calibrated with."""
 
+    folder: Location
     record: PredictorRecord
     task: Task
     predictor: Predictor
     calibration: Neyman
+    safeguards: Safeguards
+    verdict: KeptVerdict | None
 
     @staticmethod
     def read(task: Task, record: PredictorRecord, folder: Location) -> CalibratedModel:
         predictor, calibration = read_predictor(task, record.model, folder), Neyman.load(folder)
-        is_readable = calibration.statistic in (WaldoRoot(), predictor.posterior)
+        is_readable = calibration.statistic in (WaldoRoot(), task.model(record.model).learner.posterior)
         if not is_readable or calibration.bounds.tolist() != [list(each.bounds) for each in task.parameters]:
             raise InputError(f"{folder}: is damaged: its calibration is not that of its predictor")
-        return CalibratedModel(record, task, predictor, calibration)
+        safeguards = Safeguards.read(folder, task)
+        safeguards.check_code(task, record.model, predictor, folder)
+        return CalibratedModel(
+            folder, record, task, predictor, calibration, safeguards, KeptVerdict.read(folder)
+        )
 
-    def predict(self, batch: Batch, level: float = DEFAULT_LEVEL, device: str | None = None) -> pa.Table:
-        """The mean, the variance and the confidence set of each row."""
-        inputs = self.task.model(self.record.model).encode(self.task.observe(batch))
-        predictions = self.predictor.on(device).predict(inputs)
-        sets = self.calibration.confidence_sets(predictions.data_for(self.calibration.statistic), level)
-        assert predictions.covariance is not None
-        names = column_names(Space(tuple(self.task.parameters)))
-        return set_table(predictions.mean, predictions.covariance, sets, names)
+    def predict(self, observations: Any, device: str | None = None) -> Predictions:
+        return self.predictor.on(device).predict(self.task.model(self.record.model).encode(observations))
 
-    def tables(self, source: Location, level: float) -> Generator[pa.Table]:
+    def measure(self, observations: Any) -> np.ndarray:
+        assert self.task.watch is not None
+        return self.task.watch.measure(observations)
+
+    def sets(self, predictions: Predictions, measured: np.ndarray, level: float) -> ScreenedSets:
+        envelope = self.safeguards.envelope
+        reason = reasons(envelope, measured, level) if envelope else np.full(len(measured), None)
+        data = predictions.take(~has_reason(reason)).data_for(self.calibration.statistic)
+        return ScreenedSets(self.calibration.confidence_sets(data, level), reason)
+
+    def check_verdict(self, insist: bool) -> None:
+        if self.verdict:
+            self.verdict.check(self.folder, insist, INSIST)
+
+    def apply(
+        self, source: Location, level: float, insist: bool, write: Callable[[pa.Table], None]
+    ) -> list[str]:
         self.calibration.critical_values(self.calibration.bounds[None, :, 0], level)
+        self.check_verdict(insist)
+        tally = Tally(self.safeguards.envelope) if self.safeguards.envelope else None
+        with closing(self._tables(source, level)) as tables:
+            for table in tables:
+                if tally:
+                    tally.add(to_array(table[MEASURED]))
+                write(table.drop_columns(MEASURED))
+        with naming(source):
+            warning = tally.check(insist, INSIST) if tally else None
+        simulators = " and ".join(self.record.calibrated_on)
+        return [warning or f"The model is calibrated for data like that of {simulators}.", *self.caveats()]
+
+    def caveats(self) -> list[str]:
+        """Its verdict, and the checks that it lacks."""
+        verdict = str(self.verdict or "The model keeps no verdict: its run's report may have one.")
+        return [verdict, *self.safeguards.lacking()]
+
+    def summary(self, rows: int, left_empty: int, level: float, out: Place) -> list[str]:
+        return [
+            f"Wrote {rows - left_empty:,} sets at {100 * level:g}% to {out}.",
+            *[f"  {left_empty:,} more rows have no set, and the column `reason` says why"] * bool(left_empty),
+        ]
+
+    def _tables(self, source: Location, level: float) -> Generator[pa.Table]:
         if not is_data_set(source):
             table = read_table(source)
             for start in range(0, len(table), BATCH_ROWS):
                 batch = Batch(table[start : start + BATCH_ROWS], source, start)
-                yield beside(batch.table, self.predict(batch, level))
+                yield beside(batch.table, self._results(batch, level, None))
             return
         data = Dataset.open(source)
         # Files may differ in the columns that pass through; a row gets nulls where its own file has none.
-        work, chunks = (
-            partial(self._predict_chunk, level, _passing_columns(data)),
-            data.chunks(4 * BATCH_ROWS),
-        )
+        work, chunks = partial(self._chunk, level, _passing_columns(data)), data.chunks(4 * BATCH_ROWS)
         if sum(file.size for file in data.files) < RAY_BYTES:
             yield from map(partial(work, None), chunks)
             return
@@ -95,13 +142,7 @@ class CalibratedModel:
         with connect():
             yield from predict_on_cluster(TrainingSettings() if is_network else ONE_CPU, work, chunks)
 
-    def summary(self, rows: int, left_empty: int, level: float, out: Place) -> list[str]:
-        return [
-            f"Wrote {rows:,} sets at {100 * level:g}% to {out}.",
-            f"They cover as stated for data like that of {' and '.join(self.record.calibrated_on)}.",
-        ]
-
-    def _predict_chunk(self, level: float, passing: pa.Schema, device: str | None, chunk: Chunk) -> pa.Table:
+    def _chunk(self, level: float, passing: pa.Schema, device: str | None, chunk: Chunk) -> pa.Table:
         tables = []
         for batch in chunk.batches(BATCH_ROWS):
             own = batch.table.select([name for name in passing.names if name in batch.table.column_names])
@@ -110,8 +151,16 @@ class CalibratedModel:
                 if passing
                 else own
             )
-            tables.append(beside(filled, self.predict(batch, level, device)))
+            tables.append(beside(filled, self._results(batch, level, device)))
         return pa.concat_tables(tables)
+
+    def _results(self, batch: Batch, level: float, device: str | None) -> pa.Table:
+        observations = self.task.observe(batch)
+        found, measured = self.predict(observations, device), self.measure(observations)
+        assert found.covariance is not None
+        names = column_names(Space(tuple(self.task.parameters)))
+        table = set_table(found.mean, found.covariance, self.sets(found, measured, level), names)
+        return table.append_column(MEASURED, to_column(measured))
 
 
 def _passing_columns(data: Dataset) -> pa.Schema:

@@ -10,17 +10,22 @@ import pyarrow as pa
 
 from calibray.cluster.executor import Site, for_prediction, one_process
 from calibray.errors import naming
+from calibray.guards.envelope import Envelope
+from calibray.guards.screening import has_reason, reasons
+from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.neyman import Neyman
 from calibray.inference.sharing import Mapper
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.pipeline.assessment import Assessment, CalibrationPlan, Predicted, model_folder
-from calibray.pipeline.inputs import ChosenRows, input_column, simulators_of
+from calibray.pipeline.inputs import QUANTITIES, ChosenRows, input_column, simulators_of
+from calibray.pipeline.safeguards import Safeguards
 from calibray.pipeline.saved_models import PredictorRecord, read_predictor, write_model
 from calibray.pipeline.selections import Split
 from calibray.pipeline.splits import Role
 from calibray.pipeline.tasks import Task
 from calibray.runs.progress import Advance
+from calibray.storage.columns import to_array
 from calibray.storage.locations import Location
 from calibray.training.history import Epoch
 from calibray.training.learners import Fit, Learner
@@ -125,11 +130,42 @@ class Experiment:
             description=self.task.description(self.model),
             calibrated_on=simulators_of(self.split.origins, Role.CALIBRATION),
         )
-        write_model(self.folder(kind), calibration, record, predictor)
+        safeguards = None
+        if calibration is not None:
+            safeguards = Safeguards.of(self.task, self.model, predictor, self._envelope(calibration))
+        write_model(self.folder(kind), calibration, record, predictor, safeguards)
 
     def assess(self, predicted: Predicted, kind: str, mapper: Mapper) -> Assessment:
-        """The stored model is read back, so the sets that are judged are those that users will get."""
-        return predicted.assess(Neyman.load(self.folder(kind)), mapper)
+        """The stored model is read back, so the sets that are judged are those that users will get.
+
+        It keeps its verdict.
+        """
+        folder = self.folder(kind)
+        envelope, withheld = Safeguards.read(folder, self.task).envelope, None
+        if envelope and (measured := self._measured(Role.TEST)):
+            withheld = has_reason(reasons(envelope, to_array(measured[QUANTITIES]), predicted.level))
+        assessment = predicted.assess(Neyman.load(folder), mapper, withheld)
+        KeptVerdict.keep(assessment.diagnosis, folder)
+        return assessment
+
+    def _envelope(self, calibration: Neyman) -> Envelope | None:
+        watch, measured = self.task.watch, self._measured(Role.CALIBRATION)
+        if not watch or not measured:
+            return None
+        values, theta = (to_array(measured[name]) for name in (QUANTITIES, "theta"))
+        return Envelope.fit(watch.quantities, values, theta, calibration.space)
+
+    def _measured(self, role: Role) -> pa.Table | None:
+        """The rows' θ and quantities. None if they were encoded by a version that measured none."""
+        tables = []
+        for chunk, mask in self.split.chunks(role):
+            table = pa.concat_tables(
+                batch.table for batch in chunk.batches(chunk.rows, ["theta", QUANTITIES])
+            )
+            if QUANTITIES not in table.column_names:
+                return None
+            tables.append(table.filter(mask))
+        return pa.concat_tables(tables)
 
 
 def _predict(

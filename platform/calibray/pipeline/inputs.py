@@ -35,6 +35,7 @@ CHUNK_BYTES = 8 << 20
 MOST_CHUNK_ROWS = 50_000
 # Every epoch reads the models' inputs again, and never searches them.
 QUICK_TO_READ: dict[str, Any] = {"compression": "lz4", "use_dictionary": ["file"], "write_statistics": False}
+QUANTITIES = "quantities"
 
 ChosenRows = tuple[Chunk, NDArray[np.bool_]]
 """A chunk, and a mask over its rows."""
@@ -190,6 +191,8 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
     }
     if isinstance(observations, np.ndarray):
         columns[SIGNATURE] = to_column(signatures(in_single_precision(observations)))
+    if watch := task.watch:
+        columns[QUANTITIES] = to_column(watch.measure(observations))
     return pa.table(columns | {input_column(name): encode(observations) for name, encode in encoders.items()})
 
 

@@ -1,14 +1,15 @@
 """Applying a run's model to new data."""
 
 import re
-from contextlib import closing
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 from calibray import BUILT_IN_PROBLEMS
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
 from calibray.pipeline.calibrated_model import StoredModel
-from calibray.pipeline.problems import find_problem
+from calibray.pipeline.problems import ProblemDefinition, find_problem
 from calibray.pipeline.saved_models import RECORD, PredictorRecord
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import refuse_overwriting, table_writer
@@ -25,32 +26,40 @@ class Written:
 
 
 def predict(
-    model: Place, data: Place, out: Place, level: float = DEFAULT_LEVEL, problem: str | None = None
+    model: Place,
+    data: Place,
+    out: Place,
+    level: float = DEFAULT_LEVEL,
+    problem: str | None = None,
+    *,
+    insist: bool = False,
 ) -> Written:
     """Write each row's prediction, and its confidence set if the model gives one, beside its scalar columns.
 
     Args:
         problem: for a model of your own problem, its `package.module:name`, which is then imported.
+        insist: use data that is unlike T′, or a model whose sets broke the safety bound.
     """
     check_level(level)
     source, target, rows, left_empty = Location.of(data), Location.of(out), 0, 0
     refuse_overwriting(source, target)
     with table_writer(target) as write:
         stored = read_model(Location.of(model), problem)
-        with closing(stored.tables(source, level)) as tables:
-            for table in tables:
-                write(table)
-                rows += len(table)
-                if stored.gives_reasons:
-                    left_empty += len(table) - table["reason"].null_count
+
+        def count(table: pa.Table) -> None:
+            nonlocal rows, left_empty
+            write(table)
+            rows, left_empty = rows + len(table), left_empty + len(table) - table["reason"].null_count
+
+        remarks = stored.apply(source, level, insist, count)
         if not rows:
             raise InputError(f"{source}: has no rows")
     return Written(
-        rows, stored.record.calibrated_on, left_empty, stored.summary(rows, left_empty, level, out)
+        rows, stored.record.calibrated_on, left_empty, stored.summary(rows, left_empty, level, out) + remarks
     )
 
 
-def read_model(folder: Location, problem: str | None = None) -> StoredModel:
+def read_model(folder: Location, problem: str | ProblemDefinition | None = None) -> StoredModel:
     """Read `models/NAME`. A model of a user's problem needs that `problem`, as `package.module:name`."""
     record = PredictorRecord.read(folder)
     if record.problem in BUILT_IN_PROBLEMS:
@@ -62,4 +71,4 @@ def read_model(folder: Location, problem: str | None = None) -> StoredModel:
                 f"{folder / RECORD}: is damaged: its problem is not of the form package.module:name"
             )
         raise InputError(f"{folder}: needs your own code; if you trust it, add --problem {record.problem}")
-    return find_problem(problem).stored_model(record, folder)
+    return (find_problem(problem) if isinstance(problem, str) else problem).stored_model(record, folder)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError, first_fault
 from calibray.inference.neyman import Neyman
+from calibray.pipeline.safeguards import SAFEGUARDS, Safeguards
 from calibray.pipeline.tasks import Task
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
 from calibray.storage.locations import Location
@@ -39,12 +40,18 @@ class PredictorRecord(BaseModel):
 
 
 def write_model(
-    place: Location, calibration: Neyman | None, record: PredictorRecord, predictor: Predictor | None
+    place: Location,
+    calibration: Neyman | None,
+    record: PredictorRecord,
+    predictor: Predictor | None,
+    safeguards: Safeguards | None = None,
 ) -> None:
     with committing(place, "model") as folder:
         if calibration is not None:
             calibration.write(folder)
         write_record(record, folder / RECORD)
+        if safeguards is not None:
+            write_record(safeguards, folder / SAFEGUARDS)
         if predictor is not None:
             predictor.write(folder / "predictor")
 

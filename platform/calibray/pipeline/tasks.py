@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from calibray.guards.quantities import Quantity
 from calibray.inference.parameters import Parameter
 from calibray.storage.datasets import Batch
 from calibray.training.learners import Learner
@@ -32,6 +33,22 @@ class Model:
     learner: Learner
     encoding: object
     scales: Scales = LINEAR
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How a model that gives sets notices that its data or its code has changed.
+
+    Attributes:
+        measure: from a batch of observations to their `quantities`, shaped `(n, q)`.
+        probes: makes a few rows that are nobody's data.
+        reader: the task that the saved model will have, which reads those rows.
+    """
+
+    quantities: Sequence[Quantity]
+    measure: Callable[[Any], NDArray[np.float64]]
+    probes: Callable[[], pa.Table]
+    reader: Task
 
 
 class ModelChoice(Settings):
@@ -58,6 +75,10 @@ class Task(Protocol):
 
     def identify(self, observations: Any) -> NDArray[np.uint64]:
         """A digest of each observation that could not recur by chance, and 0 for one that could."""
+
+    @property
+    def watch(self) -> Watch | None:
+        """None for a task that gives no sets."""
 
     def model(self, name: str) -> Model: ...
 

@@ -30,6 +30,7 @@ class Manifest(BaseModel):
         recipe: the settings that made it, for folders that can be resumed.
         files: each file's size in bytes, by relative path.
         checksums: each file's CRC-32, for a model, where one wrong byte would give wrong sets unnoticed.
+        findings: what has been learnt about its content since it was committed, such as a model's verdict.
     """
 
     format: int = FORMAT
@@ -37,6 +38,7 @@ class Manifest(BaseModel):
     recipe: JsonValue = None
     files: dict[str, int] = {}
     checksums: dict[str, int] = {}
+    findings: JsonValue = None
 
     @field_validator("files", "checksums")
     @classmethod
@@ -118,6 +120,12 @@ def read_manifest(folder: Place, kind: Kind) -> Manifest:
         if zlib.crc32((folder / name).read_bytes()) != checksum:
             raise InputError(f"{folder / name}: is damaged, or has changed since it was written")
     return manifest
+
+
+def annotate(folder: Place, kind: Kind, findings: JsonValue) -> None:
+    """Set a whole folder's `findings`, in one step that cannot be left half done. A new commit drops them."""
+    manifest = read_manifest(folder, kind).model_copy(update={"findings": findings})
+    write_record(manifest, Location.of(folder) / MANIFEST)
 
 
 def write_record(record: BaseModel, file: Location) -> None:

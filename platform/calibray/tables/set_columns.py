@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from calibray.guards.sets import ScreenedSets
 from calibray.inference.sets.results import ConfidenceSets, column_names
 from calibray.storage.columns import to_column
 
 
-def set_table(mean: np.ndarray, variance: np.ndarray, sets: ConfidenceSets, names: Sequence[str]) -> pa.Table:
+def set_table(
+    mean: np.ndarray, variance: np.ndarray, sets: ConfidenceSets | ScreenedSets, names: Sequence[str]
+) -> pa.Table:
     """Each row's prediction and set. Several parameters also get `NAME_mean`, `NAME_lower` and `NAME_upper`.
 
     The `names` may be a problem's, where its calibration holds none.

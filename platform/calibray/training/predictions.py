@@ -35,6 +35,9 @@ class Predictions:
         assert self.posterior is not None
         return self.posterior
 
+    def take(self, rows: NDArray) -> Self:
+        return type(self)(**{name: array[rows] for name, array in vars(self).items() if array is not None})
+
     def to_table(self) -> pa.Table:
         return pa.table({name: to_column(array) for name, array in vars(self).items() if array is not None})
 

@@ -1,8 +1,7 @@
 """Applying a trained network to a file of matrices."""
 
-from collections.abc import Generator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +26,6 @@ DIRECT_PRODUCT = "direct product: the network has learnt only connected matrices
 
 @dataclass(frozen=True)
 class HodgeModel:
-    gives_reasons: ClassVar[bool] = True
-
     record: PredictorRecord
     task: CicyTask
     predictor: Predictor
@@ -37,10 +34,11 @@ class HodgeModel:
         return [
             f"Wrote {out}: predicted Hodge numbers for {rows - left_empty:,} of {rows:,} matrices.",
             *[f"  {left_empty:,} left empty (direct products)"] * bool(left_empty),
-            "They are a network's estimates, with no confidence level; `calibray hodge` computes them.",
         ]
 
-    def tables(self, source: Location, level: float) -> Generator[pa.Table]:
+    def apply(
+        self, source: Location, level: float, insist: bool, write: Callable[[pa.Table], None]
+    ) -> list[str]:
         """The file's scalar columns, its matrices and their predicted Hodge numbers, in its order."""
         found = read_configurations(source)
         fields, start = pa.table(found.fields), 0
@@ -50,9 +48,10 @@ class HodgeModel:
                 for start in range(0, len(found.batch), CHUNK_SIZE):
                     advance(start, len(found.batch))
                     results = self._results(tidied(found.batch[start : start + CHUNK_SIZE]))
-                    yield beside(fields.slice(start, CHUNK_SIZE), results)
+                    write(beside(fields.slice(start, CHUNK_SIZE), results))
             except MatrixError as error:
                 raise found.fault(start + error.index, error.cause) from None
+        return ["They are a network's estimates, with no confidence level; `calibray hodge` computes them."]
 
     def _results(self, matrices: Batch) -> pa.Table:
         is_product = are_direct_products(matrices)

@@ -55,6 +55,9 @@ class Diagnosis(Counted, BaseModel):
         unseen: in words, the gaps, large boxes, bounds, corners and listed values with too few rows to test.
         overcovered: the bins, and those along each parameter, whose band is above the level by more than
             the tolerance.
+        is_unsafe: somewhere coverage is significantly below the safety bound: 5 points low, or double the
+            miss rate if that is less.
+        withheld_share: of the rows, those that got no set. They count as misses, but not in the lengths.
         measured_rows: how many sets the lengths come from, if not from all.
     """
 
@@ -79,6 +82,8 @@ class Diagnosis(Counted, BaseModel):
     median_length: float
     empty_share: float
     measured_rows: int | None = None
+    is_unsafe: bool = False
+    withheld_share: float = 0
 
     @property
     def space(self) -> Space:
@@ -170,6 +175,7 @@ def diagnose_sets(
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     statistic: Statistic | None = None,
+    withheld: np.ndarray | None = None,
 ) -> Diagnosis:
     """Diagnose the sets that a procedure makes from checked rows.
 
@@ -184,9 +190,14 @@ def diagnose_sets(
     items = [(theta[rows], data[rows]) for rows in np.split(order, range(size, len(theta), size))]
     judged, back = zip(*mapper(partial(_judge, make_sets, stride), items), strict=True), np.argsort(order)
     missed, length, empty = (np.concatenate(each)[back] for each in judged)
+    withheld = np.full(len(theta), False) if withheld is None else withheld
+    missed, empty = missed | withheld, empty * ~withheld
+    # With no set at all there would be no length to report.
+    length = np.where(withheld, 0 if np.isnan(length[~withheld]).all() else np.nan, length)
     own = partial(evaluate, statistic, data, theta) if statistic else partial(np.asarray, missed, float)
     effective = EffectiveRows.of(theta, data, space, weights, groups, own, missed)
-    return _diagnose(space, theta, missed, length, empty, effective, level)
+    diagnosis = _diagnose(space, theta, missed, length, empty, effective, level)
+    return diagnosis.model_copy(update={"withheld_share": max(effective.mean(withheld * 1.0)[0], 0)})
 
 
 def _judge(
@@ -261,4 +272,7 @@ def _diagnose(
         median_length=effective.median(length),
         empty_share=max(effective.mean(empty)[0], 0),
         measured_rows=measured if measured < len(theta) else None,
+        is_unsafe=verdict == "fail"
+        and standard.required > 0
+        and scan(trials, slabs, boundary, 1 - standard.required)[0] <= RISK,
     )

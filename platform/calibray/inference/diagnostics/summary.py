@@ -28,6 +28,10 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
             f"{about}{diagnosis.empty_share:.{standard.decimals + 1}%}",
         ),
     ]
+    if diagnosis.withheld_share:
+        rows.append(
+            ("withheld sets", f"{diagnosis.withheld_share:.{standard.decimals + 2}%}, counted as misses")
+        )
     if diagnosis.overcovered:
         most = max(diagnosis.overcovered, key=lambda region: region.coverage or 0)
         rows.append(("overcoverage", f"up to {coverage_in(most, diagnosis)}"))

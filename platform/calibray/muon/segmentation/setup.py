@@ -1,12 +1,11 @@
 """A design's view of the events: merged into its cells, and read out with noise."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from calibray.inference.parameters import Parameter
@@ -15,8 +14,16 @@ from calibray.muon.jobs.setup import MuonSetup
 from calibray.muon.readout import Readout, coarser, merged
 from calibray.muon.segmentation.settings import SegmentationJob
 from calibray.muon.task import MuonTask
-from calibray.pipeline.tasks import Model
+from calibray.pipeline.tasks import Model, Watch
 from calibray.storage.datasets import Batch
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Events as they were simulated, and as the design records them."""
+
+    simulated: Events
+    recorded: Events
 
 
 @dataclass(frozen=True)
@@ -36,24 +43,31 @@ class DesignTask:
     def model_names(self) -> Sequence[str]:
         return self.design.model_names
 
-    def observe(self, batch: Batch) -> Events:
-        return self.data.observe(batch)
+    @property
+    def watch(self) -> Watch:
+        watch = self.design.watch
+        return replace(watch, measure=partial(_as_recorded, watch.measure))
 
-    def identify(self, observations: Events) -> NDArray[np.uint64]:
-        return self.data.identify(observations)
+    def observe(self, batch: Batch) -> Recording:
+        events = self.data.observe(batch)
+        return Recording(events, self.readout.read(merged(events, self.design.detector.cells), self.seed))
+
+    def identify(self, observations: Recording) -> NDArray[np.uint64]:
+        return self.data.identify(observations.simulated)
 
     def model(self, name: str) -> Model:
         model = self.design.model(name)
         return Model(
-            partial(self._encode, model), model.learner, (model.encoding, self.design.detector.cells)
+            partial(_as_recorded, model.encode), model.learner, (model.encoding, self.design.detector.cells)
         )
 
     def description(self, name: str) -> dict[str, Any]:
         """That of the design alone: its saved model reads events that such a detector has recorded."""
         return self.design.description(name)
 
-    def _encode(self, model: Model, events: Events) -> pa.Array:
-        return model.encode(self.readout.read(merged(events, self.design.detector.cells), self.seed))
+
+def _as_recorded(function: Callable[[Events], Any], observations: Recording) -> Any:
+    return function(observations.recorded)
 
 
 class SegmentationSetup(MuonSetup):

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from calibray.cluster.session import send_with_tasks
 from calibray.errors import InputError
+from calibray.guards.probes import made_up
 from calibray.pipeline.inputs import Inputs
 from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.models import with_settings
@@ -20,6 +23,8 @@ from calibray.runs.stages import Run
 from calibray.storage.datasets import Dataset, is_data_set
 from calibray.storage.locations import Location
 from calibray.storage.tables import read_table, write_table
+
+EXAMPLE_CHUNKS, EXAMPLE_ROWS = 8, 128
 
 
 class OwnSetup(CalibratingSetup[OwnJob]):
@@ -67,8 +72,13 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         return "rmse"
 
     def prepare(self, run: Run, suffix: str = "") -> Inputs:
-        first = next((self.calibration or self.source).open(run).batches(1))
-        self.default = replace(self.default, shape=self.default.observe(first).shape[1:])
+        data = (self.calibration or self.source).open(run)
+        task = replace(self.default, shape=self.default.observe(next(data.batches(1))).shape[1:])
+        # Files are often sorted by θ, so the examples come from all along them.
+        chunks = data.chunks(EXAMPLE_ROWS)
+        spread = chunks[:: -(-len(chunks) // EXAMPLE_CHUNKS)]
+        examples = np.concatenate([task.observe(next(chunk.batches(EXAMPLE_ROWS))) for chunk in spread])
+        self.default = replace(task, made_up=made_up(examples))
         return super().prepare(run, suffix)
 
 

@@ -1,17 +1,20 @@
 """A user's problem under a run's settings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from calibray.errors import InputError, naming
+from calibray.guards.quantities import ArrayQuantities
 from calibray.inference.parameters import Parameter
 from calibray.pipeline.own.models import OwnModel, built, settings_of
-from calibray.pipeline.tasks import Model
+from calibray.pipeline.tasks import Model, Watch
 from calibray.storage.arrays import array_column, holds_arrays
+from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
 from calibray.training.settings import TrainingSettings
@@ -19,17 +22,28 @@ from calibray.training.settings import TrainingSettings
 
 @dataclass(frozen=True)
 class OwnTask:
-    """Once the `shape` of an observation is known, from a run's first row, any other is refused."""
+    """Once the `shape` of an observation is known, from a run's first row, any other is refused.
+
+    Attributes:
+        made_up: observations that are like the run's, for its models to store with their answers.
+    """
 
     parameters: Sequence[Parameter]
     columns: Sequence[str]
     models: Mapping[str, OwnModel]
     training: TrainingSettings
     shape: tuple[int, ...] | None
+    made_up: NDArray[np.float64] | None = field(default=None, compare=False)
 
     @property
     def model_names(self) -> Sequence[str]:
         return list(self.models)
+
+    @property
+    def watch(self) -> Watch:
+        assert self.shape is not None
+        arrays = ArrayQuantities.of(self.columns, self.shape)
+        return Watch(arrays.quantities, arrays.measure, self._probes, self)
 
     def observe(self, batch: Batch) -> NDArray[np.float64]:
         first = batch.table[self.columns[0]] if self.columns[0] in batch.table.column_names else None
@@ -60,6 +74,12 @@ class OwnTask:
             "columns": list(self.columns),
             "settings": settings_of(self.models[name]).model_dump(mode="json"),
         }
+
+    def _probes(self) -> pa.Table:
+        assert self.made_up is not None
+        if len(self.columns) == 1:
+            return pa.table({self.columns[0]: to_column(self.made_up)})
+        return pa.table(dict(zip(self.columns, self.made_up.T, strict=True)))
 
 
 def described_parameter(parameter: Parameter) -> list[Any]:

@@ -122,7 +122,7 @@ class Outcome:
 
 def _metrics(assessment: Assessment) -> dict[str, Any]:
     names = "coverage coverage_error verdict mean_length mean_length_error median_length empty_share"
-    metrics = {name: getattr(assessment.diagnosis, name) for name in names.split()}
+    metrics = {name: getattr(assessment.diagnosis, name) for name in (*names.split(), "withheld_share")}
     if assessment.binned is not None:
         metrics["binned_median_length"] = assessment.binned.model_dump()
     return metrics

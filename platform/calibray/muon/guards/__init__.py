@@ -1,0 +1,1 @@
+"""What a muon model compares with T′, and the events on which it checks its code."""
