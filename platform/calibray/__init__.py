@@ -30,6 +30,7 @@ _MODULES = {
     "Problem": "pipeline.own.problem",
     "run_job": "studies.running",
     "predict": "pipeline.prediction",
+    "load_model": "pipeline.loaded_model",
     "Configuration": "cicy.configuration",
     "HodgeNumbers": "cicy.hodge",
     "hodge_numbers": "cicy.hodge",

@@ -130,7 +130,7 @@ def test_a_new_process_gives_an_empty_event_no_set_and_agrees_with_the_calibrati
     assert table.column_names[:4] == ["mean", "variance", "pieces", "lower"]
 
 
-def test_deposits_in_mev_are_refused_and_get_no_sets_even_so(run, fresh, cli, tmp_path):
+def test_deposits_in_mev_are_refused_unless_the_user_insists(run, fresh, cli, tmp_path):
     events = Events.from_table(fresh[:50], SMALL, "fresh")
     data = saved(replace(events, deposit=1000 * events.deposit).to_table(), tmp_path / "mev.parquet")
     command = ["predict", run / "models/track-posterior", data, "--out", tmp_path / "sets.parquet"]
@@ -140,7 +140,7 @@ def test_deposits_in_mev_are_refused_and_get_no_sets_even_so(run, fresh, cli, tm
     outcome = cli(*command, "--insist")
     assert (outcome.status, "may not cover" in outcome.stdout) == (0, True)
     sets = pq.read_table(tmp_path / "sets.parquet")
-    assert (sets["pieces"].null_count, sets["reason"].null_count) == (50, 0)
+    assert 0 < sets["length"].null_count == 50 - sets["reason"].null_count
 
 
 def test_large_data_goes_through_ray_to_the_same_sets(run, fresh, tmp_path, monkeypatch):

@@ -144,13 +144,14 @@ def intervals(
     variance: Variance = None,
     covariance: Covariance = None,
     no_covariance: NoCovariance = False,
+    insist: Annotated[bool, typer.Option("--insist", help="Use a run's model that is unsafe.")] = False,
 ) -> None:
     """Write a confidence set for each prediction."""
     from calibray.tables.columns import Columns
     from calibray.tables.commands import write_intervals
 
     columns = Columns(mean=mean, variance=variance, covariance=covariance, no_covariance=no_covariance)
-    counts = write_intervals(model, table, out, columns, level)
+    counts = write_intervals(model, table, out, columns, level, insist)
     typer.echo(f"Wrote {counts.rows:,} {'set' if counts.rows == 1 else 'sets'} at {100 * level:g}% to {out}.")
     for count, remark in (
         (counts.at_a_bound, "at a bound, where that end is not a measured limit"),

@@ -108,7 +108,7 @@ class Envelope(BaseModel, frozen=True):
         """In words, what it is to be past this side."""
         related = [self.quantities[each] for each in self.relations.related] if self.relations else []
         if side.score == len(named := [*self.quantities, *related]):
-            return f"its entries agree with each other too {'badly' if side.is_high else 'well'}"
+            return f"the entries agree with each other too {'badly' if side.is_high else 'well'}"
         text = f"{named[side.score].name} is too {'high' if side.is_high else 'low'}"
         return text if side.score < len(self.quantities) else f"{text} for the rest of the observation"
 

@@ -25,6 +25,8 @@ TESTED_SHARE = 0.05
 UNSEEN_CONCENTRATION = 5
 # The fewer the rows, the less they have seen of each θ. With this many, the outer fence is twice as far out.
 FEW_ROWS = 1000
+# On a ruler's scale. Even the sharpest edge may hide a rare kind of row just beyond it.
+LEAST_CLEARANCE = 0.5
 
 
 class Fence(BaseModel, frozen=True):
@@ -72,7 +74,7 @@ class Fence(BaseModel, frozen=True):
 
     def outer(self, rate: float) -> float:
         """The score that no θ exceeds more often than this."""
-        return max(self.threshold - self.excess * math.log(rate), self.inner)
+        return max(self.threshold + max(-self.excess * math.log(rate), LEAST_CLEARANCE), self.inner)
 
 
 def _tail(descending: np.ndarray, rows: int) -> tuple[float, float]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from calibray.errors import InputError
 from calibray.guards.envelope import OUTLYING_SHARE, Envelope
+from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.diagnostics.binomial import tail
 
 RISK = 0.001
@@ -70,7 +72,7 @@ class Tally:
             example += f", where it is {value} against a median of {envelope.medians[side.score]:g}"
         return (
             f"{self.outlying:,} of {self.rows:,} rows are {UNLIKE}, and no θ explains more than "
-            f"{OUTLYING_SHARE:.0%}: in {self.crossed[number]:,} {envelope.crossing(side)}, {example}"
+            f"{OUTLYING_SHARE:.0%}: in {self.crossed[number]:,} of them {envelope.crossing(side)}, {example}"
         )
 
     def check(self, insist: bool, how_to_insist: str) -> str | None:
@@ -83,3 +85,21 @@ class Tally:
                 f"like this data; or {how_to_insist}"
             )
         return f"The sets may not cover: {complaint}."
+
+
+def check_sample(envelope: Envelope, values: np.ndarray, insist: bool) -> None:
+    """For a method that gives sets in Python: refuse the sample, or warn its caller."""
+    if warning := Tally(envelope).add(values).check(insist, "pass insist=True"):
+        warnings.warn(warning, stacklevel=3)
+
+
+def flag_sample(envelope: Envelope, values: np.ndarray) -> None:
+    """For results that are never withheld, such as p-values: warn the caller of any row that is unlike T′."""
+    reason = reasons(envelope, values, DEFAULT_LEVEL)
+    rows = np.flatnonzero(has_reason(reason))
+    complaint = Tally(envelope).add(values).complaint()
+    if not complaint and len(rows):
+        count = f" ({len(rows):,} rows in all)" if len(rows) > 1 else ""
+        complaint = f"row {rows[0] + 1} is {reason[rows[0]]}{count}"
+    if complaint:
+        warnings.warn(f"The results may not hold: {complaint}.", stacklevel=3)

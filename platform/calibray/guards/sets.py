@@ -84,11 +84,16 @@ class ScreenedSets:
         return self._spread(self.given.contains(points), False)
 
     def to_table(self) -> pa.Table:
-        """The columns of the sets, which are null where there is none, and `reason`."""
+        """The columns of the sets, and `reason`. A row without a set has no `pieces`, and else nulls."""
         import pyarrow as pa
 
         rows = pa.array(np.cumsum(~self.is_withheld) - 1, mask=self.is_withheld)
-        return self.given.to_table().take(rows).append_column("reason", pa.array(self.reason, pa.string()))
+        table = self.given.to_table().take(rows)
+        if isinstance(self.given, Intervals):
+            offsets = np.append(0, self._spread(np.diff(self.given.offsets), 0).cumsum())
+            pieces = Intervals(self.given.ends, offsets, self.space).to_table()["pieces"]
+            table = table.set_column(0, "pieces", pieces)
+        return table.append_column("reason", pa.array(self.reason, pa.string()))
 
     def _spread(self, values: np.ndarray, filler: Any) -> np.ndarray:
         every = np.full((len(self), *values.shape[1:]), filler, values.dtype)

@@ -109,7 +109,7 @@ class MuonTask(Settings):
 
     @property
     def watch(self) -> Watch:
-        return Watch(QUANTITIES, measure, partial(made_up_events, self.detector), self)
+        return Watch(QUANTITIES, measure, partial(made_up_events, self.detector), _tabulate, self)
 
     def observe(self, batch: Batch) -> Events:
         source = str(batch.file)
@@ -180,6 +180,12 @@ def density_knots(low: float, high: float) -> NDArray[np.float64]:
     knots = low - offset + np.geomspace(offset, high - low + offset, DENSITY_KNOTS)
     knots[[0, -1]] = low, high
     return knots
+
+
+def _tabulate(events: object) -> pa.Table:
+    if not isinstance(events, Events):
+        raise InputError("muon events must be an Arrow table, as pyarrow.parquet.read_table gives it")
+    return events.to_table()
 
 
 def _per_layer(events: Events) -> Events:

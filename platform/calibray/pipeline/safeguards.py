@@ -69,5 +69,5 @@ class Safeguards(BaseModel):
 
 
 def _answer(task: Task, model: str, predictor: Predictor, table: pa.Table) -> Predictions:
-    observations = task.observe(Batch(table, Location.of(SAFEGUARDS), 0))
+    observations = task.observe(Batch(table, Location(SAFEGUARDS), 0))
     return predictor.predict(task.model(model).encode(observations))

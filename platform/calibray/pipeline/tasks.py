@@ -42,12 +42,14 @@ class Watch:
     Attributes:
         measure: from a batch of observations to their `quantities`, shaped `(n, q)`.
         probes: makes a few rows that are nobody's data.
+        tabulate: from observations in memory to rows as files hold them.
         reader: the task that the saved model will have, which reads those rows.
     """
 
     quantities: Sequence[Quantity]
     measure: Callable[[Any], NDArray[np.float64]]
     probes: Callable[[], pa.Table]
+    tabulate: Callable[[Any], pa.Table]
     reader: Task
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from calibray.errors import InputError, naming
+from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
 from calibray.inference.neyman import Neyman
 from calibray.inference.parameters import Parameter
@@ -98,11 +99,15 @@ def calibrate_table(
     return Calibrated(waldo, precision, read.remark)
 
 
-def write_intervals(model: Place, source: Place, out: Place, columns: Columns, level: float) -> SetCounts:
+def write_intervals(
+    model: Place, source: Place, out: Place, columns: Columns, level: float, insist: bool = False
+) -> SetCounts:
     """Write a set for each row, after the row's other scalar columns and its prediction."""
     check_level(level)
     waldo = Waldo.load(model)
     check_serves(waldo, level, model)
+    if verdict := KeptVerdict.read(model):
+        verdict.check(model, insist, "add --insist")
     refuse_overwriting(source, out)
     with table_writer(out) as write:
         names = column_names(waldo.space)
@@ -116,7 +121,8 @@ def write_intervals(model: Place, source: Place, out: Place, columns: Columns, l
             write(joined.slice(start, ROWS_PER_WRITE))
     at_a_bound = (sets.at_lower_bound | sets.at_upper_bound).reshape(len(sets), -1).any(axis=1)
     in_pieces = int(np.sum(np.diff(sets.offsets) > 1)) if isinstance(sets, Intervals) else 0
-    return SetCounts(len(sets), int(sets.is_empty.sum()), in_pieces, int(at_a_bound.sum()), read.remark)
+    remark = "\n".join(str(each) for each in (read.remark, verdict) if each)
+    return SetCounts(len(sets), int(sets.is_empty.sum()), in_pieces, int(at_a_bound.sum()), remark)
 
 
 def true_values(

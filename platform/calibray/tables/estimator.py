@@ -17,18 +17,29 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from calibray.errors import InputError
-from calibray.inference.checks import DEFAULT_LEVEL, as_groups, as_numbers, as_rows, as_weights, refuse_rows
+from calibray.guards.screening import check_sample, flag_sample, has_reason, reasons
+from calibray.guards.sets import ScreenedSets
+from calibray.inference.checks import (
+    DEFAULT_LEVEL,
+    as_groups,
+    as_numbers,
+    as_rows,
+    as_weights,
+    check_level,
+    refuse_rows,
+)
 from calibray.inference.diagnostics.diagnosis import Diagnosis
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.parameters import Parameter
-from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.posterior import Moments
+from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import Method
 from calibray.inference.waldo import Waldo
 from calibray.inference.weighting.copies import copy_labels
 from calibray.inference.weighting.groups import group_labels
 from calibray.inference.weighting.labels import first_rows
+from calibray.tables.feature_check import FeatureCheck
 from calibray.tables.features import as_features, as_inputs
 from calibray.training.regressors.estimators import fit_clone, take_options, take_rows, weight_keyword
 from calibray.training.regressors.moments import MomentRegressors, fit_moments, fit_spread
@@ -142,6 +153,9 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
             method=self.method,
             seed=self._seed,
         )
+        space, names = self.waldo_.space, getattr(self, "feature_names_in_", None)
+        theta = space.check_inside(as_rows(y, "theta"))
+        self._check = FeatureCheck.fit(as_inputs(X), names, self.predict, theta, space)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -154,11 +168,25 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         mean, covariance = self.moments_.predict(X)
         return Moments(mean[:, 0], covariance[:, 0, 0]) if self._is_flat else Moments(mean, covariance)
 
-    def confidence_sets(self, X: Any, level: float = DEFAULT_LEVEL) -> ConfidenceSets:
-        return self._waldo().confidence_sets(*self.predict_moments(X), level)
+    def confidence_sets(self, X: Any, level: float = DEFAULT_LEVEL, *, insist: bool = False) -> ScreenedSets:
+        """A row that cannot have come from the simulator of T′ gets no set, but a `reason`.
+
+        Args:
+            insist: take a sample that is unlike T′ as a whole, with a warning in place of the refusal.
+        """
+        check_level(level)
+        waldo, (mean, variance) = self._waldo(), self.predict_moments(X)
+        envelope, measured = self._check.envelope, self._check.measure(as_inputs(X))
+        check_sample(envelope, measured, insist)
+        reason = reasons(envelope, measured, level)
+        has_set = ~has_reason(reason)
+        return ScreenedSets(waldo.confidence_sets(mean[has_set], variance[has_set], level), reason)
 
     def p_values(self, theta0: ArrayLike, X: Any) -> np.ndarray:
-        return self._waldo().p_values(theta0, *self.predict_moments(X))
+        """Rows that are unlike T′ draw a warning, but keep their p-value: a large signal is such a row."""
+        found = self._waldo().p_values(theta0, *self.predict_moments(X))
+        flag_sample(self._check.envelope, self._check.measure(as_inputs(X)))
+        return found
 
     def diagnose(
         self,
@@ -169,7 +197,11 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         groups: ArrayLike | None = None,
     ) -> Diagnosis:
         """Test the sets on T″, which must share no rows with those that trained or calibrated."""
-        return self._waldo().diagnose(y, *self._unseen(X, y), level, weights=sample_weight, groups=groups)
+        check_level(level)
+        waldo = self._waldo()
+        data = WaldoRoot.pack(*self._unseen(X, y), len(waldo.space))
+        withheld = has_reason(reasons(self._check.envelope, self._check.measure(as_inputs(X)), level))
+        return waldo.neyman.diagnose(y, data, level, weights=sample_weight, groups=groups, withheld=withheld)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

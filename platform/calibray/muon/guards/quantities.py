@@ -21,7 +21,7 @@ QUANTITIES = (
     _quantity(name="the deposit of a faint cell", unit="GeV", sides="high"),
     # A muon may stop, or leave through a side. At the front it has not yet, but it may have showered.
     _quantity(name="the track's least deposit in a layer", unit="GeV", sides="high"),
-    _quantity(name="the track's least deposit in a front layer", unit="GeV", sides="low"),
+    _quantity(name="the least deposit in a front layer", unit="GeV", sides="low"),
 )
 # A layer's track is in the cells that have this share of its hottest cell's deposit.
 HOT = 1 / 3
@@ -33,26 +33,27 @@ FAINT = 0.1
 def measure(events: Events) -> NDArray[np.float64]:
     """A row of the `QUANTITIES` for each event."""
     layers, across, up = events.detector.cells
-    track = _track(events.offsets, events.cell, events.deposit, layers, across * up)
+    whole, track = _by_layer(events.offsets, events.cell, events.deposit, layers, across * up)
     found = np.zeros((len(events), 3))
     for index, out in enumerate(found):
         deposit = events[index].deposit
         if len(deposit := deposit[deposit > 0]):
             faint = int(FAINT * len(deposit))
             out[:] = deposit.sum(dtype=np.float64), len(deposit), np.partition(deposit, faint)[faint]
-    return np.column_stack([found, track.min(axis=1), track[:, : int(np.ceil(FRONT * layers))].min(axis=1)])
+    return np.column_stack([found, track.min(axis=1), whole[:, : int(np.ceil(FRONT * layers))].min(axis=1)])
 
 
 @njit(cache=True)
-def _track(offsets: NDArray, cell: NDArray, deposit: NDArray, layers: int, layer_cells: int) -> NDArray:
-    """The deposit in the hot cells of each layer of each event."""
-    track = np.zeros((len(offsets) - 1, layers))
-    for event in range(len(track)):
+def _by_layer(offsets: NDArray, cell: NDArray, deposit: NDArray, layers: int, layer_cells: int) -> NDArray:
+    """The deposit in each layer of each event: in all its cells, and in the hot ones."""
+    sums = np.zeros((2, len(offsets) - 1, layers))
+    for event in range(len(offsets) - 1):
         hit = offsets[event]
         for layer in range(layers):
             first, hottest = hit, 0.0
             while hit < offsets[event + 1] and cell[hit] < (layer + 1) * layer_cells:
                 hit, hottest = hit + 1, max(hottest, deposit[hit])
             for energy in deposit[first:hit]:
-                track[event, layer] += energy if energy >= HOT * hottest else 0
-    return track
+                sums[0, event, layer] += energy
+                sums[1, event, layer] += energy if energy >= HOT * hottest else 0
+    return sums

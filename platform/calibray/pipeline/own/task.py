@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from calibray.errors import InputError, naming
 from calibray.guards.quantities import ArrayQuantities
+from calibray.inference.checks import as_numbers
 from calibray.inference.parameters import Parameter
 from calibray.pipeline.own.models import OwnModel, built, settings_of
 from calibray.pipeline.tasks import Model, Watch
@@ -43,7 +45,7 @@ class OwnTask:
     def watch(self) -> Watch:
         assert self.shape is not None
         arrays = ArrayQuantities.of(self.columns, self.shape)
-        return Watch(arrays.quantities, arrays.measure, self._probes, self)
+        return Watch(arrays.quantities, arrays.measure, partial(self._table, self.made_up), self._table, self)
 
     def observe(self, batch: Batch) -> NDArray[np.float64]:
         first = batch.table[self.columns[0]] if self.columns[0] in batch.table.column_names else None
@@ -75,11 +77,17 @@ class OwnTask:
             "settings": settings_of(self.models[name]).model_dump(mode="json"),
         }
 
-    def _probes(self) -> pa.Table:
-        assert self.made_up is not None
+    def _table(self, observations: Any) -> pa.Table:
+        values = as_numbers(observations, "X")
+        if values.ndim == 1 and self.shape == (1,):
+            values = values[:, None]
+        if values.shape[1:] != self.shape or not values.ndim:
+            raise InputError(
+                f"X has shape {values.shape}, but needs a row of shape {self.shape} for each observation"
+            )
         if len(self.columns) == 1:
-            return pa.table({self.columns[0]: to_column(self.made_up)})
-        return pa.table(dict(zip(self.columns, self.made_up.T, strict=True)))
+            return pa.table({self.columns[0]: to_column(values)})
+        return pa.table(dict(zip(self.columns, values.T, strict=True)))
 
 
 def described_parameter(parameter: Parameter) -> list[Any]:
