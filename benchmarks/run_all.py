@@ -37,6 +37,7 @@ BENCHMARKS = (
     Benchmark("regions", "the closed form"),
     Benchmark("calibration_posterior", "credible regions"),
     Benchmark("calibration_diagnostics", "known coverage"),
+    Benchmark("data_check", "the rates that are allowed", ("arrays",)),
     Benchmark("inversion", "lf2i", needs="lf2i"),
     Benchmark("muon_simulators", "Geant4", ("2",), needs="geant4_pybind"),
     Benchmark("training_speed", "the paper's CNN, and a bare loop", is_on_one_thread=False),

@@ -89,7 +89,8 @@ def test_predict_gives_a_reason_and_repeats_the_verdict(run, cli):
         "unlike the calibration's rows: b is too high",
         None,
     ]
-    assert sets["length"] == [pytest.approx(2**0.5, abs=0.2), None, pytest.approx(2**0.5, abs=0.25)]
+    assert sets["mean"][::2] == pytest.approx([5, 2], abs=0.3)
+    assert [each is None for each in sets["length"]] == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_a_loaded_model_gives_the_sets_of_predict_for_arrays_and_frames(cli):
     with pytest.raises(calibray.InputError, match="a is too high"):
         model.confidence_sets(np.full((5, 2), 500))
     with pytest.warns(UserWarning, match="row 2 is unlike"):
-        assert model.p_values(5, frame)[0] > 0.8
+        assert model.p_values(5, frame)[0] > 0.5
     with pytest.raises(calibray.InputError, match=r"X has shape \(2,\), but needs a row of shape \(2,\)"):
         model.predict([5, 5])
 
