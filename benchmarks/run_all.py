@@ -31,6 +31,8 @@ BENCHMARKS = (
     Benchmark("interfaces", "reading the same input with PyArrow", ("--first-use",)),
     Benchmark("calibration_speed", "the WALDO paper's recipe, and LightGBM"),
     Benchmark("calibration_accuracy", "the exact coverage"),
+    Benchmark("calibration_simulators", "the faithful rows alone"),
+    Benchmark("calibration_weights", "the weighted population's exact coverage"),
     Benchmark("regressor_rows", "independent rows, and the weights ignored"),
     Benchmark("several_accuracy", "the coverage of toys"),
     Benchmark("several_lengths", "exact critical values"),

@@ -80,6 +80,10 @@ def calibrate(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace a different model that the folder holds.")
     ] = False,
+    start_from: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A calibration on a cheaper simulator, which these rows correct."),
+    ] = None,
     bounds: Bounds = None,
     scale: Scales = None,
     values: Values = None,
@@ -116,7 +120,7 @@ def calibrate(
 
     columns = Columns(theta, mean, variance, None, None, covariance, no_covariance, weight, no_weight, group)
     ranges = Ranges(bounds or (), scale or (), values or ())
-    result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap, replace)
+    result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap, replace, start_from)
     settings = result.waldo.settings
     origin = "" if settings.bounds_given else " (the table's range; --bounds sets it)"
     region = settings.space.describe(settings.bounds)
@@ -129,6 +133,8 @@ def calibrate(
         typer.echo(f"The scale is logarithmic for {', '.join(logarithmic)}.")
     if result.remark:
         typer.echo(result.remark)
+    if settings.difference:
+        typer.echo(settings.difference.explanation)
     if result.precision:
         typer.echo(result.precision.explanation)
     typer.echo(f"Wrote {out}. Check it on independent rows with `calibray diagnose`.")

@@ -14,6 +14,10 @@ from calibray.errors import InputError
 from calibray.inference import checks, gaps
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.boosting import fit_boosted
+from calibray.inference.critical_values.guided.difference import Difference
+from calibray.inference.critical_values.guided.fitting import fit_guided_ensemble, fit_guided_table
+from calibray.inference.critical_values.guided.model import GuidedEnsemble
+from calibray.inference.critical_values.guided.start import checked_start
 from calibray.inference.critical_values.local.adaptive import fit_adaptive
 from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.protocol import check_rows_serve
@@ -70,6 +74,7 @@ class Neyman:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        start_from: Neyman | None = None,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
         seed: int = 0,
@@ -81,6 +86,8 @@ class Neyman:
             bounds: a low and a high, or a `Parameter`, for each parameter; by default the range of `theta`.
             weights: of each row, on any scale. Sets then cover for the weighted population at each θ.
             groups: a label for each row, which rows that are not independent share. Copies need none.
+            start_from: a calibration of the same statistic on a cheaper simulator. It gives the shape of the
+                critical values, and these rows correct it. If it was given bounds, they are the default.
             method: "adaptive" serves every level. "boosting" (the paper's) and "lightgbm" serve `levels`.
             levels: those that you will ask for, by default 0.683, 0.9 and 0.95 for the boosters.
             seed: of the boosters, and of the networks that serve several parameters.
@@ -90,6 +97,10 @@ class Neyman:
             raise InputError(f"method is {method!r}, but must be one of {', '.join(get_args(Method))}")
         points, rows = checks.as_rows(theta, "theta"), _as_data(data)
         checks.check_paired(points, rows)
+        if not isinstance(start_from, Neyman | None):
+            raise InputError(f"start_from must be a calibration, not a {type(start_from).__name__}")
+        if start_from and bounds is None and start_from.settings.bounds_given:
+            bounds = start_from.space.parameters
         space = Space.of(bounds, points)
         points = space.check_inside(points)
         given, sketch = len(points), sketch_rows(points, rows, space)
@@ -104,16 +115,6 @@ class Neyman:
         for level in levels or ():
             checks.check_level(level)
             check_rows_serve(level, len(points))
-        critical: CriticalTable | QuantileEnsemble
-        if method != "adaptive":
-            own = evaluate(statistic, rows, points)
-            critical = fit_boosted(method, points, own, space, levels or BOOSTED_LEVELS, seed, mapper)
-        elif len(space) == 1:
-            critical = fit_adaptive(OrderedRows.of(statistic, points, rows, space), mapper)
-        else:
-            from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
-
-            critical = fit_ensemble(statistic, points, rows, space, seed, mapper)
         known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
         settings = Settings(
             statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
@@ -126,11 +127,22 @@ class Neyman:
             parameters=list(space.parameters),
             bounds_given=bounds is not None,
         )
-        return Neyman(statistic, Calibration(settings, critical, sketch))
+        start = None
+        if start_from:
+            start = checked_start(start_from.calibration, settings)
+            check_independent(start_from.calibration.sketch, points, rows, "calibrate")
+            settings.difference = Difference.of(start, points, evaluate(statistic, rows, points), space)
+        critical = _fit(statistic, points, rows, settings, levels, start, mapper)
+        return Neyman(statistic, Calibration(settings, critical, sketch, start))
 
     @property
     def settings(self) -> Settings:
         return self.calibration.settings
+
+    @property
+    def difference(self) -> Difference | None:
+        """How far the calibration that this one started from is from the rows of T′."""
+        return self.settings.difference
 
     @cached_property
     def space(self) -> Space:
@@ -251,6 +263,8 @@ class Neyman:
         from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
 
         critical = law = self.calibration.critical_values
+        if isinstance(law, GuidedEnsemble):
+            return ensemble_precision(law.correction, law.scores(level), self.space, level)
         if isinstance(law, CriticalTable):
             # A table does not know its own error, so it is judged by networks that are fitted to its rows.
             law = fit_ensemble(self.statistic, points, rows, self.space, self.settings.seed, mapper)
@@ -289,6 +303,29 @@ class Neyman:
         if rows.shape[1:] != shape:
             raise InputError(f"data has shape {rows.shape}, but the calibration is for rows of shape {shape}")
         return rows
+
+
+def _fit(
+    statistic: Statistic,
+    theta: np.ndarray,
+    data: np.ndarray,
+    settings: Settings,
+    levels: Sequence[float] | None,
+    start: CriticalTable | QuantileEnsemble | None,
+    mapper: Mapper,
+) -> CriticalTable | QuantileEnsemble | GuidedEnsemble:
+    space, seed = settings.space, settings.seed
+    if settings.method != "adaptive":
+        own = evaluate(statistic, data, theta)
+        return fit_boosted(settings.method, theta, own, space, levels or BOOSTED_LEVELS, seed, mapper)
+    if len(space) == 1:
+        sample = OrderedRows.of(statistic, theta, data, space)
+        return fit_guided_table(sample, start, mapper) if start else fit_adaptive(sample, mapper)
+    if start:
+        return fit_guided_ensemble(statistic, theta, data, space, start, seed, mapper)
+    from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+
+    return fit_ensemble(statistic, theta, data, space, seed, mapper)
 
 
 def _effective(

@@ -14,6 +14,8 @@ from pydantic import BaseModel, Field, PositiveInt, model_validator
 from safetensors import SafetensorError
 
 from calibray.errors import InputError
+from calibray.inference.critical_values.guided.difference import Difference
+from calibray.inference.critical_values.guided.model import GuidedEnsemble
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import MOST_PARAMETERS, Space
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 SETTINGS, ARRAYS = "calibration.json", "calibration.safetensors"
+# The prefixes of the arrays of a calibration that started from a cheaper one.
+START, CORRECTION = "start.", "correction."
 
 Method = Literal["adaptive", "boosting", "lightgbm"]
 
@@ -54,6 +58,7 @@ class Settings(Versioned, Counted):
         data_shape: the shape of one row of data.
         bounds_given: whether the user named the bounds, or they are the range of θ in T′.
         parameters: their names, scales and values. Format 1 has only their bounds.
+        difference: if it started from a cheaper simulator's calibration, how far that is from this T′.
     """
 
     statistic: Annotated[BuiltIn | UserStatistic, Field(discriminator="name")]
@@ -64,6 +69,7 @@ class Settings(Versioned, Counted):
     bounds: list[tuple[float, float]] = Field(min_length=1, max_length=MOST_PARAMETERS)
     bounds_given: bool
     parameters: list[Parameter] = []
+    difference: Difference | None = None
 
     @property
     def space(self) -> Space:
@@ -78,23 +84,23 @@ class Settings(Versioned, Counted):
 
 @dataclass(frozen=True)
 class Calibration:
-    """All that is kept of T′. `sketch` recognises its rows."""
+    """All that is kept of T′. `sketch` recognises its rows, and `start` is a cheaper simulator's result."""
 
     settings: Settings
-    critical_values: CriticalTable | QuantileEnsemble
+    critical_values: CriticalTable | QuantileEnsemble | GuidedEnsemble
     sketch: np.ndarray
+    start: CriticalTable | QuantileEnsemble | None = None
 
 
 def write_calibration(calibration: Calibration, place: Place) -> None:
     folder, critical = Location.of(place), calibration.critical_values
-    if isinstance(critical, CriticalTable):
-        arrays = {"critical_values": critical.values}
+    arrays = {"row_hashes": calibration.sketch}
+    if calibration.start:
+        arrays |= _to_arrays(calibration.start, START)
+    if isinstance(critical, GuidedEnsemble):
+        arrays |= _to_arrays(critical.correction, CORRECTION) | _to_arrays(critical.alone)
     else:
-        from calibray.inference.critical_values.ensemble.arrays import to_arrays
-
-        arrays = to_arrays(critical)
-    arrays |= {"levels": critical.levels, "row_hashes": calibration.sketch}
-    arrays |= {f"nodes_{number}": axis for number, axis in enumerate(critical.axes)}
+        arrays |= _to_arrays(critical)
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     (folder / ARRAYS).write_bytes(safetensors.numpy.save(contiguous))
     write_record(calibration.settings, folder / SETTINGS)
@@ -109,11 +115,12 @@ def read_calibration(place: Place) -> Calibration:
     settings = read_record(Settings, folder / SETTINGS)
     try:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
-        critical, sketch = _critical_values(arrays, settings), arrays["row_hashes"]
+        calibration = _calibration(arrays, settings)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
-    if critical is None:
+    if calibration is None:
         raise InputError(f"{folder / ARRAYS}: is damaged, or does not belong with {SETTINGS}")
+    sketch = calibration.sketch
     if sketch.dtype != np.uint64 or not np.array_equal(sketch, np.unique(sketch)):
         raise InputError(f"{folder / ARRAYS}: is damaged: its row hashes are out of order")
     if version == 1 and len(settings.bounds) > 1:
@@ -121,11 +128,44 @@ def read_calibration(place: Place) -> Calibration:
             f"{folder}: format 1 can undercover near the bounds of several parameters: calibrate again",
             stacklevel=2,
         )
-    return Calibration(settings, critical, sketch)
+    return calibration
+
+
+def _to_arrays(critical: CriticalTable | QuantileEnsemble, prefix: str = "") -> dict[str, np.ndarray]:
+    if isinstance(critical, CriticalTable):
+        arrays = {"critical_values": critical.values}
+    else:
+        from calibray.inference.critical_values.ensemble.arrays import to_arrays
+
+        arrays = to_arrays(critical)
+    arrays |= {"levels": critical.levels} | {f"nodes_{j}": axis for j, axis in enumerate(critical.axes)}
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def _calibration(arrays: Mapping[str, np.ndarray], settings: Settings) -> Calibration | None:
+    """None unless every part is whole, and made for these settings."""
+
+    def part(prefix: str, rows: int) -> CriticalTable | QuantileEnsemble | None:
+        own = {name.removeprefix(prefix): each for name, each in arrays.items() if name.startswith(prefix)}
+        found = _critical_values(own, settings, rows)
+        # The cheap calibration has bounds of its own.
+        fits = found and (prefix == START or [(axis[0], axis[-1]) for axis in found.axes] == settings.bounds)
+        return found if fits else None
+
+    critical, sketch = part("", settings.effective_rows), arrays["row_hashes"]
+    if not critical or not settings.difference:
+        return Calibration(settings, critical, sketch) if critical else None
+    start = part(START, settings.difference.cheap_rows)
+    if not start or isinstance(critical, CriticalTable):
+        return Calibration(settings, critical, sketch, start) if start else None
+    correction = part(CORRECTION, settings.effective_rows)
+    if not correction or isinstance(correction, CriticalTable):
+        return None
+    return Calibration(settings, GuidedEnsemble(start, correction, critical), sketch, start)
 
 
 def _critical_values(
-    arrays: Mapping[str, np.ndarray], settings: Settings
+    arrays: Mapping[str, np.ndarray], settings: Settings, rows: int
 ) -> CriticalTable | QuantileEnsemble | None:
     """None unless the arrays have the shapes and the order that interpolating in them relies on."""
     axes, levels = (
@@ -140,16 +180,13 @@ def _critical_values(
             for line in lines
         )
         and 0 < levels[0] <= levels[-1] < 1
-        and [(axis[0], axis[-1]) for axis in axes] == settings.bounds
     ):
         return None
     if "terms" in arrays:
         from calibray.inference.critical_values.ensemble.arrays import from_arrays
 
-        return from_arrays(arrays, axes, levels, settings.effective_rows)
+        return from_arrays(arrays, axes, levels, rows)
     values, shape = arrays["critical_values"], (math.prod(map(len, axes)), len(levels))
     if values.dtype != np.float64 or values.shape != shape or np.any(np.diff(values) < 0):
         return None
-    return CriticalTable(
-        axes, levels, values, settings.effective_rows, is_continuous=settings.method == "adaptive"
-    )
+    return CriticalTable(axes, levels, values, rows, is_continuous=settings.method == "adaptive")

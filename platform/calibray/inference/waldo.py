@@ -22,6 +22,7 @@ from calibray.inference.stored import Method, Settings
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
+    from calibray.inference.critical_values.guided.difference import Difference
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
 
@@ -52,6 +53,7 @@ class Waldo:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        start_from: Waldo | None = None,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
         seed: int = 0,
@@ -68,6 +70,7 @@ class Waldo:
                 bounds,
                 weights=weights,
                 groups=groups,
+                start_from=start_from.neyman if isinstance(start_from, Waldo) else start_from,
                 method=method,
                 levels=levels,
                 seed=seed,
@@ -78,6 +81,10 @@ class Waldo:
     @property
     def settings(self) -> Settings:
         return self.neyman.settings
+
+    @property
+    def difference(self) -> Difference | None:
+        return self.neyman.difference
 
     @property
     def space(self) -> Space:

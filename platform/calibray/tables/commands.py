@@ -69,20 +69,31 @@ def calibrate_table(
     seed: int,
     bootstrap: bool | None,
     replace_model: bool = False,
+    start_from: Place | None = None,
 ) -> Calibrated:
     """Calibrate on a table and save the model. The bootstrap is at the first of `levels`, or the default."""
     if ranges.bounds:
         Space.between(ranges.bounds)
-    table = read_rows(source, columns)
+    table, cheap = read_rows(source, columns), Waldo.load(start_from) if start_from else None
     with committing(out, "model", replace=replace_model) as folder, naming(source):
         reader, theta, parameters = true_values(table, columns, ranges)
+        is_fixed = ranges.fix(parameters)
+        if cheap and cheap.settings.bounds_given and not is_fixed and len(parameters) == len(cheap.space):
+            parameters, is_fixed = list(map(_within, parameters, cheap.space.parameters)), True
         read = read_moments(reader, is_calibration=True)
         weighting = read_weighting(reader)
         waldo = Waldo.calibrate(
-            theta, *read.moments, parameters, **weighting, method=method, levels=levels, seed=seed
+            theta,
+            *read.moments,
+            parameters,
+            **weighting,
+            start_from=cheap,
+            method=method,
+            levels=levels,
+            seed=seed,
         )
         # The parameters come with bounds even where those are only the range of the rows.
-        settings = waldo.settings.model_copy(update={"bounds_given": ranges.fix(parameters)})
+        settings = waldo.settings.model_copy(update={"bounds_given": is_fixed})
         waldo = Waldo(replace(waldo.neyman, calibration=replace(waldo.neyman.calibration, settings=settings)))
         if bootstrap is None:
             bootstrap = method == "adaptive" and settings.effective_rows < BOOTSTRAP_BELOW
@@ -97,6 +108,14 @@ def calibrate_table(
             )
             write_record(layout, folder / LAYOUT)
     return Calibrated(waldo, precision, read.remark)
+
+
+def _within(parameter: Parameter, cheap: Parameter) -> Parameter:
+    """With the cheap calibration's bounds or values, and its scale, unless the command gave its own."""
+    if parameter.values:
+        return parameter
+    scale = parameter.scale or cheap.scale
+    return Parameter(parameter.name, cheap.bounds, cheap.unit, scale=scale, values=cheap.values)
 
 
 def write_intervals(

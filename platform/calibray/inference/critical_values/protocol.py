@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -73,3 +74,20 @@ class CriticalSurface:
 
     axes: tuple[np.ndarray, ...]
     at: Callable[[np.ndarray], np.ndarray]
+
+
+class CriticalValues(Protocol):
+    """C(θ, level), from `rows` rows of T′, at any level up to the last of `levels`."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def levels(self) -> np.ndarray: ...
+
+    @property
+    def axes(self) -> tuple[np.ndarray, ...]: ...
+
+    def surface(self, level: float) -> CriticalSurface: ...
+
+    def p_values(self, theta: np.ndarray, statistic: np.ndarray) -> np.ndarray: ...

@@ -34,6 +34,10 @@ class CriticalTable:
     def surface(self, level: float) -> CriticalSurface:
         return CriticalSurface(self.axes, partial(self._between_nodes, self._at_nodes(level)))
 
+    def at_levels(self, levels: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """With one parameter, the critical values by θ and level."""
+        return np.column_stack([np.interp(theta, self.axes[0], self._at_nodes(each)) for each in levels])
+
     def _at_nodes(self, level: float) -> np.ndarray:
         """Each node's critical value, for a level that this table can serve."""
         self._check_served(level)

@@ -7,18 +7,20 @@ ties force, and a booster's own errors. The multiplier bootstrap of the rows giv
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from calibray.errors import InputError
+from calibray.inference.critical_values.guided.guide import Guide
 from calibray.inference.critical_values.local.listed import rows_at
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.margin import critical_values
 from calibray.inference.critical_values.local.ordered_rows import OWN, OrderedRows
 from calibray.inference.critical_values.local.smoothing import Biases
+from calibray.inference.critical_values.local.tuning import GUIDED
 from calibray.inference.critical_values.precision import Precision, ThinEnd
 from calibray.inference.critical_values.protocol import levels_served
 from calibray.inference.sharing import Mapper, at_points
@@ -56,6 +58,8 @@ def bootstrap_precision(
         counts = np.bincount(np.searchsorted(parameter.values, theta[:, 0]), minlength=len(parameter.values))
         points, cover = np.union1d(points, parameter.values[counts.argmin()]), partial(_listed, sample, level)
     else:
+        if neyman.calibration.start:
+            sample = replace(sample, tuning=GUIDED).guided_by(Guide.of(neyman.calibration.start))
         cover = partial(_smoothed, sample, Biases.estimate(sample, mapper), level)
     tests = np.column_stack([parameter.to_unit(points), neyman.critical_values(points, level)])
     coverages = at_points(cover, tests, mapper)

@@ -99,10 +99,10 @@ def _between(
 def _over_missed_runs(sample: OrderedRows, table: CriticalTable) -> Iterator[Floor]:
     """In and beside a run of rows that the table rejects too often, that run's own tolerance limits."""
     theta, (nodes,) = sample.parameter.from_unit(sample.unit), table.axes
-    scores = np.zeros(len(sample), np.uint8)
+    own, scores = sample.moved(sample.unit, slice(None)), np.zeros(len(sample), np.uint8)
     for column in table.levels.searchsorted(SCORED_LEVELS).clip(max=len(table.levels) - 1):
         critical = table.values[:, column]
-        scores += sample.own > np.interp(theta, nodes, critical + 1e-9 * np.abs(critical))
+        scores += own > np.interp(theta, nodes, critical + 1e-9 * np.abs(critical))
     # A longer run may overlap a shorter one: the fit can be poor beyond the place where it is worst.
     longest = np.zeros(len(sample), np.int32)
     for first, size in _missed_runs(scores, sample.tuning.run_evidence):
@@ -129,9 +129,14 @@ def _of_run(
     sample: OrderedRows, table: CriticalTable, rows: slice, ranks: np.ndarray, points: np.ndarray
 ) -> Floor:
     """A run's order statistics with a rank for each level, at points from 0 to 1."""
+    if sample.guide:
+        # The limits then bend with the cheap simulator's quantiles, as the table does.
+        nodes = sample.parameter.to_unit(table.axes[0])
+        points = np.union1d(points, nodes[(points[0] < nodes) & (nodes < points[-1])])
     drift, theta = sample.drift(rows), sample.parameter.from_unit(points)
     ordered = np.sort(sample.without_drift(rows))
-    limits = ordered[ranks.clip(max=len(ordered)) - 1] + drift * points[:, None]
+    chosen = ordered[ranks.clip(max=len(ordered)) - 1]
+    limits = np.array([sample.from_own(chosen + drift * point, point) for point in points])
     fitted = _interpolated(theta, table.axes[0], table.values)
     # Levels beyond the run's rows rise as far as any below them.
     beyond = fitted + np.max(limits - fitted, axis=1)[:, None]

@@ -3,16 +3,20 @@
 - OWN: through τ(Dᵢ, θᵢ). This pools far where the statistic is nearly pivotal, however sharp the data.
 - MOVED: through τ(Dᵢ, θ₀). This pools as far as the law of the data is smooth, which it stays where
   critical values have cusps and jumps, and where the statistic has ties.
+
+With a guide, OWN carries each value from θᵢ to θ₀ along a cheap simulator's quantiles. It then pools as far
+as the two simulators differ in the same way.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from calibray.inference.critical_values.guided.guide import Guide
 from calibray.inference.critical_values.local.tuning import Tuning
 from calibray.inference.critical_values.local.windows import Rows, Windows
 from calibray.inference.parameters import Parameter
@@ -31,7 +35,7 @@ class OrderedRows:
 
     Attributes:
         unit: θ from 0 to 1 on the parameter's scale, and `running_sum`, its sum before each row.
-        own: each row's statistic at its own θ.
+        own: each row's statistic at its own θ, or its score there if there is a `guide`.
     """
 
     statistic: Statistic
@@ -41,6 +45,7 @@ class OrderedRows:
     data: np.ndarray
     own: np.ndarray
     tuning: Tuning
+    guide: Guide | None = None
 
     @staticmethod
     def of(statistic: Statistic, theta: np.ndarray, data: np.ndarray, space: Space) -> OrderedRows:
@@ -52,6 +57,20 @@ class OrderedRows:
         return OrderedRows(
             statistic, parameter, unit, np.append(0, np.cumsum(unit)), by_column, own, Tuning()
         )
+
+    def guided_by(self, guide: Guide) -> OrderedRows:
+        guided = replace(self, guide=guide)
+        return replace(guided, own=guided.to_own(self.own, self.unit))
+
+    def to_own(self, statistic: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Values of the statistic at their points, on the scale of `own`. `from_own` is the inverse."""
+        return self.guide.scores(statistic, self._theta(points)) if self.guide else statistic
+
+    def from_own(self, values: np.ndarray, point: float) -> np.ndarray:
+        return self.guide.statistics(values, self._theta(np.array([point]))) if self.guide else values
+
+    def _theta(self, points: np.ndarray) -> np.ndarray:
+        return self.parameter.from_unit(points[:, None])
 
     def __len__(self) -> int:
         return len(self.own)
@@ -69,7 +88,8 @@ class OrderedRows:
         return evaluate(self.statistic, self.data[rows], theta)
 
     def _own(self, point: float, drift: float, rows: Rows) -> np.ndarray:
-        return self.own[rows] - (self.unit[rows] - point) * drift if drift else self.own[rows]
+        steady = self.own[rows] - (self.unit[rows] - point) * drift if drift else self.own[rows]
+        return self.from_own(steady, point)
 
     def without_drift(self, rows: Rows) -> np.ndarray:
         return self.own[rows] - self.drift(rows) * self.unit[rows]

@@ -144,7 +144,7 @@ def _ties(sample: OrderedRows, block: slice) -> np.ndarray:
     """For each width: how many more neighbours are that close than are up to twice as far apart."""
     here, following = slice(block.start, block.stop - 1), slice(block.start + 1, block.stop)
     points = sample.unit[here]
-    pairs = np.array([sample.moved(points, here), sample.moved(points, following)])
+    pairs = np.array([sample.to_own(sample.moved(points, rows), points) for rows in (here, following)])
     pairs -= sample.drift(block) * points
     shares = np.linspace(0, 1, 9)
     apart = np.ptp(np.interp(pairs, np.quantile(pairs, shares), shares), axis=0)

@@ -71,3 +71,9 @@ class Tuning:
     jump_slack: float = 12.0
     # A small T′ shows less, and its sets are long anyway: with this many rows the penalty is halved.
     jump_rows: float = 1000.0
+
+
+# A guide shows how C climbs at a bound, so a guided fit does without the rise there. Its floor keeps the
+# rise, and takes the margin of an unbiased estimate.
+GUIDED = Tuning(bound_reach=0)
+FLOOR = Tuning(margin=1.65, hidden_bias=0, bound_bias=0)

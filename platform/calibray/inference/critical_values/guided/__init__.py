@@ -1,0 +1,1 @@
+"""Critical values from a few faithful rows, guided by a calibration on a cheaper simulator."""

@@ -1,0 +1,50 @@
+"""Critical values from faithful rows and a cheap calibration, by the estimators that serve plain rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from calibray.inference.critical_values.guided.guide import Guide
+from calibray.inference.critical_values.guided.model import GuidedEnsemble, band
+from calibray.inference.critical_values.local.adaptive import fit_adaptive
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
+from calibray.inference.critical_values.local.tuning import FLOOR, GUIDED
+from calibray.inference.critical_values.protocol import CriticalValues
+from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.sharing import Mapper
+from calibray.inference.space import Space
+from calibray.inference.statistics.protocol import Statistic, evaluate
+
+
+def fit_guided_table(sample: OrderedRows, start: CriticalValues, mapper: Mapper) -> CriticalTable:
+    """For one parameter. Listed values each stand on their own rows, so a guide has nothing to add."""
+    alone = fit_adaptive(sample, mapper)
+    if sample.parameter.values:
+        return alone
+    guided = fit_adaptive(replace(sample, tuning=GUIDED).guided_by(Guide.of(start)), mapper)
+    least = fit_adaptive(replace(sample, tuning=FLOOR), mapper)
+    theta = np.unique(np.concatenate([*alone.axes, *guided.axes, *least.axes]))
+    floor, cap = band(alone.levels)
+    values = np.maximum(guided.at_levels(alone.levels, theta), least.at_levels(floor, theta))
+    return replace(alone, axes=(theta,), values=np.minimum(values, alone.at_levels(cap, theta)))
+
+
+def fit_guided_ensemble(
+    statistic: Statistic,
+    theta: np.ndarray,
+    data: np.ndarray,
+    space: Space,
+    start: CriticalValues,
+    seed: int,
+    mapper: Mapper,
+) -> GuidedEnsemble:
+    from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+
+    score = partial(_score, statistic, Guide.of(start))
+    correction, alone = (fit_ensemble(each, theta, data, space, seed, mapper) for each in (score, statistic))
+    return GuidedEnsemble(start, correction, alone)
+
+
+def _score(statistic: Statistic, guide: Guide, data: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    return guide.scores(evaluate(statistic, data, theta), theta)
