@@ -32,6 +32,7 @@ BENCHMARKS = (
     Benchmark("calibration_speed", "the WALDO paper's recipe, and LightGBM"),
     Benchmark("calibration_accuracy", "the exact coverage"),
     Benchmark("calibration_simulators", "the faithful rows alone"),
+    Benchmark("calibration_design", "five times as many uniform rows"),
     Benchmark("calibration_weights", "the weighted population's exact coverage"),
     Benchmark("regressor_rows", "independent rows, and the weights ignored"),
     Benchmark("several_accuracy", "the coverage of toys"),

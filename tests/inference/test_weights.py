@@ -137,6 +137,25 @@ def test_related_rows_count_by_their_measured_correlation(size, correlation, is_
     assert correlation or is_declared or len(rows) == 20_000
 
 
+def test_groups_that_huddle_in_theta_leave_no_gap():
+    rng, groups = np.random.default_rng(8), np.arange(300).repeat(6)
+    theta = rng.uniform(0, 9.99, 300)[groups] + rng.uniform(0, 1e-6, 1800)
+    assert coverage(calibrated(theta, rng.normal(theta), groups=groups)).min() > 0.633
+    kept = np.abs(theta - 5) > 1
+    with pytest.raises(InputError, match="no row has θ from 3"):
+        calibrated(theta[kept], rng.normal(theta[kept]), groups=groups[kept])
+
+
+def test_a_tail_that_negative_weights_cancel_does_not_waste_the_other_rows():
+    rng = np.random.default_rng(9)
+    theta, kind = rng.uniform(0, 10, 18_000), np.arange(18_000) % 6
+    noise = rng.normal(0, np.where(kind < 4, 1, 3))
+    rows = chosen(theta, theta + noise, np.where(kind == 5, -1, 1))
+    # The weighted share of |noise| > 1.81, which is 7%, has the variance of that of 2,600 plain rows.
+    assert len(rows) == pytest.approx(2600, rel=0.25)
+    assert np.mean(np.abs(noise[rows]) < 1) == pytest.approx(0.683, abs=0.03)
+
+
 TOYS = {
     "continuous": lambda rng, theta: rng.normal(theta),
     "single precision": lambda rng, theta: rng.normal(1000 + theta).astype(np.float32),

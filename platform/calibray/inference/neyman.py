@@ -43,6 +43,7 @@ from calibray.storage.commits import committing
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
+    from calibray.inference.critical_values.design import Plan
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
@@ -104,9 +105,11 @@ class Neyman:
         space = Space.of(bounds, points)
         points = space.check_inside(points)
         given, sketch = len(points), sketch_rows(points, rows, space)
-        points, rows = _effective(statistic, points, rows, space, weights, groups)
+        points, rows, labels = _effective(statistic, points, rows, space, weights, groups)
         try:
-            gaps.check_covered(points, space)
+            gaps.check_covered(
+                points if groups is None else gaps.without_huddles(points, labels, space), space
+            )
         except InputError as error:
             if len(points) == given:
                 raise
@@ -243,7 +246,7 @@ class Neyman:
             raise InputError(
                 f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
             )
-        points, rows = _effective(self.statistic, points, rows, self.space, weights, groups)
+        points, rows, _ = _effective(self.statistic, points, rows, self.space, weights, groups)
         if len(rows) != self.settings.effective_rows:
             raise InputError(
                 f"the calibration rests on {self.settings.effective_rows:,} effective rows, and these are "
@@ -251,6 +254,18 @@ class Neyman:
             )
         found = self._bootstrap(points, rows, level, resamples, mapper)
         return found.model_copy(update={"rows": self.settings.rows})
+
+    def plan(self, theta: ArrayLike, data: ArrayLike, precision: Precision) -> Plan:
+        """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
+        from calibray.inference.critical_values.design import Plan
+
+        points, rows = self._points(theta), self._rows(data)
+        checks.check_paired(points, rows)
+        if not len(rows) == precision.rows == self.settings.rows:
+            raise InputError(f"a plan needs the {self.settings.rows:,} calibration rows, and their precision")
+        return Plan.of(
+            precision, self.space, points, lambda chosen: self.confidence_sets(rows[chosen], precision.level)
+        )
 
     def _bootstrap(
         self, points: np.ndarray, rows: np.ndarray, level: float, resamples: int | None, mapper: Mapper
@@ -335,10 +350,11 @@ def _effective(
     space: Space,
     weights: ArrayLike | None,
     groups: ArrayLike | None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The effective rows' θ and data, and the labels that related ones share."""
     own = partial(evaluate, statistic, data, theta)
-    chosen = EffectiveRows.of(theta, data, space, weights, groups, own).chosen
-    return theta[chosen], data[chosen]
+    effective = EffectiveRows.of(theta, data, space, weights, groups, own)
+    return theta[effective.chosen], data[effective.chosen], effective.labels[effective.chosen]
 
 
 def _as_data(data: ArrayLike) -> np.ndarray:

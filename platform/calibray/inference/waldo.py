@@ -22,6 +22,7 @@ from calibray.inference.stored import Method, Settings
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
+    from calibray.inference.critical_values.design import Plan
     from calibray.inference.critical_values.guided.difference import Difference
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
@@ -146,6 +147,10 @@ class Waldo:
             resamples=resamples,
             mapper=mapper,
         )
+
+    def plan(self, theta: ArrayLike, mean: ArrayLike, variance: ArrayLike, precision: Precision) -> Plan:
+        """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
+        return self.neyman.plan(theta, self._data(mean, variance), precision)
 
     def write(self, folder: Place) -> None:
         """Add the calibration's two files to a model folder that the caller is committing."""

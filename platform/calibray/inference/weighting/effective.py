@@ -87,7 +87,10 @@ class EffectiveRows:
         if not _are_plain(summed, related):
             worth = design_effect.rescaled(unit, ranks, summed, related, space)
             ranks = local_ranks(unit, own, np.abs(worth))
-            events = [*(ranks > THRESHOLDS[:, None]), *([] if missed is None else [missed[rows]])]
+            events = [
+                *(ranks > _quantiles(ranks, worth, THRESHOLDS)[:, None]),
+                *([] if missed is None else [missed[rows]]),
+            ]
             worth /= max(1, *(design_effect.of_event(worth, event, related) for event in events))
             bands = resampling.bands_of(ranks) if missed is None else missed[rows]
             rows = rows[resampling.resampled(worth, bands)]
@@ -109,6 +112,13 @@ class EffectiveRows:
         running = self.weights[order].cumsum()
         middle = [np.argmax(2 * running >= running[-1]), np.argmax(2 * running > running[-1])]
         return float(values[order[middle]].mean())
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The least values at which the sum of weights reaches each share. Negative weights count against it."""
+    order = np.argsort(values)
+    running = np.maximum.accumulate(weights[order].cumsum())
+    return values[order[running.searchsorted(levels * weights.sum()).clip(max=len(values) - 1)]]
 
 
 def _renumbered(labels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""Later rows of T′ go where the coverage is least certain, and their number is about right."""
+
+import numpy as np
+import pytest
+
+from calibray import InputError, Parameter, Waldo
+from calibray.inference.critical_values.design import first_theta
+from calibray.inference.space import Space
+
+
+@pytest.fixture(scope="module")
+def planned(toy):
+    rows = toy.simulate(4000, 0)
+    waldo = Waldo.calibrate(*rows, toy.bounds)
+    return rows, waldo, waldo.plan(*rows, waldo.precision(*rows))
+
+
+def test_the_first_round_reaches_every_corner_and_takes_only_listed_values():
+    space = Space((Parameter("mass", (1, 1e4), scale="log"), Parameter("n", values=[0, 1, 5])))
+    theta = first_theta(space, 20_000, np.random.default_rng(0))
+    assert set(theta[:, 1]) == {0, 1, 5}
+    assert np.mean(theta[:, 0] < 100) == pytest.approx(0.5, abs=0.02)
+    assert all(np.all(theta == [mass, n], axis=1).sum() > 100 for mass in (1, 1e4) for n in (0, 5))
+
+
+def test_chosen_rows_cut_the_worst_error_where_as_many_uniform_ones_do_not(toy, planned):
+    rows, _, plan = planned
+    chosen = plan.draw(4000, np.random.default_rng(1))[:, 0]
+    assert np.mean(np.abs(chosen) > 4) > 0.5
+    worst = [
+        np.abs(toy.errors(Waldo.calibrate(*np.hstack([rows, more]), toy.bounds))).max()
+        for more in (toy.simulate(None, 2, chosen), toy.simulate(4000, 2))
+    ]
+    assert worst[0] < 6 < worst[1]
+
+
+def test_the_rows_that_it_asks_for_reach_the_precision(toy, planned):
+    rows, _, plan = planned
+    assert f"About {plan.rows_for(0.02):,} more rows" in plan.explanation(0.02)
+    more = toy.simulate(None, 4, plan.draw(plan.rows_for(0.02), np.random.default_rng(3))[:, 0])
+    waldo = Waldo.calibrate(*np.hstack([rows, more]), toy.bounds)
+    assert 0.013 < max(waldo.precision(*np.hstack([rows, more])).standard_error) < 0.03
+    assert np.sqrt(np.mean(toy.errors(waldo) ** 2)) < 2
+    assert "no more rows" in plan.explanation(0.5)
+
+
+def test_a_listed_value_with_few_rows_gets_the_next_ones():
+    theta = np.repeat([0.0, 1, 2, 3], [3000, 3000, 100, 3000])
+    rows = theta, np.random.default_rng(0).normal(theta), np.ones(len(theta))
+    waldo = Waldo.calibrate(*rows, Parameter("n", values=range(4)))
+    assert np.all(waldo.plan(*rows, waldo.precision(*rows)).draw(1000, np.random.default_rng(1)) == 2)
+
+
+def test_other_rows_and_an_error_in_points_are_refused(toy, planned):
+    _, waldo, plan = planned
+    with pytest.raises(InputError, match="needs the 4,000 calibration rows"):
+        waldo.plan(*toy.simulate(100, 1), plan.precision)
+    with pytest.raises(InputError, match="is two points"):
+        plan.rows_for(2)
