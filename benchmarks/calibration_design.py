@@ -2,7 +2,7 @@
 
     python benchmarks/calibration_design.py [SEEDS [one] [three]]
 
-Errors are coverage − level in points, over θ from bound to bound. Each of three rounds has a third of the rows.
+Errors are coverage − level in points, over θ from bound to bound. There are three rounds of equal size.
 """
 
 import sys

@@ -41,7 +41,7 @@ def check_covered(theta: np.ndarray, space: Space) -> None:
 
 
 def without_huddles(theta: np.ndarray, labels: np.ndarray, space: Space) -> np.ndarray:
-    """θ, where the rows of a group that are a negligible gap apart take one value: that is no fine spacing."""
+    """θ, where the rows of a group that all but coincide take one value, since that is no fine spacing."""
     cells = np.column_stack([labels, np.floor(space.to_unit(theta) / NEGLIGIBLE_GAP)])
     _, first, cell = np.unique(cells, axis=0, return_index=True, return_inverse=True)
     return np.where([bool(each.values) for each in space.parameters], theta, theta[first[cell]])

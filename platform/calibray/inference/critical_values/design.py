@@ -22,7 +22,7 @@ UNIFORM, ON_BOUND = 0.5, 0.1
 NEAREST_ROWS = 3
 # A box counts as having at least this many rows, since its error rests on some.
 FEWEST_ROWS = 3
-# Past this multiple of the rows that would fix the coverage by counting, what remains is not for lack of rows.
+# Past this multiple of the rows that fix a coverage by counting, what remains is not for lack of rows.
 MOST_ROWS = 4
 
 
@@ -106,8 +106,8 @@ class Plan:
         most = wanted.argmax()
         box = self.space.from_unit((self.centres[most] + np.outer([-1, 1], self.reaches[most])).clip(0, 1))
         return (
-            f"About {rows:,} more rows would cut the worst error from ±{100 * self.worst_error:.1f} points to "
-            f"±{100 * error:g}. The largest share, {wanted[most] / wanted.sum():.0%}, would have "
+            f"About {rows:,} more rows would cut the worst error from ±{100 * self.worst_error:.1f} points "
+            f"to ±{100 * error:g}. The largest share, {wanted[most] / wanted.sum():.0%}, would have "
             f"{self.space.describe(self.space.nearest(box).T)}."
         )
 
