@@ -34,7 +34,7 @@ BENCHMARKS = (
     Benchmark("calibration_simulators", "the faithful rows alone"),
     Benchmark("calibration_design", "five times as many uniform rows"),
     Benchmark("calibration_weights", "the weighted population's exact coverage"),
-    Benchmark("regressor_rows", "independent rows, and the weights ignored"),
+    Benchmark("related_rows", "independent rows, and the weights ignored"),
     Benchmark("several_accuracy", "the coverage of toys"),
     Benchmark("several_lengths", "exact critical values"),
     Benchmark("regions", "the closed form"),

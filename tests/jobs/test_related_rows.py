@@ -6,9 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import calibray
+from calibray.muon.detector import Detector
+from calibray.muon.simulation import Simulation
 from calibray.pipeline.lengths import binned_lengths
 from calibray.pipeline.problems import find_problem
 from calibray.pipeline.related.population import Population
@@ -58,11 +62,16 @@ def jittered(table):
 
 
 def dealt(table, *settings, other=None):
-    """The stored rows with their `role`, and `row` counted from 0. `other` is for calibration."""
+    """The stored rows of a job on this table. The `other` is for calibration."""
     table.to_parquet("rows.parquet", index=False, row_group_size=1700)
     if other is not None:
         other.to_csv("other.csv", index=False, float_format="%.12g")
         settings = (*settings, "calibration.path=other.csv")
+    return stored_rows(*settings)
+
+
+def stored_rows(*settings):
+    """With their `role`, and `row` counted from 0."""
     job = job_of(JobFile.read("job.yaml", settings))
     with progress_bars() as bars:
         inputs = find_problem(job.problem).setup(job).prepare(Run(Location.of("run"), bars, False))
@@ -87,13 +96,25 @@ def test_independent_rows_are_dealt_one_by_one(home, make):
     assert not {"weight", "family", "group"} & set(rows)
 
 
-def test_copies_become_one_row_with_their_summed_weight(home):
-    table = simulated(3000).assign(mc=np.arange(3000) % 4)
+@pytest.mark.parametrize("make", [simulated, toys])
+def test_copies_become_one_row_with_their_summed_weight(home, make):
+    table = make(3000, 0).assign(mc=np.arange(3000) % 4)
     times = np.where(table.mass > 80, 5, 1)
     rows = dealt(table.iloc[np.repeat(np.arange(3000), times)], "data.weight=mc")
     expected = (table.mc * times)[table.mc > 0]
     assert np.concatenate(rows.theta.tolist()).tolist() == table.mass[table.mc > 0].tolist()
     assert rows.weight.tolist() == pytest.approx((expected / expected.mean()).tolist())
+
+
+def test_copies_of_a_muon_event_are_merged_but_other_events_of_its_energy_are_not(home):
+    simulation = Simulation(events=600, detector=Detector(cells=(10, 8, 8)))
+    events = pa.concat_tables(batch.to_table(simulation.simulator) for batch in simulation.batches())
+    column = events.column_names.index("energy")
+    events = events.set_column(column, "energy", pa.array(np.repeat(np.linspace(50, 8000, 300), 2)))
+    pq.write_table(pa.concat_tables([events, events[:100]]), "rows.parquet")
+    rows = stored_rows("problem=muons", "models={sum: {}}")
+    assert (rows.weight / rows.weight.min()).tolist() == [2] * 100 + [1] * 500
+    assert rows.role[::2].tolist() == rows.role[1::2].tolist()
 
 
 @pytest.mark.parametrize("is_labelled", [False, True])
