@@ -178,6 +178,33 @@ def test_toys_on_a_grid_count_in_full_and_are_never_taken_for_shared(name):
         check_independent(sketch_rows(theta[:, None], data), theta[:, None], TOYS[name](rng, theta), "train")
 
 
+@pytest.mark.parametrize(("columns", "decimals"), [(3, 1), (8, 0), (100, 0)])
+def test_copies_of_digitised_rows_on_a_grid_are_found(columns, decimals):
+    rng, theta = np.random.default_rng(20), np.arange(1.0, 11).repeat(500)
+    data = rng.normal(theta[:, None], 2, (5000, columns)).round(decimals)
+    rows = rng.integers(5000, size=5000)
+    labels = group_labels(theta[rows], data[rows])
+    # A few rows do recur at the next θ, and stay apart.
+    assert len(set(zip(rows, labels, strict=True))) == pytest.approx(len(set(rows)), rel=0.005)
+    assert labels.max() == pytest.approx(len(set(rows)), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        lambda rng, first: first**2,
+        lambda rng, first: rng.poisson(30, len(first)),
+        lambda rng, first: first + rng.poisson(3, len(first)),
+        lambda rng, first: rng.random(len(first)) < 0.01,
+    ],
+    ids=["determined", "independent", "correlated", "a rare flag"],
+)
+def test_pairs_of_counts_on_a_coarse_grid_are_no_copies(second):
+    rng, theta = np.random.default_rng(21), np.tile([10, 100, 300, 1000.0], 2000)
+    first = rng.poisson(theta)
+    assert group_labels(theta, np.column_stack([first, second(rng, first)])).max() == 7999
+
+
 def test_listed_values_relate_no_rows_and_a_repeated_table_of_counts_is_seen():
     rng, theta = np.random.default_rng(9), np.arange(500.0).repeat(20)
     assert len(chosen(theta, theta, bounds=Parameter("count", values=range(500)))) == 10_000

@@ -5,6 +5,7 @@ import numpy as np
 from calibray.inference.grids import equal_steps
 from calibray.inference.space import Space
 from calibray.inference.weighting.labels import by_appearance, has_repeats, hash_rows, point_labels
+from calibray.inference.weighting.variety import are_too_varied
 
 # A θ with more rows than this is a heap of toys, unless there are this many values of θ.
 SMALL_SET, MANY_VALUES = 32, 200
@@ -38,6 +39,8 @@ def copy_labels(
     _, first, distinct, times = np.unique(
         value * len(theta) + point, return_index=True, return_inverse=True, return_counts=True
     )
+    if times.max() == 1:
+        return np.arange(len(theta))
     by_chance = _by_chance(point[first], value[first], data[first], times, is_listed(space), discrete)
     # A whole table of counts may be repeated too.
     divisor = np.gcd.reduce(times) if len(times) > point.max() + ROWS_FOR_DIVISOR else 1
@@ -57,7 +60,9 @@ def _by_chance(
     in_heap = listed | (sizes[point] > SMALL_SET) & (~is_alone | (len(sizes) < MANY_VALUES))
     is_atom = in_heap & ((times > SMALL_SET) | (times > ATOM * sizes[point]))
     by_chance = is_atom | _recurs_nearby(point, value, sizes)
-    is_discrete = max(by_chance[is_repeated].mean(), _on_lattice(point, data)) > discrete
+    is_discrete = by_chance[is_repeated].mean() > discrete or (
+        _on_lattice(point, data) > discrete and not are_too_varied(point, data, times)
+    )
     if is_discrete or np.sum(times * (times - 1), where=~is_alone & ~by_chance) < NEGLIGIBLE * times.sum():
         by_chance |= ~is_alone
     # Where few values of θ come again with other data, θ does not recur by chance.
