@@ -28,6 +28,7 @@ import joblib
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
+from torch import nn
 import calibray
 
 def problem(regressor, *columns):
@@ -36,6 +37,12 @@ def problem(regressor, *columns):
 
 line, memory = problem(LinearRegression(), "x"), problem(KNeighborsRegressor(1), "x")
 named_w = problem(LinearRegression(), "x", "w")
+
+class Scaled(nn.Module):
+    def forward(self, x):
+        return x / 50 - 1
+
+net = calibray.Problem(line.parameters, {"net": calibray.Module(Scaled, features=1)})
 """
 
 
@@ -245,3 +252,21 @@ def test_a_job_serves_and_judges_the_weighted_population(home, no_actors, cli):
     # Kish's count is 3² / 5 for every 6 rows.
     assert found["effective_rows"]["test"] == pytest.approx(16_000 * 0.3, rel=0.3)
     assert f"({found['effective_rows']['test']:,} effective)" in Path("runs/job/report.html").read_text()
+
+
+def test_a_comparison_of_networks_weighs_its_rows_and_resamples_its_groups(home, no_actors):
+    """Each event has four rows that are all but equal, and a far one that weighs next to nothing."""
+    for name, seed in ("rows", 0), ("other", 1):
+        events = simulated(1500, seed).assign(event=[f"{name}{each}" for each in range(1500)], w=1)
+        views = jittered(pd.concat([events] * 4)), events.assign(x=events.x + 30, w=1e-6)
+        pd.concat(views).to_parquet(f"{name}.parquet")
+    settings = [
+        *("problem=related:net", "study=compare", "measure=rmse", "resamples=40"),
+        *("data.weight=w", "data.group=event", "calibration.path=other.parquet"),
+        "training={epochs: 4, learning_rate: 0.1}",
+    ]
+    found = calibray.run_job("job.yaml", settings).findings.metrics["variants"]["net"]
+    assert [found["rmse"], *found["rmse_by_range"]] == pytest.approx([1, 1], rel=0.1)
+    # The deviation of 600 events has an error of 1 / √1200, and that of 2,400 rows would have half as much.
+    assert found["bootstrap_error"] == pytest.approx([1200**-0.5], rel=0.3)
+    assert found["coverage"] > 0.64
