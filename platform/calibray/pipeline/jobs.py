@@ -38,10 +38,9 @@ class WeightedData(WeightingColumns, Data):
     """`path` takes the place of the built-in source."""
 
 
-class CalibrationSettings(WeightingColumns):
+class CalibrationSettings(WeightedData):
     """`path` supplies T′ and T″, which leaves all of the usual source to T. Columns default to `data`'s."""
 
-    path: Paths = Field(default_factory=list)
     method: Method = "adaptive"
 
 
@@ -100,7 +99,7 @@ class CalibratingJob(ProblemJob):
 
     def weighting(self, key: str) -> WeightingColumns | None:
         """Of the tables under "data" or "calibration", if the job gives any."""
-        own: WeightedData | CalibrationSettings = getattr(self, key)
+        own: WeightedData = getattr(self, key)
         named = self.data.model_dump() | own.model_dump(exclude_none=True)
         return WeightingColumns(weight=named["weight"], group=named["group"]) if own.path else None
 
