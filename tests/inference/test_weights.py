@@ -86,6 +86,16 @@ def test_toys_that_are_sorted_by_their_weight_keep_it():
     assert np.array_equal(np.sort(rows), chosen(theta, theta + noise, weights))
 
 
+@pytest.mark.parametrize(("centre", "deviation"), [(0, 0.85), (-1, 1)])
+def test_a_tail_of_few_and_heavy_rows_keeps_its_weight(centre, deviation):
+    rng = np.random.default_rng(10)
+    theta, noise = rng.uniform(0, 10, 80_000), rng.normal(centre, deviation, 80_000)
+    weights = stats.norm.pdf(noise) / stats.norm.pdf(noise, centre, deviation)
+    beyond = np.abs(noise)[:, None] > [1, 2, 2.5, 3]
+    rows = chosen(theta, theta + noise, weights)
+    assert beyond[rows].mean(axis=0) == pytest.approx(weights @ beyond / weights.sum(), rel=0.12)
+
+
 def test_the_effective_rows_have_the_variance_of_as_many_plain_ones():
     rng, pulls = np.random.default_rng(4), []
     for _ in range(60):

@@ -25,6 +25,8 @@ from calibray.inference.weighting.ranks import are_correlated, local_ranks
 FEWEST_GROUPS = 10
 # One number of rows serves every level, so it is the least of those for these quantiles.
 THRESHOLDS = np.array([0.25, 0.5, 0.683, 0.83, 0.93])
+# Ranks far in the tail need larger cells than a correlation does.
+TAIL_POWER = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class EffectiveRows:
             labels = joined(labels, by_appearance(links))
         if not _are_plain(summed, related):
             worth = design_effect.rescaled(unit, ranks, summed, related, space)
-            ranks = local_ranks(unit, own, np.abs(worth))
+            ranks = local_ranks(unit, own, np.abs(worth), TAIL_POWER)
             events = [
                 *(ranks > _quantiles(ranks, worth, THRESHOLDS)[:, None]),
                 *([] if missed is None else [missed[rows]]),

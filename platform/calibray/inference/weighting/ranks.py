@@ -12,10 +12,15 @@ TREND_SHARE = 0.5
 EVIDENCE, LEAST_CORRELATION = 3, 0.02
 
 
-def local_ranks(unit: np.ndarray, statistic: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each row's mid-rank, from 0 to 1, in a cell of about √n rows. A row counts as `counts` of the n."""
+def local_ranks(
+    unit: np.ndarray, statistic: np.ndarray, counts: np.ndarray, power: float = 1 / 2
+) -> np.ndarray:
+    """Each row's mid-rank, from 0 to 1, among the other rows of a cell of about n to this `power`.
+
+    A row counts as `counts` of the n. Its own count is left out, or heavy rows would rank nearer the middle.
+    """
     running = counts.cumsum()
-    cells = max(int(running[-1] / max(np.sqrt(running[-1]), FEWEST_IN_CELL)), 1)
+    cells = max(int(running[-1] / max(running[-1] ** power, FEWEST_IN_CELL)), 1)
     # Rounding keeps the scale of whole-numbered weights from deciding ties.
     edges = np.setdiff1d((running / running[-1] * cells).round(9).searchsorted(np.arange(1, cells)), 0)
     parts = (np.split(each, edges) for each in (unit, statistic, counts))
@@ -28,7 +33,8 @@ def _ranks(unit: np.ndarray, statistic: np.ndarray, counts: np.ndarray) -> np.nd
     has_trend = residuals @ residuals < (1 - TREND_SHARE) * (y @ y)
     value = np.unique(residuals if has_trend else statistic, return_inverse=True)[1]
     tied = np.bincount(value, counts)
-    return (tied.cumsum() - tied / 2)[value] / max(tied.sum(), 1e-300)
+    below, others = (tied.cumsum() - tied / 2)[value] - counts / 2, tied.sum() - counts
+    return np.divide(below, others, out=np.full(len(counts), 0.5), where=others > 0)
 
 
 def are_correlated(ranks: np.ndarray, parts: np.ndarray, sets: np.ndarray) -> bool:

@@ -13,6 +13,9 @@ from calibray.inference.curve import along_z_curve
 BAND_EDGES = np.append(np.arange(1, 16) / 16, 1 - 2.0 ** -np.arange(5, 11))
 # Weight passes over at most this many rows of a band. Beyond that a row is taken twice.
 MOST_SHIFT = 16
+# From this band on it does not pass at all. The tail is too thin to band finely, and its heavy rows are often
+# its furthest, so their neighbours would shorten it.
+FIRST_IN_TAIL = 16
 
 
 def path_through(unit: np.ndarray, statistic: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -35,10 +38,14 @@ def resampled(worth: np.ndarray, bands: np.ndarray) -> np.ndarray:
     """
     members, rng = [np.flatnonzero(bands == band) for band in np.unique(bands)], np.random.default_rng(0)
     excess = max(1, *(worth[rows].sum() / max(np.sum(worth[rows] > 0), 1) for rows in members))
-    return np.concatenate([rows[_systematic(worth[rows] / excess, rng.random())] for rows in members])
+    shifts = np.where(np.unique(bands) < FIRST_IN_TAIL, MOST_SHIFT, 0)
+    pairs = zip(members, shifts, strict=True)
+    return np.concatenate(
+        [rows[_systematic(worth[rows] / excess, rng.random(), most)] for rows, most in pairs]
+    )
 
 
-def _systematic(worth: np.ndarray, start: float) -> np.ndarray:
+def _systematic(worth: np.ndarray, start: float, most_shift: int) -> np.ndarray:
     positive, targets = np.flatnonzero(worth > 0), np.arange(start, worth.sum())
     if not len(targets):
         return positive[:0]
@@ -48,5 +55,5 @@ def _systematic(worth: np.ndarray, start: float) -> np.ndarray:
     # The nearest positions that all differ.
     apart = steps + isotonic_regression(wanted - steps).x.round().clip(0, max(len(positive) - len(steps), 0))
     return positive[
-        apart.clip(wanted - MOST_SHIFT, wanted + MOST_SHIFT).clip(0, len(positive) - 1).astype(int)
+        apart.clip(wanted - most_shift, wanted + most_shift).clip(0, len(positive) - 1).astype(int)
     ]
