@@ -9,6 +9,9 @@ from calibray.guards.envelope import Envelope, withheld_share
 from calibray.guards.probes import made_up
 from calibray.guards.quantities import ArrayQuantities
 from calibray.guards.screening import Tally, has_reason, reasons
+from calibray.guards.sets import ScreenedSets
+from calibray.inference.critical_values.protocol import CriticalSurface
+from calibray.inference.sets.construction import invert
 from calibray.inference.space import Space
 
 SIMULATORS = {
@@ -96,3 +99,20 @@ def test_made_up_rows_keep_whole_numbers_and_half_keep_an_order():
     assert np.all(rows[:, 0] % 1 == 0)
     assert np.all(rows >= 0)
     assert np.all(np.diff(rows[:8, 1:]) > 0)
+
+
+@pytest.mark.parametrize("parameters", [1, 2])
+@pytest.mark.parametrize("reason", [["no", "no"], ["no", None]])
+def test_sets_keep_their_shapes_when_some_or_all_are_withheld(parameters, reason):
+    space, reason = Space.between([(0, 10)] * parameters), np.array(reason, object)
+    critical = CriticalSurface(tuple(space.bounds), lambda points: np.ones(len(points)))
+    has_set = ~has_reason(reason)
+
+    def distance(x, theta):
+        return np.linalg.norm(x - theta.reshape(x.shape), axis=1)
+
+    sets = ScreenedSets(invert(distance, critical, space, np.full((has_set.sum(), parameters), 5.0)), reason)
+    expected = np.where(has_set, 2 if parameters == 1 else np.pi, np.nan)
+    np.testing.assert_allclose(sets.to_table()["length"], expected, rtol=0.05)
+    for theta in np.full((1, parameters), 5), np.full((2, parameters), 5):
+        assert sets.contains(theta).tolist() == has_set.tolist()

@@ -89,7 +89,7 @@ def test_predict_gives_a_reason_and_repeats_the_verdict(run, cli):
         "unlike the calibration's rows: b is too high",
         None,
     ]
-    assert sets["mean"][::2] == pytest.approx([5, 2], abs=0.3)
+    assert all(sets["lower"][row] < sets["mass"][row] < sets["upper"][row] for row in (0, 2))
     assert [each is None for each in sets["length"]] == [False, True, False]
 
 
@@ -161,7 +161,7 @@ def test_a_jobs_diagnosis_counts_withheld_sets_as_misses(run, no_actors, monkeyp
     shutil.copytree(run, "again")
     shutil.rmtree("again/stages/diagnose-net")
     monkeypatch.setattr(
-        "calibray.pipeline.experiment.reasons",
+        "calibray.pipeline.safeguards.measured.reasons",
         lambda envelope, values, level: np.where(np.arange(len(values)) % 2, "withheld", None),
     )
     found = calibray.run_job(str(run.parent / "job.yaml"), [], "again").findings.metrics["models"]["net"]

@@ -20,6 +20,8 @@ from calibray.inference.weighting.labels import first_rows
 # At no θ is T′'s own simulator to give more outlying rows than this.
 OUTLYING_SHARE = 0.05
 MOST_WITHHELD, SHARE_OF_MISSES = 1 / 500, 1 / 20
+# More rows of T′ would cost time and memory, and hardly move the fences.
+MOST_ROWS = 100_000
 
 
 def withheld_share(level: float) -> float:
@@ -63,6 +65,8 @@ class Envelope(BaseModel, frozen=True):
     def fit(quantities: Sequence[Quantity], values: np.ndarray, theta: np.ndarray, space: Space) -> Envelope:
         """From the quantities' values `(n, q)` in T′, and its θ. Copies of a row count once."""
         distinct = first_rows(copy_labels(theta, np.nan_to_num(values), space))
+        if len(distinct) > MOST_ROWS:
+            distinct = np.random.default_rng(0).choice(distinct, MOST_ROWS, replace=False)
         values, layout = np.asfortranarray(values[distinct]), Layout(space.to_unit(theta[distinct]))
         rulers = [Ruler.fit(own, each.is_magnitude) for each, own in zip(quantities, values.T, strict=True)]
         candidates = [number for number, each in enumerate(quantities) if not each.is_summary]

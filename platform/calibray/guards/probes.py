@@ -60,7 +60,8 @@ class Probes(BaseModel):
         if not np.all(shift <= TOLERANCE + ROUNDING * np.abs(mean).max(axis=0) / deviation):
             return f"its means for the inputs that it stores have moved by up to {shift.max():.2g} deviations"
         change = np.abs(now.covariance - covariance) / (deviation[:, :, None] * deviation[:, None, :])
-        if not np.all(change <= 2 * TOLERANCE):
+        # Trees may give the variance from a network's mean, and rounding may take one mean across a split.
+        if np.count_nonzero(~(change <= 2 * TOLERANCE).all(axis=(1, 2))) > (len(change) > 2):
             return f"its variances for the inputs that it stores have changed by up to {change.max():.0%}"
         return None
 

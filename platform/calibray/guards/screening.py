@@ -13,11 +13,20 @@ from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.diagnostics.binomial import tail
 
 RISK = 0.001
+ROWS_AT_ONCE = 10_000
 UNLIKE = "unlike the calibration's rows"
 
 
 def reasons(envelope: Envelope, values: np.ndarray, level: float) -> np.ndarray:
     """For each row, None, or why it cannot have come from the simulator of T′."""
+    return np.concatenate([_reasons(envelope, each, level) for each in _blocks(values)])
+
+
+def _blocks(values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, range(ROWS_AT_ONCE, len(values), ROWS_AT_ONCE))
+
+
+def _reasons(envelope: Envelope, values: np.ndarray, level: float) -> np.ndarray:
     past, found = envelope.past_outer(values, level), np.full(len(values), None)
     rows = np.flatnonzero((past > 0).any(axis=1))
     # One wild quantity breaks its relation to all the others, so it is named before they are.
@@ -50,13 +59,17 @@ class Tally:
         self.crossed = np.zeros(len(self.envelope.sides), int)
 
     def add(self, values: np.ndarray) -> Tally:
+        for block in _blocks(values):
+            self._add(block)
+        return self
+
+    def _add(self, values: np.ndarray) -> None:
         is_past = self.envelope.past_inner(values) > 0
         for side in np.flatnonzero(is_past.any(axis=0)).tolist():
             row = int(is_past[:, side].argmax())
             self.examples.setdefault(side, (self.rows + row, values[row].copy()))
         self.crossed += is_past.sum(axis=0)
         self.rows, self.outlying = self.rows + len(values), self.outlying + int(is_past.any(axis=1).sum())
-        return self
 
     def complaint(self) -> str | None:
         """What differs, if significantly more rows are outlying than any θ explains."""

@@ -19,7 +19,7 @@ from calibray.inference.neyman import Neyman
 from calibray.inference.sets.results import column_names
 from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
-from calibray.pipeline.safeguards import Safeguards
+from calibray.pipeline.safeguards.stored import Safeguards
 from calibray.pipeline.saved_models import PredictorRecord, read_predictor
 from calibray.pipeline.tasks import Task
 from calibray.storage.columns import to_array, to_column

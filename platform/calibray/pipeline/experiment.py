@@ -10,22 +10,20 @@ import pyarrow as pa
 
 from calibray.cluster.executor import Site, for_prediction, one_process
 from calibray.errors import naming
-from calibray.guards.envelope import Envelope
-from calibray.guards.screening import has_reason, reasons
 from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.neyman import Neyman
 from calibray.inference.sharing import Mapper
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.pipeline.assessment import Assessment, CalibrationPlan, Predicted, model_folder
-from calibray.pipeline.inputs import QUANTITIES, ChosenRows, input_column, simulators_of
-from calibray.pipeline.safeguards import Safeguards
+from calibray.pipeline.inputs import ChosenRows, input_column, simulators_of
+from calibray.pipeline.safeguards.measured import fitted_envelope, withheld_rows
+from calibray.pipeline.safeguards.stored import Safeguards
 from calibray.pipeline.saved_models import PredictorRecord, read_predictor, write_model
 from calibray.pipeline.selections import Split
 from calibray.pipeline.splits import Role
 from calibray.pipeline.tasks import Task
 from calibray.runs.progress import Advance
-from calibray.storage.columns import to_array
 from calibray.storage.locations import Location
 from calibray.training.history import Epoch
 from calibray.training.learners import Fit, Learner
@@ -132,7 +130,8 @@ class Experiment:
         )
         safeguards = None
         if calibration is not None:
-            safeguards = Safeguards.of(self.task, self.model, predictor, self._envelope(calibration))
+            envelope = fitted_envelope(self.task, self.split, calibration.space)
+            safeguards = Safeguards.of(self.task, self.model, predictor, envelope)
         write_model(self.folder(kind), calibration, record, predictor, safeguards)
 
     def assess(self, predicted: Predicted, kind: str, mapper: Mapper) -> Assessment:
@@ -141,31 +140,11 @@ class Experiment:
         It keeps its verdict.
         """
         folder = self.folder(kind)
-        envelope, withheld = Safeguards.read(folder, self.task).envelope, None
-        if envelope and (measured := self._measured(Role.TEST)):
-            withheld = has_reason(reasons(envelope, to_array(measured[QUANTITIES]), predicted.level))
+        envelope = Safeguards.read(folder, self.task).envelope
+        withheld = withheld_rows(envelope, self.split, predicted.level) if envelope else None
         assessment = predicted.assess(Neyman.load(folder), mapper, withheld)
         KeptVerdict.keep(assessment.diagnosis, folder)
         return assessment
-
-    def _envelope(self, calibration: Neyman) -> Envelope | None:
-        watch, measured = self.task.watch, self._measured(Role.CALIBRATION)
-        if not watch or not measured:
-            return None
-        values, theta = (to_array(measured[name]) for name in (QUANTITIES, "theta"))
-        return Envelope.fit(watch.quantities, values, theta, calibration.space)
-
-    def _measured(self, role: Role) -> pa.Table | None:
-        """The rows' θ and quantities. None if they were encoded by a version that measured none."""
-        tables = []
-        for chunk, mask in self.split.chunks(role):
-            table = pa.concat_tables(
-                batch.table for batch in chunk.batches(chunk.rows, ["theta", QUANTITIES])
-            )
-            if QUANTITIES not in table.column_names:
-                return None
-            tables.append(table.filter(mask))
-        return pa.concat_tables(tables)
 
 
 def _predict(

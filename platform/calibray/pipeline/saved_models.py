@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError, first_fault
 from calibray.inference.neyman import Neyman
-from calibray.pipeline.safeguards import SAFEGUARDS, Safeguards
+from calibray.pipeline.safeguards.stored import SAFEGUARDS, Safeguards
 from calibray.pipeline.tasks import Task
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
 from calibray.storage.locations import Location

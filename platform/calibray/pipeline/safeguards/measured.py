@@ -1,0 +1,41 @@
+"""The quantities that were measured when a run's rows were encoded: the envelope of T′, and T″ against it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from calibray.guards.envelope import MOST_ROWS, Envelope
+from calibray.guards.screening import has_reason, reasons
+from calibray.inference.space import Space
+from calibray.pipeline.inputs import QUANTITIES
+from calibray.pipeline.selections import Split
+from calibray.pipeline.splits import Role
+from calibray.pipeline.tasks import Task
+from calibray.storage.columns import to_array
+
+
+def fitted_envelope(task: Task, split: Split, space: Space) -> Envelope | None:
+    """None if the rows were encoded by a version that measured nothing."""
+    watch, rng, tables = task.watch, np.random.default_rng(0), []
+    assert watch is not None
+    share = MOST_ROWS / sum(int(mask.sum()) for _, mask in split.chunks(Role.CALIBRATION))
+    for table in _tables(split, Role.CALIBRATION):
+        if QUANTITIES not in table.column_names:
+            return None
+        tables.append(table.filter(rng.random(len(table)) < share))
+    values, theta = (to_array(pa.concat_tables(tables)[name]) for name in (QUANTITIES, "theta"))
+    return Envelope.fit(watch.quantities, values, theta, space)
+
+
+def withheld_rows(envelope: Envelope, split: Split, level: float) -> NDArray[np.bool_]:
+    """Whether each row of T″ gets no set."""
+    found = [reasons(envelope, to_array(table[QUANTITIES]), level) for table in _tables(split, Role.TEST)]
+    return has_reason(np.concatenate(found))
+
+
+def _tables(split: Split, role: Role) -> Iterator[pa.Table]:
+    for chunk, mask in split.chunks(role):
+        batches = chunk.batches(chunk.rows, ["theta", QUANTITIES])
+        yield pa.concat_tables(batch.table for batch in batches).filter(mask)
