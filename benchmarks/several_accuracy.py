@@ -16,14 +16,15 @@ import time
 import numpy as np
 import torch  # noqa: F401  Imported here so that no timing includes it.
 from calibration_problems import averaged
-from several_problems import PROBLEMS, Problem
+from several_features import PROBLEMS
+from several_problems import Problem
 
 from calibray import Neyman
 from calibray.inference.critical_values.protocol import rows_for, safety_bound
 
 LEVELS = (0.683, 0.95, 0.99)
 # The constants were chosen on other seeds.
-FIRST_SEED = 2000
+FIRST_SEED = 3000
 
 
 def measure(problem: Problem, rows: int, seeds: int) -> list[str]:

@@ -12,13 +12,14 @@ are above the exact ones, in interquartile ranges.
 
 import sys
 from dataclasses import fields, replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
-from several_problems import PROBLEMS
+from several_features import PROBLEMS
 
 from calibray.inference.critical_values.ensemble.constants import CONSTANTS, Constants
-from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+from calibray.inference.critical_values.ensemble.fitting import fit_networks, safeguarded
+from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.protocol import safety_bound
 
 LEVELS = np.array([0.683, 0.95, 0.99])
@@ -35,6 +36,11 @@ LARGE = (
     "entangled 4",
     "own statistic 2",
     "outliers 2",
+    "ridge 2",
+    "faint 4",
+    "phase 2",
+    "from zero 2",
+    "oscillation 2",
 )
 SMALL = (
     "correlated 3",
@@ -43,6 +49,8 @@ SMALL = (
     "posterior density 2",
     "sharp and biased 2",
     "steps 2",
+    "threshold 3",
+    "snapping 2",
 )
 CASES = [
     (name, rows)
@@ -61,36 +69,33 @@ WITHOUT = {
     "Student's prior": {"heavy_from": np.inf},
     "a second, longer training": {"persistence": 1},
     "pockets": {"pocket_significance": np.inf},
+    "bands": {"band_rows": 10**9},
+    "floors at unseen nodes": {"unseen_shift": np.inf},
     "any margin": {"multiple": 0},
     "the allowance": {"allowance": 0},
     "the error from few rows at the bounds": {"sparsity": 0},
     "its growth with the spread": {"widening": 0},
+    "its growth with the tail": {"tail_share": 0},
     "the error from ties": {"ties": 0},
     "the error from misfit": {"misfit": 0},
     "their growth in the tail": {"growth": 0},
-    "the rise at unseen bounds": {"unseen_rise": 0},
-    "raised levels": {"smallest_share": np.inf},
 }
-trained = {}
 
 
-def remembering(key, function, items):
-    # Networks may be trained twice, for different numbers of steps.
-    key = (key, function.args[3])
-    if key not in trained:
-        trained[key] = list(map(function, items))
-    return trained[key]
+@cache
+def trained(seed: int, constants: Constants):
+    name, rows = CASES[seed]
+    problem, rng = PROBLEMS[name], np.random.default_rng(seed)
+    sample = StabilisedRows.of(problem.statistic, *problem.sample(seed, rows), problem.space, constants, rng)
+    return sample, fit_networks(sample, seed, map, constants)
 
 
 @cache
 def loss(constants: Constants) -> float:
-    of_training = replace(constants, **dict.fromkeys(OF_THE_MARGIN, 0))
+    of_training = replace(constants, **{name: getattr(CONSTANTS, name) for name in OF_THE_MARGIN})
     losses = []
-    for seed, (name, rows) in enumerate(CASES):
-        problem, mapper = PROBLEMS[name], partial(remembering, (seed, of_training))
-        fitted = fit_ensemble(
-            problem.statistic, *problem.sample(seed, rows), problem.space, seed, mapper, constants
-        )
+    for seed, (name, _) in enumerate(CASES):
+        problem, fitted = PROBLEMS[name], safeguarded(*trained(seed, of_training), seed, constants)
         points, kinds = problem.grid
         coverage = np.array([problem.coverage(fitted.surface(level).at(points)) / 100 for level in LEVELS])
         errors = ((coverage.T - LEVELS) / (LEVELS - safety_bound(LEVELS))).T

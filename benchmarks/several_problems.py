@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from calibray import MixtureDensity, Parameter
@@ -21,17 +22,24 @@ STEPS_IN = (0.1, 0.3, 0.6, 1.0)
 
 @dataclass(frozen=True)
 class Problem:
-    """`simulate(theta, rng)` gives the statistic's data. `resolution` is a share of each range."""
+    """`simulate(theta, rng)` gives the statistic's data. `resolution` is a share of each range.
+
+    Attributes:
+        features: more points for the grid, on and beside whatever makes the problem hard.
+        design: moves θ that is uniform on each parameter's scale to where T′ has its rows.
+    """
 
     space: Space
     simulate: Callable
     resolution: float = 0.1
     rows: int = 100_000
     statistic: Statistic = WALDO
+    features: ArrayLike = ()
+    design: Callable = np.asarray
 
     def sample(self, seed: int, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng(seed)
-        theta = self.space.draw(rows or self.rows, rng)
+        theta = self.design(self.space.draw(rows or self.rows, rng))
         return theta, self.simulate(theta, rng)
 
     @cached_property
@@ -54,7 +62,9 @@ class Problem:
         near = outer + steps * ((outer == 0) * 1.0 - (outer == 1))
         parts = dict(zip(POINTS, (corners, near, faces, edges, inside("inside")), strict=True))
         kinds = np.repeat(list(parts), [len(part) for part in parts.values()])
-        return self.space.nearest(self.space.from_unit(np.vstack(list(parts.values())))), kinds
+        points = self.space.nearest(self.space.from_unit(np.vstack(list(parts.values()))))
+        features = np.reshape(self.features, (-1, size))
+        return np.vstack([points, features]), np.append(kinds, ["features"] * len(features))
 
     @cached_property
     def toys(self) -> np.ndarray:
@@ -165,22 +175,6 @@ def rough(theta, rng):
     return packed(rng.normal(np.round(rng.normal(theta, 0.05) * 8) / 8, 0.01), 0.06)
 
 
-def ridge(theta, rng):
-    """Errors that triple where θ1 and θ2 are within about 0.2 of each other, as when two peaks merge."""
-    return packed(rng.normal(theta, 0.1 + 0.2 * np.exp(-(np.diff(theta) ** 2) / 0.08)), 0.1)
-
-
-def outliers(theta, rng):
-    """One prediction in ten is far off, but only in a disc that holds 5% of the rows."""
-    is_off = rng.random(len(theta)) < 0.1 * (np.hypot(*(theta - [3, 6]).T) < 1.3)
-    return packed(rng.normal(theta, 1 + 9 * is_off[:, None]), 1.0)
-
-
-def faint(theta, rng):
-    """Noise that falls with the total signal, so that it doubles in the one corner, beyond the last rows."""
-    return packed(rng.normal(theta, (1 + theta.sum(axis=1, keepdims=True)) ** -0.5), 0.17)
-
-
 def unrelated(theta, rng):
     """A listed θ1, with a resolution that has no order from one value to the next."""
     mean, deviation = truncated(rng.normal(theta), 1.0)
@@ -234,9 +228,6 @@ PROBLEMS = {
     "steps 2": Problem(cube(2), steps, 0.003),
     "rough 2": Problem(cube(2), rough, 0.005),
     "own statistic 2": Problem(DECADES, proportional, statistic=squared_error),
-    "ridge 2": Problem(cube(2), ridge, 0.01),
-    "outliers 2": Problem(cube(2), outliers),
-    "faint 4": Problem(cube(4), faint),
     "listed 2": Problem(LISTED, unrelated),
     "posterior density 2": Problem(cube(2), two_priors, statistic=MixtureDensity()),
 }

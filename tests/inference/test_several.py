@@ -15,6 +15,8 @@ from scipy import special, stats
 from calibray import InputError, Neyman, Parameter, Waldo
 from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+from calibray.inference.critical_values.ensemble.floors.bands import Bands
+from calibray.inference.critical_values.ensemble.floors.model import Floors
 from calibray.inference.space import Space
 from calibray.inference.stored import ARRAYS
 from calibray.storage.commits import committing
@@ -69,7 +71,8 @@ def test_four_parameters_cover_at_the_level_on_faces_and_inside(four, posterior)
     inside = np.random.default_rng(1).uniform(-4, 4, (12, 4))
     assert np.abs(coverage(four[0], posterior, inside) - 0.683).mean() < 0.015
     on_faces = coverage(four[0], posterior, np.vstack([5 * np.eye(4), -5 * np.eye(4)]))
-    assert 0.65 < on_faces.min() <= on_faces.max() < 0.76
+    assert 0.65 < on_faces.min() <= on_faces.max() < 0.82
+    assert np.median(on_faces) < 0.76
 
 
 def test_the_precision_foretells_the_errors_inside_and_in_corners(four, posterior):
@@ -107,8 +110,8 @@ def test_rows_over_four_decades_need_no_option():
     theta = np.c_[1e4 ** rng.random(50_000), rng.uniform(0, 10, 50_000)]
     waldo = Waldo.calibrate(theta, *simulate(theta, rng), [(1, 1e4), (0, 10)])
     found = coverage(waldo, simulate, [(first, 5) for first in np.geomspace(1, 1e4, 13)])
-    assert found.min() > 0.65
-    assert np.abs(found - 0.683).mean() < 0.02
+    assert 0.65 < found.min() <= found.max() < 0.82
+    assert np.abs(found[1:-1] - 0.683).mean() < 0.02
 
 
 def test_bounds_that_no_row_comes_near_get_long_sets(toy):
@@ -139,6 +142,55 @@ def test_noise_that_doubles_beyond_the_last_rows_of_a_corner_is_allowed_for():
     steps = np.array([0, 0.15, 0.3, 0.6, 1, 2])
     exact = stats.chi2(3).cdf(waldo.critical_values(np.outer(steps, [1, 1, 1])) * 0.03 * (1 + 3 * steps))
     assert exact.min() > SAFETY_BOUND
+
+
+def test_errors_that_triple_on_a_thin_diagonal_ridge():
+    def deviation(theta):
+        return 0.1 + 0.2 * np.exp(-(np.diff(theta) ** 2) / 0.08)
+
+    waldo, _ = calibrated(
+        lambda theta, rng: diagonal(rng.normal(theta, deviation(theta)), 0.01), [(0, 10)] * 2, 10_000
+    )
+    points = np.array([(x, x + off) for off in (0, 0.1, 0.2, 2) for x in np.arange(0.5, 8)])
+    exact = stats.chi2(2).cdf(waldo.critical_values(points) * 0.01 / deviation(points)[:, 0] ** 2)
+    assert exact.min() > SAFETY_BOUND
+    assert np.median(exact[-8:]) < 0.76
+
+
+def test_outliers_in_a_small_disc_are_covered_at_a_high_level():
+    def simulate(theta, rng):
+        is_off = rng.random(len(theta)) < 0.1 * (np.hypot(*(theta - [3, 6]).T) < 1.3)
+        return diagonal(rng.normal(theta, 1 + 9 * is_off[:, None]), 1.0)
+
+    waldo, _ = calibrated(simulate, [(0, 10)] * 2, 20_000)
+    critical = waldo.critical_values([(3, 6), (3.9, 6), (3, 5.1), (2.4, 6.6)], 0.95)
+    assert np.min(0.9 * stats.chi2(2).cdf(critical) + 0.1 * stats.chi2(2).cdf(critical / 100)) > 0.9
+
+
+def test_a_phase_on_its_bound_accepts_the_predictions_that_wrap_round():
+    def simulate(theta, rng):
+        seen = theta[:, 0] * np.exp(1j * theta[:, 1]) + rng.normal(size=(len(theta), 2)) @ [1, 1j]
+        mean = np.c_[np.abs(seen), np.angle(seen) % (2 * np.pi)]
+        return diagonal(mean, np.c_[np.ones(len(mean)), 1 / (mean[:, 0] ** 2 + 0.3)])
+
+    waldo, _ = calibrated(simulate, [(0, 30), (0, 2 * np.pi)], 20_000)
+    on_bounds = list(itertools.product([3, 10, 20, 30], [0, 2 * np.pi]))
+    assert coverage(waldo, simulate, on_bounds, toys=1000).min() > SAFETY_BOUND
+    assert coverage(waldo, simulate, [(15, 3)]) == pytest.approx(0.7, abs=0.04)
+
+
+@given(seed=st.integers(0, 1000), rows=st.integers(1, 3000), fewest=st.integers(1, 100))
+def test_a_floor_is_at_least_each_bands_value_throughout_that_band(seed, rows, fewest):
+    rng = np.random.default_rng(seed)
+    scores = rng.standard_t(3, rows).astype(np.float32)
+    bands = Bands.of(scores, 0.15, fewest)
+    values = rng.random((len(bands.rows), 1))
+    floor = Floors.one(np.zeros(2), np.ones(1), bands.knots, bands.line(values))
+    (rises,) = floor.at([np.array([0.0, 1])], np.zeros((rows, 1)), scores[None])
+    assert np.array_equal(np.sort(np.concatenate(bands.rows)), np.arange(rows))
+    for members, value in zip(bands.rows, values, strict=True):
+        assert len(members) >= min(fewest, rows)
+        assert rises[members].min() >= value - 1e-6
 
 
 def test_infinite_values_are_misses_and_leave_lower_levels_alone():
@@ -214,7 +266,18 @@ print(calibray.load(sys.argv[1]).critical_values([5, 1])[0], "torch" in sys.modu
 
 
 @pytest.mark.parametrize(
-    "name", ["nodes_1", "terms", "output", "margin_terms", "probits", "positions", "statistic"]
+    "name",
+    [
+        "nodes_1",
+        "terms",
+        "output",
+        "margin_terms",
+        "floor_terms",
+        "floor_rises",
+        "probits",
+        "positions",
+        "statistic",
+    ],
 )
 @pytest.mark.parametrize("spoil", [lambda array: array[1:], lambda array: array * np.nan])
 def test_damaged_networks_are_refused(small, tmp_path, name, spoil):

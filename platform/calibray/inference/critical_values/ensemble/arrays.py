@@ -5,7 +5,8 @@ from dataclasses import asdict, fields
 
 import numpy as np
 
-from calibray.inference.critical_values.ensemble.model import Margin, Pockets, QuantileEnsemble
+from calibray.inference.critical_values.ensemble.floors.model import Floors
+from calibray.inference.critical_values.ensemble.model import Margin, QuantileEnsemble
 from calibray.inference.critical_values.ensemble.networks import Networks
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
 
@@ -16,11 +17,10 @@ def to_arrays(ensemble: QuantileEnsemble) -> dict[str, np.ndarray]:
         "terms": ensemble.networks.terms,
         "output": ensemble.networks.output,
         "probits": ensemble.probits,
-        "pocket_terms": ensemble.pockets.terms,
-        "pocket_rises": ensemble.pockets.rises,
         "residuals": ensemble.residuals,
         "positions": ensemble.positions,
         **asdict(ensemble.stabiliser),
+        **{f"floor_{name}": array for name, array in asdict(ensemble.floors).items()},
         **{f"margin_{name}": array for name, array in asdict(ensemble.margin).items()},
     }
 
@@ -30,18 +30,23 @@ def from_arrays(
 ) -> QuantileEnsemble | None:
     """None unless the arrays have the shapes and the order that the compiled code relies on."""
     networks = Networks(axes, arrays["terms"], arrays["output"])
-    pockets, residuals = Pockets(arrays["pocket_terms"], arrays["pocket_rises"]), arrays["residuals"]
+    floors = Floors(*(arrays[f"floor_{field.name}"] for field in fields(Floors)))
     margin = Margin(*(arrays[f"margin_{field.name}"] for field in fields(Margin)))
     stabiliser = Stabiliser(arrays["statistic"], arrays["stabilised"])
-    probits, positions, nodes = arrays["probits"], arrays["positions"], sum(map(len, axes))
+    probits, residuals, positions = arrays["probits"], arrays["residuals"], arrays["positions"]
     if networks.output.ndim != 3 or min(networks.output.shape) < 4 or len(levels) < 2:
         return None
-    members, quantiles, width = networks.output.shape
+    if floors.knots.ndim != 2 or floors.knots.shape[1] < 2 or np.any(np.diff(floors.knots) < 0):
+        return None
+    (members, quantiles, width), nodes = networks.output.shape, sum(map(len, axes))
     single = [
+        (margin.misfit, (2, max(margin.misfit.size // 2, 1))),
         (networks.terms, (nodes, members, width + quantiles)),
         (networks.output, networks.output.shape),
-        (pockets.terms, (nodes, pockets.terms.size // nodes)),
-        (pockets.rises, (quantiles, pockets.terms.size // nodes)),
+        (floors.terms, (nodes, len(floors.knots))),
+        (floors.weights, (quantiles, len(floors.knots))),
+        (floors.knots, floors.knots.shape),
+        (floors.rises, (*floors.knots.shape, quantiles)),
         (margin.terms, (nodes, 2)),
         (margin.allowances, (quantiles,)),
         (margin.growth, (quantiles,)),
@@ -49,10 +54,10 @@ def from_arrays(
     numbers = (
         margin.sparsity,
         margin.prior_rows,
-        margin.misfit,
         margin.widening,
         margin.widening_rows,
         margin.multiple,
+        margin.tail_share,
     )
     knots = (max(stabiliser.statistic.size, 2),)
     rising = [(probits, (quantiles,)), (stabiliser.statistic, knots), (stabiliser.stabilised, knots)]
@@ -60,12 +65,12 @@ def from_arrays(
         all(array.dtype == np.float32 and array.shape == shape for array, shape in single)
         and all(number.shape == (1,) and number[0] >= 0 for number in numbers)
         and all(line.shape == shape and np.all(np.diff(line) > 0) for line, shape in rising)
-        and np.all(margin.growth >= 0)
+        and all(np.all(variances >= 0) for variances in (margin.growth, margin.misfit[1]))
         and positions.shape == residuals.shape == levels.shape
         and np.all(np.diff(positions) >= 0)
     )
     return (
-        QuantileEnsemble(networks, pockets, margin, stabiliser, probits, levels, residuals, positions, rows)
+        QuantileEnsemble(networks, floors, margin, stabiliser, probits, levels, residuals, positions, rows)
         if is_whole
         else None
     )

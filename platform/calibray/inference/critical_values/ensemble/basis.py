@@ -16,8 +16,10 @@ from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.grids import corners
 from calibray.inference.parameters import Parameter
 
-# Nodes are this many even steps apart, and closer near the bounds. A grid of θ that is coarser supplies them.
+# Nodes are this many even steps apart, and closer near the bounds. A grid of θ supplies its own.
 STEPS = 96
+# A grid has up to this many values. Each of its cells gets these nodes too, for the floors there.
+MOST_ON_A_GRID, WITHIN_CELLS = 256, np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 # Up to this many listed values each have an input of their own, so their laws may be unrelated.
 MOST_CATEGORIES = 32
 MOST_SELECTED = 20
@@ -35,11 +37,20 @@ class Splines:
     values: np.ndarray
 
     def at(self, theta: np.ndarray) -> np.ndarray:
-        return _hats(self.nodes, theta) @ self.values
+        return interpolating(self.nodes, theta) @ self.values
+
+    def subdivided(self) -> Splines:
+        nodes = np.union1d(self.nodes, self.nodes[:-1, None] + np.outer(np.diff(self.nodes), WITHIN_CELLS))
+        return Splines(nodes, self.at(nodes))
 
 
 def is_categorical(parameter: Parameter) -> bool:
     return 0 < len(parameter.values or ()) <= MOST_CATEGORIES
+
+
+def is_grid(theta: np.ndarray) -> bool:
+    """Whether the rows repeat a few values of a parameter."""
+    return len(np.unique(theta)) <= min(MOST_ON_A_GRID, len(theta) / 2)
 
 
 def starting_splines(
@@ -56,8 +67,7 @@ def starting_splines(
     halvings = 2.0 ** -np.arange(2, 40, 0.5)
     low, high = (halvings[(halvings > each / 6) & (halvings < 4 / STEPS)] for each in finest)
     nodes = parameter.from_unit(np.r_[np.linspace(0, 1, STEPS + 1), low, 1 - high])
-    distinct = np.unique(theta)
-    nodes = np.union1d(distinct if len(distinct) <= STEPS else nodes, parameter.bounds)
+    nodes = np.union1d(theta if is_grid(theta) else nodes, parameter.bounds)
 
     unit = parameter.to_unit(nodes)
     always, optional = [2 * unit - 1, (2 * unit - 1) ** 2 / 2], []
@@ -75,7 +85,9 @@ def select_splines(
     starts: list[tuple[Splines, np.ndarray]], theta: np.ndarray, response: np.ndarray, significance: float
 ) -> list[Splines]:
     """Each parameter's splines, centred, after three rounds of backfitting. The first selects none."""
-    hats = [_hats(splines.nodes, column) for (splines, _), column in zip(starts, theta.T, strict=True)]
+    hats = [
+        interpolating(splines.nodes, column) for (splines, _), column in zip(starts, theta.T, strict=True)
+    ]
     grams = [(each.T @ each).toarray() for each in hats]
     residuals = response.clip(*np.quantile(response, [0.001, 0.999]))
     effects, chosen = [np.zeros(len(gram)) for gram in grams], [splines for splines, _ in starts]
@@ -111,7 +123,7 @@ def _forward_selection(
         values = np.column_stack([values, optional[:, scores.argmax()]])
 
 
-def _hats(nodes: np.ndarray, theta: np.ndarray) -> sparse.csr_array:
+def interpolating(nodes: np.ndarray, theta: np.ndarray) -> sparse.csr_array:
     """The matrix that interpolates linearly from the nodes to each θ."""
     columns, weights = map(np.column_stack, zip(*corners([nodes], theta[:, None]), strict=True))
     starts = np.arange(0, weights.size + 1, 2)

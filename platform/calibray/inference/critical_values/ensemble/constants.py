@@ -14,8 +14,8 @@ class Constants:
     # deviations, over √p. Each bound has splines that end these numbers of resolutions from it.
     resolution: float = 0.55
     boundary_knots: tuple[float, ...] = (2.5, 5.0, 10.0)
-    # Another spline joins when its score statistic, which is χ² with one degree of freedom, is above this.
-    significance: float = 16.0
+    # Another spline joins when its score statistic, a χ² with one degree of freedom, is above this + 2 ln p.
+    significance: float = 9.0
 
     members: int = 12
     width: int = 24
@@ -34,6 +34,16 @@ class Constants:
 
     # A pocket's misses are this many standard errors too many.
     pocket_significance: float = 4.5
+    # A band is this many spreads of the fit wide, and has at least this many rows.
+    band_width: float = 0.15
+    band_rows: int = 30
+    # A node is unseen if testing its nearest rows there moves their mean by this many spreads, over √p.
+    unseen_shift: float = 0.3
+    # A floor is the order statistic that is this many standard errors and this many ranks above the level,
+    # less this share of what the safety bound allows.
+    floor_multiple: float = 3.3
+    floor_ranks: float = 4.0
+    floor_allowance: float = 0.8
 
     # A margin is this many standard errors, less this share of what the safety bound allows.
     multiple: float = 2.5
@@ -43,17 +53,13 @@ class Constants:
     prior_rows: float = 35.0
     widening: float = 7.0
     widening_rows: float = 1000.0
+    tail_share: float = 0.4
     ties: float = 0.2
     misfit: float = 2.0
     # Those errors grow towards the tails as a sample quantile's variance does, to this power.
     growth: float = 0.7
     # A row is as near to a bound as θ if it is within one resolution plus this many times θ's distance.
-    reach: float = 6.0
-    # At a bound, quantiles rise by this many spreads, which fades over this many rows that are near it.
-    unseen_rise: float = 0.6
-    unseen_rows: float = 6.0
-    # The levels are raised for the binomial error of this share of the rows.
-    smallest_share: float = 0.18
+    reach: float = 4.0
 
 
 CONSTANTS = Constants()

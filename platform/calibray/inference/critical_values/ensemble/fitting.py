@@ -6,14 +6,22 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from calibray.inference.critical_values.ensemble.basis import Splines, select_splines, starting_splines
-from calibray.inference.critical_values.ensemble.between_nodes import raised_between_nodes
+from calibray.inference.critical_values.ensemble.basis import (
+    Splines,
+    is_grid,
+    select_splines,
+    starting_splines,
+)
 from calibray.inference.critical_values.ensemble.constants import CONSTANTS, Constants
-from calibray.inference.critical_values.ensemble.margin import fit_margin, raised_at_unseen_bounds
+from calibray.inference.critical_values.ensemble.floors.bands import add_bands
+from calibray.inference.critical_values.ensemble.floors.evidence import Evidence
+from calibray.inference.critical_values.ensemble.floors.model import Floors
+from calibray.inference.critical_values.ensemble.floors.pockets import add_pockets, pockets
+from calibray.inference.critical_values.ensemble.floors.unseen import add_unseen
+from calibray.inference.critical_values.ensemble.margin import fit_margin, misfit
 from calibray.inference.critical_values.ensemble.model import QuantileEnsemble, ascending, probit_of
-from calibray.inference.critical_values.ensemble.networks import Networks
-from calibray.inference.critical_values.ensemble.pockets import find_pockets
-from calibray.inference.critical_values.ensemble.sample import Sample
+from calibray.inference.critical_values.ensemble.networks import Fit, Networks
+from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.ensemble.training import Members, train_members
 from calibray.inference.critical_values.protocol import levels_served, safety_bound
 from calibray.inference.sharing import Mapper
@@ -38,42 +46,69 @@ def fit_ensemble(
     constants: Constants = CONSTANTS,
 ) -> QuantileEnsemble:
     """Regress the quantiles of each row's statistic at its own θ on θ, with half-samples for their error."""
-    sample = Sample.of(statistic, theta, data, space, constants, np.random.default_rng(seed))
-    columns = zip(space.parameters, theta.T, sample.resolutions, strict=True)
-    starts = [starting_splines(*column, constants) for column in columns]
-    splines = select_splines(starts, sample.theta, sample.response, constants.significance)
-    fitted = _fit(sample, splines, seed, mapper, constants)
-    if constants.persistence > 1 and (fitted.pockets.rises.size or fitted.margin.misfit[0] > NOTABLE_MISFIT):
-        # The residuals show structure that the networks have not learnt. Sharp features take them longer.
-        steps, rate = (
-            constants.persistence * constants.steps,
-            constants.persistence**0.5 * constants.learning_rate,
-        )
-        fitted = _fit(sample, splines, seed, mapper, replace(constants, steps=int(steps), learning_rate=rate))
-    return fitted
+    sample = StabilisedRows.of(statistic, theta, data, space, constants, np.random.default_rng(seed))
+    return safeguarded(sample, fit_networks(sample, seed, mapper, constants), seed, constants)
 
 
-def _fit(
-    sample: Sample, splines: list[Splines], seed: int, mapper: Mapper, constants: Constants
-) -> QuantileEnsemble:
-    (rows, size), (own_seed, *seeds) = sample.theta.shape, np.random.SeedSequence(seed).spawn(1 + ITEMS)
+def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: Constants) -> Fit:
+    """The members, trained again for longer if they leave structure, as sharp features make them."""
+    splines, (rows, size) = _splines(sample, constants), sample.theta.shape
     columns = [each.at(theta).astype(np.float32) for each, theta in zip(splines, sample.theta.T, strict=True)]
     inputs = np.hstack([*columns, np.ones((rows, 1), np.float32)])
     probits = PROBITS[rows * special.ndtr(-PROBITS) >= ROWS_BEYOND]
-    steps = min(int(constants.steps * max(np.sqrt(rows / 100_000 * size / 2), LEAST_TRAINING)), MOST_STEPS)
-    train = partial(
-        train_members, inputs, sample.response, probits, steps, constants.penalty * size, constants
-    )
-    trained = list(mapper(train, [(constants.members // (2 * ITEMS), each) for each in seeds]))
-    networks = raised_at_unseen_bounds(_tabulated(trained, splines), sample, constants)
-    networks = raised_between_nodes(networks, sample, probits, np.random.default_rng(own_seed))
+    steps = constants.steps * max(np.sqrt(rows / 100_000 * size / 2), LEAST_TRAINING)
 
-    held_out = np.mean([each.held_out for each in trained], axis=0).T
-    pockets = find_pockets(sample, networks.axes, probits, held_out, constants)
-    residuals = probit_of(sample.response, ascending(held_out, probits), probits)
-    margin, levels = fit_margin(sample, networks.axes, probits, residuals, constants), levels_served(rows)
+    def trained(longer: float) -> Fit:
+        tuned = replace(constants, learning_rate=longer**0.5 * constants.learning_rate)
+        duration, penalty = min(int(longer * steps), MOST_STEPS), constants.penalty * size
+        train = partial(train_members, inputs, sample.response, probits, duration, penalty, tuned)
+        seeds = np.random.SeedSequence(seed).spawn(ITEMS)
+        members = list(mapper(train, [(constants.members // (2 * ITEMS), each) for each in seeds]))
+        networks, unseen = _tabulated(members, splines), np.vstack([each.unseen for each in members])
+        return Fit(networks, probits, networks.held_out(sample.theta, unseen))
+
+    fit = trained(1)
+    if constants.persistence > 1 and _leaves_structure(sample, fit, constants):
+        return trained(constants.persistence)
+    return fit
+
+
+def safeguarded(sample: StabilisedRows, fit: Fit, seed: int, constants: Constants) -> QuantileEnsemble:
+    """The networks with their floors, their margin and the place of each level."""
+    evidence = Evidence(sample, fit, constants)
+    add_bands(evidence)
+    add_pockets(evidence)
+    add_unseen(evidence, np.random.default_rng(seed))
+    rows, residuals = len(sample.theta), _residuals(sample, fit)
+    floors, margin = Floors.joined(evidence.floors), fit_margin(sample, fit, residuals, constants)
+    levels = levels_served(rows)
     plain, safe = (_order_statistics(residuals, each) for each in (levels, _raised(levels, rows, constants)))
-    return QuantileEnsemble(networks, pockets, margin, sample.stabiliser, probits, levels, plain, safe, rows)
+    return QuantileEnsemble(
+        fit.networks, floors, margin, sample.stabiliser, fit.probits, levels, plain, safe, rows
+    )
+
+
+def _splines(sample: StabilisedRows, constants: Constants) -> list[Splines]:
+    """A grid that is not well finer than the resolution gets nodes within its cells."""
+    columns = list(zip(sample.space.parameters, sample.theta.T, sample.resolutions, strict=True))
+    starts = [starting_splines(*column, constants) for column in columns]
+    threshold = constants.significance + 2 * np.log(len(columns))
+    splines = select_splines(starts, sample.theta, sample.response, threshold)
+    for axis, (parameter, theta, resolutions) in enumerate(columns):
+        widest = np.diff(parameter.to_unit(splines[axis].nodes)).max()
+        if not parameter.values and is_grid(theta) and 2 * widest > resolutions.min():
+            splines[axis] = splines[axis].subdivided()
+    return splines
+
+
+def _leaves_structure(sample: StabilisedRows, fit: Fit, constants: Constants) -> bool:
+    shared = misfit(sample.theta, fit, _residuals(sample, fit), constants)[1]
+    return shared.max() > NOTABLE_MISFIT or any(pockets(Evidence(sample, fit, constants)))
+
+
+def _residuals(sample: StabilisedRows, fit: Fit) -> np.ndarray:
+    """The probit of each row's response under its held-out quantiles."""
+    return probit_of(sample.response, ascending(fit.held_out, fit.probits), fit.probits)
 
 
 def _tabulated(trained: list[Members], splines: list[Splines]) -> Networks:
@@ -95,11 +130,7 @@ def _order_statistics(residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 
 def _raised(levels: np.ndarray, rows: int, constants: Constants) -> np.ndarray:
-    """Levels with a margin for the binomial error of a small part of the rows.
-
-    Such a part can have too many misses without the networks seeing it. Far in the tail, the margin leads to
-    the largest residual.
-    """
-    error = np.sqrt(levels * (1 - levels) / (constants.smallest_share * rows))
+    """Levels with a margin for the binomial error of their order statistics."""
+    error = np.sqrt(levels * (1 - levels) / rows)
     margin = constants.multiple * error - constants.allowance * (levels - safety_bound(levels))
     return np.maximum.accumulate(levels + np.maximum(margin, 0))

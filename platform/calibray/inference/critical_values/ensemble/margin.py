@@ -1,33 +1,27 @@
 """The errors that the members' disagreement does not show, because all of them make the same one."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special, stats
 
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.ensemble.basis import is_categorical
 from calibray.inference.critical_values.ensemble.constants import Constants
+from calibray.inference.critical_values.ensemble.floors.bands import Bands
 from calibray.inference.critical_values.ensemble.model import Margin
 from calibray.inference.critical_values.ensemble.neighbours import shared_variance
-from calibray.inference.critical_values.ensemble.networks import Networks
-from calibray.inference.critical_values.ensemble.sample import Sample
+from calibray.inference.critical_values.ensemble.networks import Fit
+from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.parameters import Parameter
 
 FEWEST_PAIRS, TIES_PER_BIN, MOST_BINS = 200, 30, 24
+ROWS_FOR_MISFIT = 400
 
 
-def fit_margin(
-    sample: Sample,
-    axes: tuple[np.ndarray, ...],
-    probits: np.ndarray,
-    residuals: np.ndarray,
-    constants: Constants,
-) -> Margin:
-    """`residuals` are the probits of the rows' statistics under the members that did not see them."""
+def fit_margin(sample: StabilisedRows, fit: Fit, residuals: np.ndarray, constants: Constants) -> Margin:
+    axes, probits = fit.networks.axes, fit.probits
     near = _shares_as_near(sample, axes, constants.reach)
-    near[0] = near[0] * len(residuals)
+    near[0] = near[0] * len(sample.theta)
     ties = _chance_of_ties(sample, axes)
     ties[0] = ties[0] * constants.ties
     terms = np.log(np.maximum([np.concatenate(near), np.concatenate(ties)], 1e-30)).T
@@ -35,49 +29,46 @@ def fit_margin(
     allowances = constants.allowance * (probits - special.ndtri(np.maximum(safety_bound(levels), levels / 2)))
     # The variance of a Gaussian sample's quantile, α (1 − α) / φ(z)², over that of its median.
     growth = (4 * levels * (1 - levels) * np.exp(probits**2)) ** constants.growth
-    misfit = constants.misfit * _misfit(sample.theta, residuals)
     numbers = (
         terms,
         constants.sparsity,
         constants.prior_rows,
-        misfit,
+        misfit(sample.theta, fit, residuals, constants),
         constants.widening,
         constants.widening_rows,
         constants.multiple,
         allowances,
         growth,
+        constants.tail_share,
     )
     return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
 
 
-def raised_at_unseen_bounds(networks: Networks, sample: Sample, constants: Constants) -> Networks:
-    """The same networks, with higher quantiles at each bound that has hardly a row within a resolution.
-
-    Predictions pile up inside a bound, so C climbs there, and the networks have not seen it do so.
-    """
-    rows = len(sample.theta) * np.concatenate(_shares_as_near(sample, networks.axes, constants.reach))
-    terms, rise = networks.terms.copy(), constants.unseen_rise * np.exp(-rows / constants.unseen_rows)
-    terms[:, :, -networks.output.shape[1] :] += rise[:, None, None]
-    return replace(networks, terms=terms)
-
-
-def _misfit(theta: np.ndarray, residuals: np.ndarray) -> float:
+def misfit(theta: np.ndarray, fit: Fit, residuals: np.ndarray, constants: Constants) -> np.ndarray:
     """The variance of structure that is too fine for the networks, as from a predictor that moves in steps.
 
-    It shows among neighbours in θ, or else among the far nearer neighbours in one parameter at a time.
+    It shows among neighbours in θ, or else among the far nearer neighbours in one parameter at a time. It is
+    measured in bands of the fit, and is at least that of all rows together. The result is `Margin.misfit`.
     """
     orders = np.argsort(theta, axis=0, kind="stable").T
     # A quantile's influence function sees a saw-tooth that leaves the mean alone.
-    influence = (residuals > np.quantile(residuals, DEFAULT_LEVEL)) / stats.norm.pdf(
-        special.ndtri(DEFAULT_LEVEL)
-    )
-    return max(
-        max(shared_variance(each), sum(shared_variance(each[order]) for order in orders))
-        for each in (residuals.clip(-3, 3), influence)
-    )
+    exceeds = residuals > np.quantile(residuals, DEFAULT_LEVEL)
+    candidates = []
+    for each in (residuals.clip(-3, 3), exceeds / stats.norm.pdf(special.ndtri(DEFAULT_LEVEL))):
+        by_parameter = np.zeros(len(theta))
+        for order in orders:
+            by_parameter[order] += shared_variance(each[order])
+        candidates += [shared_variance(each), by_parameter]
+    shared = max(candidates, key=np.mean)
+    held_out, probits = fit.held_out, fit.probits
+    spreads = np.maximum((held_out[3] - held_out[1]) / (probits[3] - probits[1]), 1)
+    bands = Bands.of(held_out.mean(axis=0), constants.band_width, ROWS_FOR_MISFIT)
+    found = np.maximum([shared[rows].mean() for rows in bands.rows], shared.mean())
+    found *= [constants.misfit * np.mean(spreads[rows] ** 2) for rows in bands.rows]
+    return np.array([bands.knots, bands.line(found)])
 
 
-def _shares_as_near(sample: Sample, axes: tuple[np.ndarray, ...], reach: float) -> list[np.ndarray]:
+def _shares_as_near(sample: StabilisedRows, axes: tuple[np.ndarray, ...], reach: float) -> list[np.ndarray]:
     columns = zip(sample.space.parameters, axes, sample.theta.T, sample.resolutions, strict=True)
     return [_share_as_near(*column, reach) for column in columns]
 
@@ -99,7 +90,7 @@ def _share_as_near(
     return np.maximum(rows, 0.1) / len(theta)
 
 
-def _chance_of_ties(sample: Sample, axes: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+def _chance_of_ties(sample: StabilisedRows, axes: tuple[np.ndarray, ...]) -> list[np.ndarray]:
     """The chance that two draws at one θ give the same statistic, as a factor at each parameter's nodes.
 
     Where it is κ, the law has about 1/κ atoms. Its quantiles follow a saw-tooth in θ that no smooth fit does,

@@ -1,4 +1,4 @@
-"""Critical values for several parameters: the members' mean quantile, and a margin for its error."""
+"""Critical values for several parameters: the members' mean quantile, its floors, and a margin."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from calibray.inference.critical_values.ensemble.networks import Networks, additive
+from calibray.inference.critical_values.ensemble.floors.model import Floors
+from calibray.inference.critical_values.ensemble.networks import Networks, additive, in_parts
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
 from calibray.inference.critical_values.protocol import CriticalSurface, check_level_served, p_value_floor
 
-POINTS_AT_ONCE = 512
 # Quantiles rise at least this fast with the probit of the level, in units of the typical spread.
 LEAST_SLOPE = 0.05
 
@@ -22,13 +22,15 @@ class Margin:
     Here v is the variance of the members, and T the variance that ties add. S = sparsity × s^k /
     (N + prior_rows)^⅘, where s is the law's spread, if above one, and N the number of rows that are as near
     to the same bounds as θ. N^(−⅘) is the rate of nonparametric regression. The power k is 3, plus
-    `widening` where N is well under `widening_rows`.
+    `widening` where N is well under `widening_rows`. The spread is at least `tail_share` of the steepest
+    slope up to the 95% quantile, since a quantile that is just under a second mode can leap to it.
 
     The margin is `multiple` standard errors, less `allowances` times the quantile's slope with the probit,
     or nothing if that is negative.
 
     Attributes:
         terms: by node, each parameter's term in log N and in log T.
+        misfit: values of the mean of the quantiles, and the misfit there.
         allowances: by quantile, as is `growth`.
     """
 
@@ -41,23 +43,7 @@ class Margin:
     multiple: np.ndarray
     allowances: np.ndarray
     growth: np.ndarray
-
-
-@dataclass(frozen=True)
-class Pockets:
-    """Regions whose quantiles are raised: wholly where d² = Σⱼ termⱼ(θⱼ) is under 2, and not at all from 4.
-
-    Attributes:
-        terms: by node and pocket.
-        rises: by quantile and pocket.
-    """
-
-    terms: np.ndarray
-    rises: np.ndarray
-
-    def at(self, axes: tuple[np.ndarray, ...], theta: np.ndarray) -> np.ndarray:
-        """The rise by quantile and point."""
-        return self.rises @ ((4 - additive(axes, self.terms, theta).T) / 2).clip(0, 1)
+    tail_share: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -66,7 +52,7 @@ class Estimate:
 
     Attributes:
         variance: of the members, and `error`, the standard error that the margin allows for.
-        upper: with the margin, in ascending order.
+        upper: with the floors and the margin, in ascending order.
     """
 
     mean: np.ndarray
@@ -87,7 +73,7 @@ class QuantileEnsemble:
     """
 
     networks: Networks
-    pockets: Pockets
+    floors: Floors
     margin: Margin
     stabiliser: Stabiliser
     probits: np.ndarray
@@ -105,7 +91,7 @@ class QuantileEnsemble:
 
     def p_values(self, theta: np.ndarray, statistic: np.ndarray) -> np.ndarray:
         position = np.empty(len(theta))
-        for part in _parts(len(theta)):
+        for part in in_parts(len(theta)):
             stabilised = self.stabiliser.apply(statistic[part])
             position[part] = probit_of(stabilised, self.estimate(theta[part]).upper, self.probits)
         # Where levels share a position, the lowest of them accepts it.
@@ -130,22 +116,24 @@ class QuantileEnsemble:
         mean = members.sum(axis=0) / len(members)
         members -= mean
         variance = np.einsum("mqn,mqn->qn", members, members) / (len(members) - 1)
-        if self.pockets.rises.size:
-            mean += self.pockets.at(self.axes, theta)
+        floors, misfit = self.floors.at(self.axes, theta, mean), np.interp(mean.mean(axis=0), *margin.misfit)
         near, ties = np.exp(additive(self.axes, margin.terms, theta).T)
         slopes = np.maximum(np.diff(mean, axis=0), 0) / np.diff(self.probits)[:, None]
         # Where the law widens, critical values grow by factors, and extrapolating them is that much worse.
         power = 3 + margin.widening / (1 + near / margin.widening_rows)
-        spread = np.maximum(slopes[1], 1) ** power
-        shared = margin.sparsity * spread / (near + margin.prior_rows) ** 0.8 + ties + margin.misfit
+        spread = np.maximum(slopes[1], margin.tail_share * slopes[1:4].max(axis=0)).clip(1) ** power
+        shared = margin.sparsity * spread / (near + margin.prior_rows) ** 0.8 + ties + misfit
         error = np.sqrt(variance + margin.growth[:, None] * shared)
         allowed = margin.allowances[:, None] * np.vstack([slopes[:1], slopes])
-        upper = ascending(mean + np.maximum(margin.multiple * error - allowed, 0), self.probits)
+        rises = floors + np.maximum(margin.multiple * error - allowed, 0)
+        # Higher levels continue the line through the last two quantiles, which a rise must not flatten.
+        rises[-1] = rises[-2:].max(axis=0)
+        upper = ascending(mean + rises, self.probits)
         return Estimate(mean, variance, error, upper)
 
     def _at(self, weights: np.ndarray, theta: np.ndarray) -> np.ndarray:
         stabilised = np.empty(len(theta))
-        for part in _parts(len(theta)):
+        for part in in_parts(len(theta)):
             stabilised[part] = weights @ self.estimate(theta[part]).upper
         return self.stabiliser.undo(stabilised)
 
@@ -167,7 +155,3 @@ def probit_of(values: np.ndarray, quantiles: np.ndarray, probits: np.ndarray) ->
     below, points = np.sum(quantiles[1:-1] < values, axis=0), np.arange(len(values))
     low, high = quantiles[below, points], quantiles[below + 1, points]
     return probits[below] + (values - low) / (high - low) * np.diff(probits)[below]
-
-
-def _parts(points: int) -> list[slice]:
-    return [slice(start, start + POINTS_AT_ONCE) for start in range(0, points, POINTS_AT_ONCE)]

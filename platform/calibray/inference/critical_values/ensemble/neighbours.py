@@ -5,20 +5,22 @@ import numpy as np
 RUNS, FEWEST_RUNS = np.array([2, 4, 16, 64, 256]), 50
 
 
-def shared_variance(residuals: np.ndarray) -> float:
-    """The variance that runs of neighbouring residuals share, less three standard errors.
+def shared_variance(residuals: np.ndarray) -> np.ndarray:
+    """For each residual, its mean product with the others of its run of neighbours.
 
-    Noise is independent from row to row, so what they share is the error of the fit. The sum S of a run of b
-    has E[S²] = b σ² + b (b − 1) v, as in a one-way analysis of variance. The result is the largest v of
-    several lengths of run.
+    Noise is independent from row to row, so the mean of these is the variance of the fit's error, as in a
+    one-way analysis of variance. The runs have the length at which that, less three standard errors, is
+    largest. If that is never positive, the result is zero.
 
     >>> rng = np.random.default_rng(0)
-    >>> round(shared_variance(rng.normal(rng.normal(0, 0.45, 1000).repeat(100))), 1)
+    >>> float(shared_variance(rng.normal(rng.normal(0, 0.45, 1000).repeat(100))).mean().round(1))
     0.2
     """
-    centred, variance, shared = residuals - residuals.mean(), residuals.var(), 0.0
+    centred, shared, most = residuals - residuals.mean(), np.zeros(len(residuals)), 0.0
     for run in RUNS[len(residuals) >= FEWEST_RUNS * RUNS]:
-        sums = centred[: len(centred) // run * run].reshape(-1, run).sum(axis=1)
-        error = variance * np.sqrt(2 / (len(centred) * (run - 1)))
-        shared = max(shared, (np.mean(sums**2) / run - variance) / (run - 1) - 3 * error)
-    return float(shared)
+        runs = np.arange(len(centred)) // run
+        products = centred * (np.bincount(runs, centred)[runs] - centred) / (run - 1)
+        least = products.mean() - 3 * centred.var() * np.sqrt(2 / (len(centred) * (run - 1)))
+        if least > most:
+            shared, most = products * least / products.mean(), least
+    return shared

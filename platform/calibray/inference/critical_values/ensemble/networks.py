@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
+POINTS_AT_ONCE = 512
+
 
 @dataclass(frozen=True)
 class Networks:
@@ -27,6 +29,12 @@ class Networks:
         sums = additive(self.axes, self.terms.reshape(len(self.terms), -1), theta, self._is_hidden)
         return self._last_layer @ sums.reshape(len(theta), *self.terms.shape[1:]).transpose(1, 2, 0)
 
+    def held_out(self, theta: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+        """By quantile and row, the mean of the members that were not trained on the row."""
+        shares = (unseen / unseen.sum(axis=0)).astype(np.float32)
+        parts = in_parts(len(theta))
+        return np.hstack([np.einsum("mqn,mn->qn", self.quantiles(theta[at]), shares[:, at]) for at in parts])
+
     @cached_property
     def _is_hidden(self) -> np.ndarray:
         members, quantiles, width = self.output.shape
@@ -36,6 +44,23 @@ class Networks:
     def _last_layer(self) -> np.ndarray:
         members, quantiles, _ = self.output.shape
         return np.dstack([self.output, np.tile(np.eye(quantiles, dtype=np.float32), (members, 1, 1))])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The networks of the quantiles at `probits`.
+
+    Attributes:
+        held_out: by quantile and row of T′, the mean of the members that were not trained on the row.
+    """
+
+    networks: Networks
+    probits: np.ndarray
+    held_out: np.ndarray
+
+
+def in_parts(points: int) -> list[slice]:
+    return [slice(start, start + POINTS_AT_ONCE) for start in range(0, points, POINTS_AT_ONCE)]
 
 
 def additive(

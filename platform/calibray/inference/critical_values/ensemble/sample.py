@@ -17,7 +17,7 @@ STEPS = 2.0 ** np.arange(-30, -1.5)
 
 
 @dataclass(frozen=True)
-class Sample:
+class StabilisedRows:
     """`unit` is θ in the unit cube, and `response` the stabilised statistic of each row at its own θ.
 
     Attributes:
@@ -41,12 +41,15 @@ class Sample:
         space: Space,
         constants: Constants,
         rng: np.random.Generator,
-    ) -> Sample:
+    ) -> StabilisedRows:
         order = along_z_curve(theta, rng)
         own = evaluate(statistic, data, theta)[order]
         stabiliser, theta = Stabiliser.fit(own, constants.slack), theta[order]
-        response, resolutions = stabiliser.apply(own), np.empty((len(space), 2))
-        sample = Sample(
+        # A fit that is a hair under an infinite or a capped statistic would reject all the rows that have it.
+        is_capped = own == own.max()
+        response = stabiliser.apply(own) + is_capped * (is_capped.sum() > 1)
+        resolutions = np.empty((len(space), 2))
+        sample = StabilisedRows(
             statistic, space, theta, space.to_unit(theta), data[order], stabiliser, response, resolutions
         )
         for axis, bound in np.ndindex(resolutions.shape):

@@ -22,7 +22,6 @@ BATCH_ROWS, FEWEST_EPOCHS = (32, 384), 4
 WARM_UP_STEPS, DECAY_SHARE = 30, 0.7
 # The kink of the pinball loss is smoothed over this many standard deviations.
 SMOOTHING = 0.04
-ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,12 @@ class Members:
     Attributes:
         hidden: A beside S, from the inputs to the hidden units and to the quantiles.
         output: B, from the hidden units to the quantiles.
-        held_out: each row's quantiles, averaged over the members that were not trained on it.
+        unseen: whether each row was kept from the member.
     """
 
     hidden: np.ndarray
     output: np.ndarray
-    held_out: np.ndarray
+    unseen: np.ndarray
 
 
 class Stack:
@@ -95,11 +94,11 @@ def train_members(
             for optimiser, weights, gradient in zip(optimisers, stack.weights, gradients, strict=True):
                 pull = weights.detach() / (1 + (weights.detach() / constants.heavy_from) ** 2)
                 optimiser.step(gradient.add(pull, alpha=decay), schedule * constants.learning_rate)
-        with torch.no_grad():
-            hidden, output, skip = stack.matrices()
-            skip[:, -1] += z
-            held_out = z + _held_out(stack, x, halves)
-            return Members(torch.cat([hidden, skip], dim=2).numpy(), output.numpy(), held_out.numpy())
+        hidden, output, skip = (each.detach().numpy() for each in stack.matrices())
+    skip[:, -1] += probits
+    unseen = np.ones((len(halves), rows), bool)
+    np.put_along_axis(unseen, halves, False, axis=1)
+    return Members(np.dstack([hidden, skip]), output, unseen)
 
 
 def _directions(response: np.ndarray, probits: np.ndarray, constants: Constants) -> np.ndarray:
@@ -111,14 +110,6 @@ def _directions(response: np.ndarray, probits: np.ndarray, constants: Constants)
     in_tail = probits[:, None] > 1
     shapes = np.where(in_tail, probits[:, None] * (probits >= probits[:, None]), np.eye(len(probits)))
     return np.vstack([np.full(len(probits), location), 0.4 * probits, constants.shape_share * shapes])
-
-
-def _held_out(stack: Stack, inputs: Tensor, halves: np.ndarray) -> Tensor:
-    unseen = np.ones((len(halves), len(inputs)), bool)
-    np.put_along_axis(unseen, halves, False, axis=1)
-    shares = _tensor(unseen / unseen.sum(axis=0))[..., None]
-    blocks = zip(inputs.split(ROWS_AT_ONCE), shares.split(ROWS_AT_ONCE, dim=1), strict=True)
-    return torch.cat([(stack(part.expand(len(halves), -1, -1)) * share).sum(0) for part, share in blocks])
 
 
 def _tensor(array: np.ndarray) -> Tensor:
