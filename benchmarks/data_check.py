@@ -52,7 +52,7 @@ def arrays():
         cells = []
         for rows in ARRAY_ROWS:
             own, scaled = [], []
-            for rng in map(np.random.default_rng, range(100, 100 + ARRAY_SEEDS)):
+            for rng in map(np.random.default_rng, range(200, 200 + ARRAY_SEEDS)):
                 x = simulate(theta := rng.random((rows, parameters)), rng).astype(float)
                 kind, space = ArrayQuantities.of(["x"], x.shape[1:]), Space.between([(0, 1)] * parameters)
                 envelope = Envelope.fit(kind.quantities, kind.measure(x), theta, space)

@@ -72,7 +72,9 @@ class Envelope(BaseModel, frozen=True):
         candidates = [number for number, each in enumerate(quantities) if not each.is_summary]
         relations = Relations.fit(distances(rulers, values), candidates)
         found = _scores(rulers, relations, values).T
-        kinds = [each.sides for each in quantities] + ["both"] * (len(found) - len(quantities))
+        # Entries that agree better than in T′ cost no coverage.
+        of_relations = [*["both"] * len(relations.related), "high"] if relations else []
+        kinds = [*(each.sides for each in quantities), *of_relations]
         fenced = [
             (number, side == "high")
             for number, kind in enumerate(kinds)
@@ -112,7 +114,7 @@ class Envelope(BaseModel, frozen=True):
         """In words, what it is to be past this side."""
         related = [self.quantities[each] for each in self.relations.related] if self.relations else []
         if side.score == len(named := [*self.quantities, *related]):
-            return f"the entries agree with each other too {'badly' if side.is_high else 'well'}"
+            return "the entries agree with each other too badly"
         text = f"{named[side.score].name} is too {'high' if side.is_high else 'low'}"
         return text if side.score < len(self.quantities) else f"{text} for the rest of the observation"
 

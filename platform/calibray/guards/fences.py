@@ -70,7 +70,11 @@ class Fence(BaseModel, frozen=True):
         threshold += corner * excess
         if layout.cluster(order[descending > inner], inner_rate):
             inner = max(inner, threshold - excess * math.log(inner_rate))
-        return Fence(inner=inner, threshold=threshold, excess=excess * (1 + math.sqrt(FEW_ROWS / len(score))))
+        excess *= 1 + math.sqrt(FEW_ROWS / len(score))
+        if layout.is_outermost(order[0]):
+            # The score may still be climbing where the rows end.
+            inner = max(inner, threshold - excess * math.log(inner_rate))
+        return Fence(inner=inner, threshold=threshold, excess=excess)
 
     def outer(self, rate: float) -> float:
         """The score that no θ exceeds more often than this."""

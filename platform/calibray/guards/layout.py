@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from calibray.inference.diagnostics.binomial import tail
 
-BINS, NEIGHBOURS, CENTRES = 5, 20, 30
+BINS, NEIGHBOURS, CENTRES, OUTERMOST = 5, 20, 30, 2
 # A false alarm costs only some sharpness.
 RISK = 0.02
 
@@ -39,6 +39,11 @@ class Layout:
         near = self._tree.query(self.unit[centres], min(NEIGHBOURS + 1, len(self.unit)))[1]
         near = near[near != centres[:, None]]
         return bool(tail(np.isin(near, rows).sum(), np.array(len(near)), share) < RISK)
+
+    def is_outermost(self, row: int) -> bool:
+        """Whether it is one of the last rows before a bound of some parameter."""
+        below, above = (self.unit <= self.unit[row]).sum(axis=0), (self.unit >= self.unit[row]).sum(axis=0)
+        return bool(min(*below, *above) <= OUTERMOST)
 
     @cached_property
     def _bins(self) -> list[np.ndarray]:
