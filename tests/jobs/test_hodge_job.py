@@ -52,7 +52,9 @@ def run(in_this_process, data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("hodge") / "run"
     with in_this_process(actors=True):
         calibray.run_job(
-            "cicy3-quick", [*TINY, f"data.path={data}", "shares=[0.8]", "bounds=[h11<=7]"], folder
+            "cicy3-quick",
+            [*TINY, f"data.path={data}", "shares=[0.8]", "bounds=[h11<=7]", "level=0.9"],
+            folder,
         )
     return folder
 
@@ -182,3 +184,45 @@ def test_bad_input_is_refused_before_any_training(cluster, rows, cli, tmp_path, 
     outcome = cli("run", "cicy3-quick", *settings, "--out", tmp_path / "run")
     assert (outcome.status, (tmp_path / "run").exists()) == (2, False)
     assert message in outcome.stderr
+
+
+def predicted(cli, model, rows, folder, level):
+    write_table(pa.Table.from_pylist(rows), folder / "new.parquet")
+    outcome = cli("predict", model, folder / "new.parquet", "--out", folder / "out.csv", f"--level={level}")
+    return outcome, read_table(folder / "out.csv").to_pylist() if outcome.status == 0 else None
+
+
+def test_calibration_rows_neither_train_nor_test_and_are_unwatched_if_they_can_be():
+    labels = np.random.default_rng(0).geometric(0.3, (2000, 2))
+    for watched, calibrating in (50, 150), (150, 200):
+        settings = job(shares=[0.3], validation_rows=watched)
+        division = Folds(settings, labels).division(settings.points[0], 0)
+        assert len(division.calibration) == calibrating
+        assert not set(division.calibration) & {*division.train, *division.test}
+        assert len({*division.calibration, *division.validation}) == 200
+
+
+def test_the_reported_coverage_is_that_of_the_sets_that_predict_writes(run, rows, cli, tmp_path):
+    settings = job_of(JobFile.read(str(run / "job.yaml")))
+    labels = np.array([[row["h11"], row["h21"]] for row in rows[:787]])
+    test = [flipped(rows[index]) for index in Folds(settings, labels).division(settings.points[0], 0).test]
+    for model, reported in json.loads((run / "metrics.json").read_text())["models"].items():
+        outcome, found = predicted(cli, run / "models" / model, test, tmp_path, 0.9)
+        assert "90% sets for 79" in outcome.stdout
+        for name in "h11", "h21":
+            sets = [json.loads(row[f"{name}_set"]) for row in found]
+            assert all(row[name] in each for row, each in zip(found, sets, strict=True))
+            covered = np.mean([row[f"input_{name}"] in each for row, each in zip(found, sets, strict=True)])
+            assert reported["sets"][name]["coverage"] == pytest.approx(covered)
+            assert reported["accuracy"][name] < 0.8 < covered
+
+
+def test_no_set_is_given_where_none_is_known_to_cover(run, rows, cli, tmp_path):
+    given = [{"matrix": each} for each in (rows[300]["matrix"], [[2, 0], [0, 3], [1, 2]])]
+    _, [listed, unlisted] = predicted(cli, run / "models/equivariant", given, tmp_path, 0.9)
+    assert (listed["reason"], unlisted["h11_set"], unlisted["h11"] is None) == (None, None, False)
+    assert "not in the list" in unlisted["reason"]
+    _, found = predicted(cli, run / "models/equivariant-h11-le-7-split0", given, tmp_path, 0.9)
+    assert all(row["h21_set"] is None and "only matrices with h11 <= 7" in row["reason"] for row in found)
+    outcome, _ = predicted(cli, run / "models/equivariant", given, tmp_path, 0.99)
+    assert (outcome.status, "needs at least 500 calibration rows" in outcome.stderr) == (2, True)

@@ -28,9 +28,11 @@ class CicyProblem(ProblemDefinition):
 
     def stored_model(self, record: PredictorRecord, folder: Location) -> "HodgeModel":
         from calibray.cicy.learning.prediction import HodgeModel
+        from calibray.cicy.sets.calibration import HodgeCalibration
 
         task = self.stored_task(record, folder)
-        return HodgeModel(record, task, read_predictor(task, record.model, folder).on(None))
+        predictor = read_predictor(task, record.model, folder).on(None)
+        return HodgeModel(folder, record, task, predictor, HodgeCalibration.read(folder))
 
 
 problem = CicyProblem()

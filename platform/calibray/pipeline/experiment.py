@@ -19,7 +19,7 @@ from calibray.pipeline.assessment import Assessment, CalibrationPlan, Predicted,
 from calibray.pipeline.inputs import ChosenRows, input_column, simulators_of
 from calibray.pipeline.safeguards.measured import fitted_envelope, withheld_rows
 from calibray.pipeline.safeguards.stored import Safeguards
-from calibray.pipeline.saved_models import PredictorRecord, read_predictor, write_model
+from calibray.pipeline.saved_models import PredictorRecord, Storable, read_predictor, write_model
 from calibray.pipeline.selections import Split
 from calibray.pipeline.splits import Role
 from calibray.pipeline.tasks import Task
@@ -119,7 +119,7 @@ class Experiment:
         return self.run_folder / "models" / model_folder(self.name, kind)
 
     def save(
-        self, predictor: Predictor | None, kind: str = "waldo", calibration: Neyman | None = None
+        self, predictor: Predictor | None, kind: str = "waldo", calibration: Storable | None = None
     ) -> None:
         """Store the model, with its calibration under one statistic if it gives sets."""
         record = PredictorRecord(
@@ -129,7 +129,7 @@ class Experiment:
             calibrated_on=simulators_of(self.split.origins, Role.CALIBRATION),
         )
         safeguards = None
-        if calibration is not None:
+        if isinstance(calibration, Neyman):
             envelope = fitted_envelope(self.task, self.split, calibration.space)
             safeguards = Safeguards.of(self.task, self.model, predictor, envelope)
         write_model(self.folder(kind), calibration, record, predictor, safeguards)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError, first_fault
-from calibray.inference.neyman import Neyman
 from calibray.pipeline.safeguards.stored import SAFEGUARDS, Safeguards
 from calibray.pipeline.tasks import Task
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
@@ -17,6 +16,12 @@ from calibray.training.predictions import Predictor
 RECORD = "predictor.json"
 
 Described = TypeVar("Described", bound=BaseModel)
+
+
+class Storable(Protocol):
+    """A calibration: a `Neyman`, or one of a problem's own."""
+
+    def write(self, folder: Location) -> None: ...
 
 
 class PredictorRecord(BaseModel):
@@ -41,7 +46,7 @@ class PredictorRecord(BaseModel):
 
 def write_model(
     place: Location,
-    calibration: Neyman | None,
+    calibration: Storable | None,
     record: PredictorRecord,
     predictor: Predictor | None,
     safeguards: Safeguards | None = None,

@@ -1,6 +1,6 @@
 """A job's matrices: encoded once for all its trainings, and sorted into those that can serve and the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from calibray.cicy import kernels
 from calibray.cicy.imports import import_list
 from calibray.cicy.lists import cached_list
+from calibray.cicy.sets.extent import Extent
 from calibray.cicy.task import CicyTask
 from calibray.errors import InputError
 from calibray.pipeline.inputs import Origin, prepare
@@ -36,11 +38,13 @@ class Catalogue:
     """The distinct labelled matrices.
 
     Attributes:
+        given: the source, unless it is the whole list.
         encoded: every row of the source, in its order, as each model sees it.
         positions: in `encoded`, ascending.
         labels: the Hodge numbers at those positions.
     """
 
+    given: Dataset | None
     encoded: Dataset
     positions: NDArray[np.int64]
     labels: NDArray[np.int64]
@@ -80,7 +84,22 @@ def catalogue_of(run: Run, task: CicyTask, paths: Sequence[str], suffix: str) ->
         unlabelled=data.rows - products - len(usable),
         copies=len(usable) - len(positions),
     )
-    return Catalogue(encoded, positions, theta[positions].astype(np.int64), counts, *inputs.origins.values())
+    labels = theta[positions].astype(np.int64)
+    return Catalogue(data if paths else None, encoded, positions, labels, counts, *inputs.origins.values())
+
+
+def extent_of(task: CicyTask, catalogue: Catalogue) -> Extent:
+    """That of the matrices which are used."""
+    if (given := catalogue.given) is None:
+        return Extent.of_list(task.dimension)
+
+    def used() -> Iterator[kernels.Batch]:
+        is_used = np.isin(np.arange(given.rows), catalogue.positions)
+        for batch in given.batches(kernels.CHUNK_SIZE):
+            own, is_used = np.split(is_used, [len(batch.table)])
+            yield task.observe(batch).matrices[own]
+
+    return Extent.of(used())
 
 
 def _whole_list(run: Run, dimension: int) -> Dataset:

@@ -9,7 +9,9 @@ from calibray.cicy.learning.catalogue import Counts
 from calibray.cicy.learning.results import SOURCES, PooledResult, headline, published_near
 from calibray.cicy.learning.scores import Score
 from calibray.cicy.learning.settings import HodgeJob
+from calibray.cicy.sets.report import sets_answer, sets_section
 from calibray.cicy.task import FOLDS
+from calibray.pipeline.assessment import worst_verdict
 from calibray.reports.page import Picture, Report, Section, Table
 
 BASELINE = "most common value"
@@ -29,6 +31,8 @@ def hodge_report(job: HodgeJob, results: Sequence[PooledResult], counts: Counts)
         sections.append(Section("Accuracy", [*curves, _comparison(job, shares), ERRORS]))
     if bounds:
         sections += _extrapolation(job, bounds)
+    judged = {name: headline(results, name).splits[0].sets for name in job.models.names}
+    sections += [sets_section(name, sets) for name, sets in judged.items() if sets]
     if job.splits > 1:
         sections.append(Section("Split by split", [_by_split(job, results)]))
     learning: list[Picture] = []
@@ -43,7 +47,8 @@ def hodge_report(job: HodgeJob, results: Sequence[PooledResult], counts: Counts)
         _data(job, results, counts),
     ]
     title = f"Hodge numbers of {FOLDS[job.dimension]}s, learnt from the matrix"
-    return Report(title, _answer(job, results), sections)
+    verdicts = [each.diagnosis.verdict for sets in judged.values() for each in sets.values()]
+    return Report(title, _answer(job, results), sections, worst_verdict(verdicts) if verdicts else None)
 
 
 def summary_table(job: HodgeJob, results: Sequence[PooledResult]) -> Table:
@@ -68,6 +73,12 @@ def _answer(job: HodgeJob, results: Sequence[PooledResult]) -> list[str]:
         )
         if result.excluded:
             answer[-1] += f" Beyond the bound alone, it is right for {_in_words(result.excluded)}."
+        stored = result.splits[0]
+        answer.append(
+            sets_answer(result.model + " (split 0)" * (job.splits > 1), stored.sets)
+            if stored.sets
+            else f"No sets of {result.model} were judged: {stored.why_no_sets}."
+        )
     if published := published_near(job.dimension, point):
         best = map(max, zip(*(each.per_cent for each in published), strict=True))
         figures = ", ".join(
@@ -165,7 +176,7 @@ def _data(job: HodgeJob, results: Sequence[PooledResult], counts: Counts) -> Sec
         f"The data is {source}. Of its {counts.rows:,} rows, {counts.labelled:,} are used. Left out are "
         f"{counts.direct_products:,} direct products, {counts.unlabelled:,} other rows without a label and "
         f"{counts.copies:,} permuted copies of an earlier row. Splits are stratified on h21, with seed "
-        f"{job.seed}. No test row steers the training or the choice of epoch."
+        f"{job.seed}. No test row steers the training, the choice of epoch or the calibration."
     )
     rows = []
     for result in results:
@@ -173,8 +184,13 @@ def _data(job: HodgeJob, results: Sequence[PooledResult], counts: Counts) -> Sec
             first = result.splits[0]
             trained = f"{first.training_rows:,} ({first.training_rows / counts.labelled:.1%})"
             beyond = f", {first.excluded.rows:,} of them beyond the bound" if first.excluded else ""
-            rows.append(
-                [result.point.label, trained, f"{first.validation_rows:,}", f"{first.test.rows:,}{beyond}"]
-            )
-    header = ["trained on", "training rows", "validation rows watched", "test rows of a split"]
+            held = f"{first.validation_rows:,}", f"{first.calibration_rows:,}", f"{first.test.rows:,}{beyond}"
+            rows.append([result.point.label, trained, *held])
+    header = [
+        "trained on",
+        "training rows",
+        "validation rows watched",
+        "calibration rows",
+        "test rows of a split",
+    ]
     return Section("Data", [words, Table(header, rows), SOURCES])

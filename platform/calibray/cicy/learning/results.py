@@ -9,17 +9,29 @@ from pydantic import BaseModel
 
 from calibray.cicy.learning.scores import Score
 from calibray.cicy.learning.settings import Bound, Point
+from calibray.cicy.sets.assessment import SetsAssessment
 from calibray.training.history import Epoch
 
 
 class SplitResult(BaseModel):
-    """What one training gave. `excluded` is the part of `test` that lies beyond the point's bound."""
+    """What one training gave. `excluded` is the part of `test` that lies beyond the point's bound.
+
+    Attributes:
+        sets: by Hodge number, if they were diagnosed. If not, `why_no_sets` says why.
+    """
 
     training_rows: int
     validation_rows: int
     epochs: list[Epoch]
     test: Score
     excluded: Score | None
+    calibration_rows: int = 0
+    sets: dict[str, SetsAssessment] = {}
+    why_no_sets: str = "it was trained before Hodge numbers had sets: run the job in a new folder"
+
+    def sets_metrics(self) -> dict[str, Any]:
+        sets = {name: each.metrics() for name, each in self.sets.items()}
+        return {"calibration_rows": self.calibration_rows, "sets": sets}
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,7 @@ class PooledResult:
             {
                 "accuracy": each.test.metrics()["accuracy"],
                 "epochs": [epoch.model_dump() for epoch in each.epochs],
+                **each.sets_metrics(),
             }
             for each in self.splits
         ]
@@ -58,6 +71,7 @@ class PooledResult:
             **({"excluded": self.excluded.metrics()} if self.excluded else {}),
             "training_rows": self.training_rows,
             "validation_rows": self.splits[0].validation_rows,
+            **self.splits[0].sets_metrics(),
             "splits": splits,
         }
 

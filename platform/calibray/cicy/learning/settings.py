@@ -86,10 +86,11 @@ class HodgeJob(StudyJob):
         splits: how many to pool. Each tests on another tenth of the list.
         validation_rows: the most validation rows that training looks at.
         test_rows: score a random sample of this many test rows, to save time.
+        level: at which the sets are diagnosed. A stored model serves any level.
     """
 
     study_class = "calibray.cicy.learning.study:HodgeStudy"
-    task_keys = ("dimension", "shares", "bounds", "splits")
+    task_keys = ("dimension", "level", "shares", "bounds", "splits")
 
     data: Data = Data()
     dimension: Dimension
@@ -98,6 +99,7 @@ class HodgeJob(StudyJob):
     splits: int = Field(default=1, ge=1, le=FOLD_COUNT)
     validation_rows: int = Field(default=10_000, ge=10)
     test_rows: int | None = Field(default=None, ge=10)
+    level: float = Field(default=0.99, gt=0, lt=1)
     models: CicyModels
 
     @property

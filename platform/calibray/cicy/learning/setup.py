@@ -1,5 +1,6 @@
 """The rows of a job on Hodge numbers: the list is encoded once, and each point and split selects from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,9 @@ from calibray.pipeline.setups import Setup
 from calibray.pipeline.splits import Role
 from calibray.runs.stages import Run
 from calibray.training.seeds import derived_seed
+
+# Searches and comparisons rank by accuracy, which takes no calibration.
+RANKING_ROLES = Role.TRAIN, Role.VALIDATION, Role.TEST
 
 
 @dataclass(frozen=True)
@@ -49,18 +53,17 @@ class HodgeSetup(Setup[HodgeJob]):
     def catalogue(self, run: Run, suffix: str = "") -> Catalogue:
         return catalogue_of(run, self.task, self.job.data.path, suffix)
 
-    def selections(self, catalogue: Catalogue) -> dict[tuple[Point, int], Selection]:
+    def selections(self, catalogue: Catalogue, roles: Sequence[Role]) -> dict[tuple[Point, int], Selection]:
         folds, found = Folds(self.job, catalogue.labels), {}
         for point in self.job.points:
             for split in range(self.job.splits):
                 rows = folds.division(point, split)
-                indices = {Role.TRAIN: rows.train, Role.VALIDATION: rows.validation, Role.TEST: rows.test}
-                positions = {role: catalogue.positions[each] for role, each in indices.items()}
+                positions = {role: catalogue.positions[getattr(rows, str(role))] for role in roles}
                 found[point, split] = Selection(catalogue.encoded, {"inputs": catalogue.origin}, positions)
         return found
 
     def prepare(self, run: Run, suffix: str = "") -> Selection:
-        [only] = self.selections(self.catalogue(run, suffix)).values()
+        [only] = self.selections(self.catalogue(run, suffix), RANKING_ROLES).values()
         return only
 
     def experiment(

@@ -2,6 +2,7 @@
 
 The list is dealt into ten folds, stratified on h21. Split k tests on fold k and validates on fold k + 5, so
 the splits' test folds share no matrix. What a point leaves unused of the other eight joins its test set.
+The validation fold also calibrates the sets: only its unwatched part, if that is the larger.
 """
 
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class Division:
 
     train: NDArray[np.int64]
     validation: NDArray[np.int64]
+    calibration: NDArray[np.int64]
     test: NDArray[np.int64]
 
 
@@ -44,8 +46,11 @@ class Folds:
         validates = inside & (fold == FOLD_COUNT // 2)
         trains = inside & (fold != 0) & (fold != FOLD_COUNT // 2)
         trains[trains] = _evenly(int(trains.sum()), point.share / FULL_SHARE)
+        watched = _sample(order[validates], self.job.validation_rows, rng)
+        unwatched = np.setdiff1d(order[validates], watched)
         division = Division(
-            validation=_sample(order[validates], self.job.validation_rows, rng),
+            validation=watched,
+            calibration=unwatched if len(unwatched) >= len(watched) else np.sort(order[validates]),
             test=_sample(order[~trains & ~validates], self.job.test_rows, rng),
             train=rng.permutation(order[trains]),
         )

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 from calibray.training.networks.heads import Head
 from calibray.training.predictions import Predictions
 
+LEAST_DEVIATION = 0.05
+
 
 class HodgeHead(Head):
     """Predicts whole numbers, and is scored by the share of each that is exactly right."""
@@ -23,8 +25,17 @@ class HodgeHead(Head):
     def numbers(self, output: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def variances(self, output: Tensor) -> Tensor:
+        """A network that is sure gives whole numbers, so an output's distance from one shows its doubt.
+
+        These only rank the matrices: the calibration sets their scale.
+        """
+        own = output[:, : len(self.names)]
+        return (LEAST_DEVIATION + (own - own.round()).abs()).square()
+
     def predict(self, output: Tensor) -> Predictions:
-        return Predictions(self.numbers(output).double().cpu().numpy())
+        parts = self.numbers(output), self.variances(output).diag_embed()
+        return Predictions(*(each.double().cpu().numpy() for each in parts))
 
     @property
     def score_names(self) -> Sequence[str]:
@@ -70,6 +81,13 @@ class EquivariantHead(HodgeHead):
 
     def numbers(self, output: Tensor) -> Tensor:
         return self._completed(output.round().clamp(min=0))
+
+    def variances(self, output: Tensor) -> Tensor:
+        own = super().variances(output)
+        if len(self.names) == self.width:
+            return own
+        h11, h21, h31 = own.unbind(1)
+        return torch.column_stack([own, 16 * h11 + 4 * h21 + 16 * h31])
 
     def _completed(self, output: Tensor) -> Tensor:
         if len(self.names) == self.width:

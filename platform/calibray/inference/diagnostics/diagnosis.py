@@ -147,6 +147,17 @@ def diagnose_intervals(
     return _diagnose(space, points, ~covered, length, is_empty, effective, level)
 
 
+def diagnose_misses(
+    theta: np.ndarray, missed: np.ndarray, length: np.ndarray, bounds: Bounds, level: float
+) -> Diagnosis:
+    """Diagnose sets of any form, from whether each misses and its size. The rows must be independent."""
+    points, rows = checks.as_rows(theta, "theta"), np.arange(len(theta))
+    plain = EffectiveRows(rows, np.ones(len(rows)), rows)
+    return _diagnose(
+        Space.of(bounds, points), points, missed, length.astype(float), length == 0, plain, level
+    )
+
+
 def _outside(theta: np.ndarray, lower: np.ndarray, upper: np.ndarray, space: Space) -> np.ndarray:
     """A statistic for boxes: how far θ lies outside each, in shares of the range. It is negative inside."""
     beyond = np.maximum(lower - theta, theta - upper) / np.ptp(space.bounds, axis=1)

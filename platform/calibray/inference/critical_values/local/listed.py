@@ -11,7 +11,12 @@ from calibray.inference.statistics.protocol import VAST
 
 
 def listed_critical_values(sample: OrderedRows, levels: np.ndarray, point: float) -> np.ndarray:
-    values = np.append(np.sort(sample.own[rows_at(sample, point)]), VAST)
+    return safe_quantiles(sample.own[rows_at(sample, point)], levels)
+
+
+def safe_quantiles(own: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The critical values of rows that share one law, from their statistics."""
+    values = np.append(np.sort(own), VAST)
     if len(values) == 1:
         return np.full(len(levels), VAST)
     return values[safe_ranks(levels, UNBIASED_MARGIN, len(values) - 1) - 1]

@@ -1,0 +1,1 @@
+"""Confidence sets for learnt Hodge numbers."""
