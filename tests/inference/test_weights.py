@@ -96,6 +96,15 @@ def test_a_tail_of_few_and_heavy_rows_keeps_its_weight(centre, deviation):
     assert beyond[rows].mean(axis=0) == pytest.approx(weights @ beyond / weights.sum(), rel=0.12)
 
 
+def test_one_heavy_miss_is_no_cluster_of_misses():
+    failed = 0
+    for rng in map(np.random.default_rng, range(1000, 1014)):
+        theta, noise = rng.uniform(0, 10, 10_000), rng.normal(-1, 1, 10_000)
+        ends = theta + noise - 3, theta + noise + 3
+        failed += diagnose_intervals(theta, *ends, (0, 10), 0.9973, weights=np.exp(noise)).verdict == "fail"
+    assert failed <= 1
+
+
 def test_the_effective_rows_have_the_variance_of_as_many_plain_ones():
     rng, pulls = np.random.default_rng(4), []
     for _ in range(60):

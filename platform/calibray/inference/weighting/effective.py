@@ -27,6 +27,9 @@ FEWEST_GROUPS = 10
 THRESHOLDS = np.array([0.25, 0.5, 0.683, 0.83, 0.93])
 # Ranks far in the tail need larger cells than a correlation does.
 TAIL_POWER = 2 / 3
+# A miss that is worth several looks like a cluster of misses. So it is worth at most one row, or this many
+# times the share of misses where they are common.
+HEAVIEST_MISS = 12
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,9 @@ class EffectiveRows:
                 *([] if missed is None else [missed[rows]]),
             ]
             worth /= max(1, *(design_effect.of_event(worth, event, related) for event in events))
+            if missed is not None:
+                heaviest = worth[missed[rows]].max(initial=0)
+                worth /= max(1, heaviest / max(1, HEAVIEST_MISS * np.average(missed, weights=np.abs(given))))
             bands = resampling.bands_of(ranks) if missed is None else missed[rows]
             rows = rows[resampling.resampled(worth, bands)]
         return EffectiveRows(np.sort(rows), given, labels)
