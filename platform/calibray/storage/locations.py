@@ -176,6 +176,12 @@ class Location:
         if self.is_file():
             self.filesystem.delete_file(self.path)
         elif self.is_folder():
+            if not self.is_local:
+                # Some stores deny deleting in bulk to a key that is limited to a prefix. A folder's own
+                # files go first, so that no manifest outlives what it lists.
+                held = self.filesystem.get_file_info(fs.FileSelector(self.path))
+                for info in sorted(held, key=lambda info: (not info.is_file, info.base_name)):
+                    (self / info.base_name).delete()
             self.filesystem.delete_dir(self.path)
 
     @contextmanager
