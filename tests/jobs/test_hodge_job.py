@@ -226,3 +226,13 @@ def test_no_set_is_given_where_none_is_known_to_cover(run, rows, cli, tmp_path):
     assert all(row["h21_set"] is None and "only matrices with h11 <= 7" in row["reason"] for row in found)
     outcome, _ = predicted(cli, run / "models/equivariant", given, tmp_path, 0.99)
     assert (outcome.status, "needs at least 500 calibration rows" in outcome.stderr) == (2, True)
+
+
+def test_variants_of_a_network_are_compared_by_their_accuracy(no_actors, data, tmp_path):
+    variants = "variants={taught: {}, idle: {models.equivariant.training.learning_rate: 1.0e-9}}"
+    calibray.run_job("cicy3-quick", [TINY[0], f"data.path={data}", "study=compare", variants], tmp_path)
+    found = json.loads((tmp_path / "metrics.json").read_text())
+    taught, idle = (found["variants"][name]["accuracy_by_range"][0] for name in ("taught", "idle"))
+    assert found["differences"][0]["gain"] == [pytest.approx(idle - taught)]
+    assert taught > idle
+    assert "The best is taught" in (tmp_path / "report.html").read_text()

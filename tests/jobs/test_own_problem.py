@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import sys
@@ -10,11 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import calibray
-from calibray.storage.columns import to_column
+from calibray.storage.columns import to_array, to_column
 from calibray.storage.tables import read_table
 
 MODULE = """
     import joblib
+    from sklearn.dummy import DummyRegressor
     from sklearn.linear_model import LinearRegression
     from torch import nn
     import calibray
@@ -25,6 +27,9 @@ MODULE = """
     table = calibray.Problem(slope, {"stored": stored, "lost": lost}, columns=["a", "b"])
     wrong_rows = calibray.Problem(slope, {"stored": stored}, simulate=lambda theta, rng: theta[:1])
     listed = calibray.Problem([calibray.Parameter("n", values=[0, 1, 5])], {"stored": stored})
+    four = [calibray.Parameter(name, (0, 10)) for name in "abcd"]
+    flat = calibray.Estimator(LinearRegression(), DummyRegressor())
+    four = calibray.Problem(four, {"lost": flat}, lambda theta, rng: rng.normal(theta))
     net = calibray.Module(lambda: nn.Linear(3, 4), features=4)
     wrong_width = calibray.Problem(slope, {"net": net}, simulate=lambda theta, rng: theta)
 """
@@ -43,14 +48,14 @@ def home(cluster, tmp_path, monkeypatch):
 
 def test_a_table_and_an_estimator_give_the_gaussian_interval(home, no_actors, cli):
     rng = np.random.default_rng(0)
-    slope = rng.uniform(0, 100, 20_000)
+    slope = rng.uniform(0, 100, 60_000)
     rows = np.column_stack([slope, rng.normal(slope), rng.normal(slope)])
     np.savetxt("rows.csv", rows, delimiter=";", header="Slope;A;B", comments="")
-    outcome = cli("run", "job.yaml")
+    outcome = cli("run", "job.yaml", "--set=split={train: 1, calibration: 4, test: 5}")
     assert outcome.status == 0, outcome.stderr
     for found in json.loads(Path("runs/job/metrics.json").read_text())["models"].values():
         assert found["median_length"] == pytest.approx(2 / np.sqrt(2), rel=0.04)
-        assert found["verdict"] != "fail"
+        assert found["verdict"] == "pass"
     Path("new.csv").write_text("name,a,b\nfirst,49,51\n")
     command = ["predict", "runs/job/models/stored", "new.csv", "--out", "sets.csv"]
     del sys.modules["mine"]
@@ -85,7 +90,7 @@ def test_a_table_and_an_estimator_give_the_gaussian_interval(home, no_actors, cl
         (["data.path=null", "problem=mine:wrong_rows"], "simulate must return 2 rows"),
         (
             ["data.path=null", "problem=mine:wrong_width", "simulation.rows=1000"],
-            "model net cannot run on the data",
+            "model net: cannot run on the data",
         ),
     ],
 )
@@ -141,3 +146,20 @@ def test_the_manuals_example_runs(home, cli):
     assert cli(*command.split()).status == 0
     [row] = read_table("sets.csv").to_pylist()
     assert 2 < row["lower"] < 4 < row["upper"] < 8
+
+
+def test_a_job_with_four_parameters_covers_in_every_corner(home, no_actors):
+    settings = ["problem=mine:four", "data.path=[]", "simulation.rows=45000"]
+    calibray.run_job("job.yaml", [*settings, "split={train: 4, calibration: 40, test: 1}"], "run")
+    model, rng = calibray.load("run/models/lost"), np.random.default_rng(0)
+    predictions = pq.read_table("run/stages/predict-lost/test.parquet")
+    # The regression of θ on x is 5 + k (x − 5), where k is θ's share of the variance of x.
+    k = 100 / 112
+    assert np.std(to_array(predictions["mean"]) - to_array(predictions["theta"])) == pytest.approx(
+        k**0.5, rel=0.05
+    )
+    covariance = np.broadcast_to(k * np.eye(4), (2000, 4, 4))
+    for corner in itertools.product((0.0, 10.0), repeat=4):
+        theta = np.broadcast_to(corner, (2000, 4))
+        mean = 5 + k * (rng.normal(theta) - 5)
+        assert model.confidence_sets(mean, covariance).contains(theta).mean() > 0.62, corner
