@@ -7,7 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from calibray import InputError, WaldoRegressor
 
@@ -83,3 +83,19 @@ def test_missing_entries_are_refused_if_the_calibration_had_none():
     )
     with pytest.raises(InputError, match="the number of missing entries is too high"):
         model.confidence_sets(X[["a", "b"]][:50].assign(b=np.nan))
+
+
+def test_a_lost_column_is_refused_though_another_is_often_missing():
+    X, theta = simulate(3000, 0)
+    X = X[["a", "b"]].assign(b=X.b.where(np.arange(3000) % 3 > 0))
+    model = WaldoRegressor(HistGradientBoostingRegressor(max_iter=10), bounds=(0, 10)).fit(X, theta)
+    new = simulate(200, 1)[0][["a", "b"]]
+    assert not model.confidence_sets(new.assign(b=np.nan)).is_withheld.any()
+    with pytest.raises(InputError, match="the absence of column 'a' is too high"):
+        model.confidence_sets(new.assign(a=np.nan))
+
+
+def test_a_regressor_that_reads_the_rest_of_its_batch_is_refused():
+    centred = make_pipeline(FunctionTransformer(lambda X: X - X.mean(axis=0)), LinearRegression())
+    with pytest.raises(InputError, match="gives a row another answer among other rows"):
+        WaldoRegressor(centred, bounds=(0, 10)).fit(*simulate(1000, 0))

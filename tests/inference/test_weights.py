@@ -197,6 +197,14 @@ def test_toys_on_a_grid_count_in_full_and_are_never_taken_for_shared(name):
         check_independent(sketch_rows(theta[:, None], data), theta[:, None], TOYS[name](rng, theta), "train")
 
 
+@pytest.mark.parametrize(("rare", "others"), [(100, 1), (6, 1), (30, 40)])
+def test_a_value_of_theta_that_is_oversampled_many_times_has_copies(rare, others):
+    theta = np.repeat([0.0, 1, 2, 3], [500, 500, 500, rare])
+    data, rng = np.random.default_rng(22).normal(theta), np.random.default_rng(23)
+    rows = np.repeat(np.arange(len(theta)), np.where(theta == 3, rng.integers(35, 45, len(theta)), others))
+    assert group_labels(theta[rows], data[rows]).max() + 1 == len(theta)
+
+
 @pytest.mark.parametrize(("columns", "decimals"), [(3, 1), (8, 0), (100, 0)])
 def test_copies_of_digitised_rows_on_a_grid_are_found(columns, decimals):
     rng, theta = np.random.default_rng(20), np.arange(1.0, 11).repeat(500)

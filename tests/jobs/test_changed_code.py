@@ -3,6 +3,7 @@
 import importlib
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +111,18 @@ def test_a_search_with_changed_code_runs_its_trials_again(edit, legs, cli):
     assert ({"search", "calibrate-net"} <= made(cli(*run)), len(legs)) == (True, 4)
 
 
+def test_a_job_on_a_table_notices_a_new_scale(edit, no_actors, cli):
+    mu = np.random.default_rng(0).uniform(1, 10, 1000)
+    np.savetxt(
+        "rows.csv", np.c_[mu, np.random.default_rng(1).normal(mu)], delimiter=",", header="mu,x", comments=""
+    )
+    run = "run", "job.yaml", "--set=models=[line]", "--set=data.path=rows.csv"
+    edit("(0, 10)", "(1, 10)")
+    assert cli(*run).status == 0
+    edit("(1, 10)", "(1, 10), scale='log'")
+    assert "has other rows, parameters or settings" in cli(*run).stderr
+
+
 def probe_of(simulate):
     return Probe(Simulator([calibray.Parameter("mu", (0, 10))], ["x"], simulate, None), False, 4).filled()
 
@@ -153,12 +166,34 @@ def test_a_generator_that_is_made_at_import_is_refused_by_the_workers(edit, clus
     assert (outcome.status, "two shards got the same noise" in outcome.stderr) == (2, True)
 
 
-def test_a_change_in_faint_noise_is_seen():
-    first, second = (
-        Replay(probe_of(lambda theta, rng, width=width: rng.normal(theta, width)).outcome())
-        for width in (1e-7, 1.05e-7)
+@pytest.mark.parametrize(("shift", "width"), [(0, 1.05e-7), (1e-7, 1e-7), (0, 1e-7)])
+def test_a_change_as_small_as_faint_noise_is_seen(shift, width):
+    first = probe_of(lambda theta, rng: rng.normal(theta, 1e-7) - theta)
+    second = replace(probe_of(lambda theta, rng: rng.normal(theta + shift, width) - theta), pairs=first.pairs)
+    is_same = Replay(second.outcome()).repeats(Replay(first.outcome()), first.resolution)
+    assert is_same == ((shift, width) == (0, 1e-7))
+
+
+@pytest.mark.parametrize(("offset", "noise"), [(91_180, 0.5), (0, 1e-4)])
+def test_a_shift_is_judged_against_the_noise_and_not_the_values(offset, noise):
+    first = probe_of(lambda theta, rng: rng.normal(theta + offset, noise))
+    second = replace(
+        probe_of(lambda theta, rng: rng.normal(theta + offset + noise / 5, noise)), pairs=first.pairs
     )
-    assert (first.repeats(first), second.repeats(first)) == (True, False)
+    assert not Replay(second.outcome()).repeats(Replay(first.outcome()), first.resolution)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "model", "subject"),
+    [
+        ("x + 0", "x - x.mean()", "line", "`encode` of model line"),
+        ("x / 5 - 1", "x / x.std()", "net", "model net"),
+    ],
+)
+def test_code_that_reads_the_rest_of_its_batch_is_refused(old, new, model, subject, edit, no_actors, cli):
+    edit(old, new)
+    outcome = cli("run", "job.yaml", f"--set=models=[{model}]")
+    assert (outcome.status, f"{subject} gives a row another answer" in outcome.stderr) == (2, True)
 
 
 def test_code_that_cannot_be_replayed_is_judged_by_its_statements(edit):

@@ -15,8 +15,9 @@ from calibray.training.predictions import Predictions
 
 # In predicted deviations. A change this small moves the coverage by under half a point.
 TOLERANCE = 0.01
-# Of the mean's size: how differently other hardware may round a network's sums, however sharp the model is.
-ROUNDING = 2e-5
+# How differently other hardware may round, however sharp the model is: a network's sums, as a share of the
+# means' range, and the last digit of single precision.
+ROUNDING, LAST_DIGIT = 2e-5, 2e-7
 BLENDED_ROWS = 8
 MOST_PROBES, MOST_NUMBERS = 16, 50_000
 
@@ -57,7 +58,8 @@ class Probes(BaseModel):
             return f"it now fails on the inputs that it stores ({_first_line(error)})"
         deviation = np.sqrt(np.einsum("nii->ni", covariance))
         shift = np.abs(now.mean - mean) / deviation
-        if not np.all(shift <= TOLERANCE + ROUNDING * np.abs(mean).max(axis=0) / deviation):
+        rounding = ROUNDING * np.ptp(mean, axis=0) + LAST_DIGIT * np.abs(mean).max(axis=0)
+        if not np.all(shift <= TOLERANCE + rounding / deviation):
             return f"its means for the inputs that it stores have moved by up to {shift.max():.2g} deviations"
         change = np.abs(now.covariance - covariance) / (deviation[:, :, None] * deviation[:, None, :])
         # Trees may give the variance from a network's mean, and rounding may take one mean across a split.

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from calibray.cluster.streams import stream
 from calibray.errors import InputError
+from calibray.guards.batches import check_row_by_row
 from calibray.pipeline.related.signatures import SIGNATURE, in_single_precision, signatures
 from calibray.pipeline.splits import Deal, Role
 from calibray.pipeline.tasks import Task
@@ -101,9 +102,10 @@ def prepare(run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], 
     encodings = {
         name: run.watch(
             f"{stage}-{name}",
-            f"the `encode` of {name}",
+            f"the input of model {name}",
             partial(_replayed, task, name, data),
             [f"stages/{stage}"],
+            repr([(each.name, each.bounds, each.scale, each.values) for each in task.parameters]),
         )
         for name in task.model_names
     }
@@ -197,8 +199,13 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
 
 
 def _replayed(task: Task, model: str, data: Dataset) -> NDArray[np.float64]:
-    inputs = to_array(task.model(model).encode(task.observe(next(data.batches(REPLAY_ROWS)))))
-    return inputs.reshape(len(inputs), -1)
+    observations = task.observe(next(data.batches(REPLAY_ROWS)))
+
+    def encoded(rows: int) -> NDArray[np.float64]:
+        return to_array(task.model(model).encode(observations[:rows])).reshape(rows, -1)
+
+    check_row_by_row(encoded, len(observations), f"the `encode` of model {model}")
+    return encoded(len(observations))
 
 
 def input_column(model: str) -> str:

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from calibray import BUILT_IN_PROBLEMS
+from calibray.guards.batches import check_row_by_row
 from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.inputs import REPLAY_ROWS, input_column
 from calibray.pipeline.splits import Role
@@ -31,18 +33,33 @@ def watch_training(run: Run, name: str, experiments: Sequence[Experiment], resul
 
 def watch_predictions(run: Run, experiment: Experiment, predictor: Predictor, results: Sequence[str]) -> None:
     """Some changes show only under trained weights. A calibration is of no use after those."""
-
-    def predictions() -> NDArray[np.float64]:
-        found = predictor.on("cpu").predict(
-            _first_rows(experiment, Role.CALIBRATION)["inputs"].combine_chunks()
-        )
-        return np.column_stack(
-            [each.reshape(len(each), -1) for each in (found.mean, found.covariance) if each is not None]
-        )
-
-    run.watch(
-        f"predictions-{experiment.name}", f"what model {experiment.model} predicts", predictions, results
+    if run.own_module is None:
+        return
+    inputs, predictor = (
+        _first_rows(experiment, Role.CALIBRATION)["inputs"].combine_chunks(),
+        predictor.on("cpu"),
     )
+    check_predictor(experiment, predictor)
+
+    def moments() -> NDArray[np.float64]:
+        found = predictor.predict(inputs)
+        assert found.covariance is not None
+        return np.column_stack([found.mean, np.sqrt(np.einsum("nii->ni", found.covariance))])
+
+    def resolution(moments: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A hundredth of a predicted deviation is then tolerated."""
+        return 10 * np.tile(np.hsplit(moments, 2)[1], 2)
+
+    subject = f"what model {experiment.model} predicts"
+    run.watch(f"predictions-{experiment.name}", subject, moments, results, resolution=resolution)
+
+
+def check_predictor(experiment: Experiment, predictor: Predictor) -> None:
+    """Refuse a user's model whose answer for a row depends on the rest of its batch."""
+    if experiment.problem not in BUILT_IN_PROBLEMS:
+        inputs = _first_rows(experiment, Role.TEST)["inputs"].combine_chunks()
+        subject = f"model {experiment.model}"
+        check_row_by_row(lambda rows: predictor.predict(inputs[:rows]).mean, len(inputs), subject)
 
 
 def _first_steps(experiments: Sequence[Experiment]) -> NDArray[np.float64]:

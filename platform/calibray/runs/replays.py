@@ -18,8 +18,17 @@ from numpy.typing import NDArray
 
 from calibray.storage.locations import Location
 
-# Another processor rounds differently, also in single precision and over a few steps of training.
-TOLERANCE = 1e-3
+# Another processor rounds differently: by this share of a resolution, and in single precision's last digit.
+TOLERANCE, LAST_DIGIT = 1e-3, 2e-7
+
+Resolution = Callable[[NDArray[np.float64]], NDArray[np.float64]]
+"""From an outcome to the size of a change that would matter, in each column."""
+
+
+def spread(outcome: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The median deviation, since rows that span decades must not hide their small ones behind the large."""
+    known = np.nan_to_num(outcome, posinf=0, neginf=0)
+    return np.median(np.abs(known - np.median(known, axis=0)), axis=0)
 
 
 @dataclass(frozen=True)
@@ -37,12 +46,14 @@ class Replay:
     statements: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
-    def of(call: Callable[[], NDArray[np.float64]], module: str, basis: str = "") -> Replay:
+    def of(
+        call: Callable[[], NDArray[np.float64]], module: str, basis: str = "", resolution: Resolution = spread
+    ) -> Replay:
         """Of a call that depends on the user's `module`, with the global random streams seeded."""
         with seeded(0):
             first = call()
         with seeded(0):
-            is_reproducible = agree(first, call())
+            is_reproducible = agree(first, call(), resolution)
         return Replay(first if is_reproducible else None, basis, _statements(module))
 
     @staticmethod
@@ -55,16 +66,16 @@ class Replay:
         np.savez(content := io.BytesIO(), **{name: each for name, each in arrays.items() if each is not None})
         file.write_bytes(content.getvalue())
 
-    def repeats(self, earlier: Replay) -> bool:
+    def repeats(self, earlier: Replay, resolution: Resolution = spread) -> bool:
         if self.basis != earlier.basis:
             return False
         if self.outcome is not None and earlier.outcome is not None:
-            return agree(self.outcome, earlier.outcome)
+            return agree(self.outcome, earlier.outcome, resolution)
         return all(earlier.statements.get(name, digest) == digest for name, digest in self.statements.items())
 
 
-def agree(first: NDArray[np.float64], second: NDArray[np.float64]) -> bool:
-    """Whether they differ by no more than rounding, which is judged against each column's own spread.
+def agree(first: NDArray[np.float64], second: NDArray[np.float64], resolution: Resolution = spread) -> bool:
+    """Whether they differ by no more than rounding.
 
     >>> agree(np.array([[1e9, 1.0], [3e9, 2.0]]), np.array([[1e9 + 100, 1.0], [3e9, 2.0]]))
     True
@@ -73,12 +84,7 @@ def agree(first: NDArray[np.float64], second: NDArray[np.float64]) -> bool:
     """
     if first.shape != second.shape:
         return False
-    known = np.nan_to_num(first, posinf=0, neginf=0)
-    # The median, since rows that span decades must not hide their small ones behind the large.
-    spread = np.median(np.abs(known - np.median(known, axis=0)), axis=0)
-    return bool(
-        np.isclose(second, first, rtol=TOLERANCE / 100, atol=TOLERANCE * spread, equal_nan=True).all()
-    )
+    return bool(np.isclose(second, first, LAST_DIGIT, TOLERANCE * resolution(first), equal_nan=True).all())
 
 
 @contextmanager

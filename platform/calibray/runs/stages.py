@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from calibray.errors import InputError
 from calibray.runs.jobs import Job, read_yaml
 from calibray.runs.progress import Advance, Bars
-from calibray.runs.replays import Replay
+from calibray.runs.replays import Replay, Resolution, spread
 from calibray.storage.commits import (
     MANIFEST,
     Manifest,
@@ -98,6 +98,7 @@ class Run:
         call: Callable[[], NDArray[np.float64]],
         results: Sequence[str],
         basis: str = "",
+        resolution: Resolution = spread,
     ) -> str:
         """Replay some of a user's code. If it no longer does the same, delete the `results` that rest on it.
 
@@ -111,13 +112,13 @@ class Run:
         """
         if self.own_module is None:
             return ""
-        file, replay = self.replay_file(name), Replay.of(call, self.own_module, basis)
+        file, replay = self.replay_file(name), Replay.of(call, self.own_module, basis, resolution)
         if replay.outcome is None:
             self.bars.say(f"{subject} cannot be replayed from a seed, so only its statements are watched")
         if not file.is_file():
             replay.write(file)
-        elif not replay.repeats(earlier := Replay.read(file)):
-            cause = "has changed" if basis == earlier.basis else "has other rows or settings"
+        elif not replay.repeats(earlier := Replay.read(file), resolution):
+            cause = "has changed" if basis == earlier.basis else "has other rows, parameters or settings"
             self._forget(f"{subject} {cause}", results)
             replay.write(file)
         return hashlib.sha256(file.read_bytes()).hexdigest()

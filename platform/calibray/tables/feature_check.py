@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from calibray.guards.batches import check_row_by_row
 from calibray.guards.envelope import Envelope
 from calibray.guards.quantities import MOST_ENTRIES, ArrayQuantities, Quantity
 from calibray.inference.space import Space
@@ -39,8 +40,13 @@ class FeatureCheck:
     ) -> FeatureCheck:
         features = as_features(X)
         columns = list(range(features.shape[1]))
+        few = take_rows(X, np.arange(len(theta)) % -(-len(theta) // TRIED_ROWS) == 0)
+        check_row_by_row(
+            lambda rows: predict(take_rows(few, np.arange(few.shape[0]) < rows)),
+            few.shape[0],
+            "the regressor",
+        )
         if len(X.shape) == 2 and len(columns) <= MOST_ENTRIES and not sparse.issparse(X):
-            few = take_rows(X, np.arange(len(theta)) % -(-len(theta) // TRIED_ROWS) == 0)
             plain, entries = predict(few), as_features(few)
             # A column that is the same in these rows may be read all the same.
             columns = [
@@ -55,9 +61,11 @@ class FeatureCheck:
             ArrayQuantities((), len(columns)) if is_folded else ArrayQuantities.of(labels, (len(columns),))
         )
         values = _measure(arrays, features[:, columns])
-        return FeatureCheck(
-            columns, arrays, Envelope.fit([*arrays.quantities, MISSING], values, theta, space)
-        )
+        absences = [
+            Quantity(name=f"the absence of {each}", is_summary=True, sides="high") for each in arrays.entries
+        ]
+        quantities = [*arrays.quantities, MISSING, *absences]
+        return FeatureCheck(columns, arrays, Envelope.fit(quantities, values, theta, space))
 
     def measure(self, X: Any) -> np.ndarray:
         return _measure(self.arrays, as_features(X)[:, self.columns])
@@ -65,7 +73,10 @@ class FeatureCheck:
 
 def _measure(arrays: ArrayQuantities, features: np.ndarray) -> np.ndarray:
     features = features.astype(np.float64)
-    return np.column_stack([arrays.measure(features), np.isnan(features).sum(axis=1)])
+    is_missing = np.isnan(features)
+    return np.column_stack(
+        [arrays.measure(features), is_missing.sum(axis=1), is_missing[:, : len(arrays.entries)]]
+    )
 
 
 def _with_column_reversed(X: Any, column: int) -> Any:

@@ -12,8 +12,11 @@ from calibray.inference.checks import refuse_rows
 from calibray.storage.tables import required_column
 from calibray.tables.columns import Reader
 
-# Such as genWeight, mc_weights, evtwgt, pu_wt and w, but not weighted_mean.
-WEIGHT = re.compile(r"weight(?!ed)|wgh?t|(?<![a-z])wts?(?![a-z])|^\W*w$", re.IGNORECASE)
+# Such as genWeight, mc_weights, evtwgt, pu_wt, evt_w and w, but not weighted_mean or W_mass.
+WEIGHT = re.compile(
+    r"weight(?!ed)|wgh?t|(?<![a-z])wts?(?![a-z])|^\W*w$|_sw$|^(evt|event|gen|mc)_?w$|^w_?(evt|event|gen|mc)$",
+    re.IGNORECASE,
+)
 
 
 class Weighting(TypedDict):

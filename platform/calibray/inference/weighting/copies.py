@@ -11,6 +11,7 @@ from calibray.inference.weighting.variety import are_too_varied
 SMALL_SET, MANY_VALUES = 32, 200
 # No copy of a row makes up this share of a heap.
 ATOM = 1 / 4
+FEW_ANSWERS = 12
 # Data are discrete once this share of them recurs at a neighbouring θ, or lies on a lattice.
 DISCRETE = 1 / 3
 # Rounding makes some toys at one θ equal. They count in full while they add this share to the variance.
@@ -58,7 +59,12 @@ def _by_chance(
     is_repeated, is_alone = times > 1, times == sizes[point]
     # A sharp predictor gives a few answers, or one, for all the toys in a heap.
     in_heap = listed | (sizes[point] > SMALL_SET) & (~is_alone | (len(sizes) < MANY_VALUES))
-    is_atom = in_heap & ((times > SMALL_SET) | (times > ATOM * sizes[point]))
+    # Many answers that each belong to one θ alone are rows that were oversampled, as are a few beside a
+    # heap in which nothing recurs.
+    answers = np.bincount(point)
+    has_few = (answers[point] <= FEW_ANSWERS) & ~np.any((answers == sizes) & (sizes > SMALL_SET))
+    is_answer = has_few | (np.bincount(value)[value] > 1)
+    is_atom = in_heap & (is_answer & (times > SMALL_SET) | (times > ATOM * sizes[point]))
     by_chance = is_atom | _recurs_nearby(point, value, sizes)
     is_discrete = by_chance[is_repeated].mean() > discrete or (
         _on_lattice(point, data) > discrete and not are_too_varied(point, data, times)

@@ -15,7 +15,7 @@ from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.simulator import Simulator
 from calibray.pipeline.setups import CALIBRATION_STAGE, TRAINING_STAGE
 from calibray.pipeline.sources import Source
-from calibray.runs.replays import Replay, seeded
+from calibray.runs.replays import Replay, seeded, spread
 from calibray.runs.stages import Run
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
@@ -47,7 +47,11 @@ def simulated(job: OwnJob, simulator: Simulator, name: str, rows: int) -> Source
         inputs = TRAINING_STAGE if from_prior else CALIBRATION_STAGE
         results = [f"stages/{stage}", f"stages/{inputs}*", f"noise/*/{name}-*"]
         run.watch(
-            stage, "the simulator or its prior" if from_prior else "the simulator", own.outcome, results
+            stage,
+            "the simulator or its prior" if from_prior else "the simulator",
+            own.outcome,
+            results,
+            resolution=own.resolution,
         )
 
         def simulate(folder: Location, mapper: Mapper) -> None:
@@ -82,6 +86,12 @@ class Probe:
     def outcome(self, seed: int = 1) -> NDArray[np.float64]:
         """For each pair: θ, the first observation, and the noise. The `seed` leaves θ as it is."""
         return np.column_stack(self._draw(seed))
+
+    def resolution(self, outcome: NDArray[np.float64]) -> NDArray[np.float64]:
+        """An observation is judged against its noise, which may be far smaller than its spread over θ."""
+        parameters = len(self.simulator.parameters)
+        noise = np.median(np.abs(np.hsplit(outcome[:, parameters:], 2)[1]), axis=0)
+        return np.concatenate([spread(outcome[:, :parameters]), noise, noise])
 
     def noise(self, seed: int) -> NDArray[np.float64]:
         return self._draw(seed)[2]

@@ -14,6 +14,7 @@ from calibray.inference.stored import FORMAT
 from calibray.pipeline.assessment import Assessment, Predicted
 from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.measures import Measure
+from calibray.pipeline.replays import check_predictor
 from calibray.pipeline.splits import Role
 from calibray.storage.locations import Location
 from calibray.training.tensorboard import write_result
@@ -56,6 +57,7 @@ class Scoring:
         self, experiment: Experiment, settings: Mapping[str, Any], site: Site, folder: Location
     ) -> Repeat:
         predictor, epochs = experiment.fit(site, folder)
+        check_predictor(experiment, predictor)
         tables = experiment.predict(predictor, site, *experiment.split.held_out)
         predicted = experiment.predicted(predictor, tables)
         sets = {}
