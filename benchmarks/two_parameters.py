@@ -14,7 +14,7 @@ import torch
 from examples.resonance import MASS, WIDTH, simulate
 
 from calibray.inference.neyman import Neyman
-from calibray.pipeline.prediction import read_model
+from calibray.pipeline.saved.prediction import read_model
 from calibray.storage.columns import to_column
 from calibray.storage.locations import Location
 

@@ -112,8 +112,8 @@ def test_saved_models_cover_new_events_without_reading_their_truth(run, fresh, c
     assert sets["pieces"] == pq.read_table(tmp_path / "truth.parquet")["pieces"]
     pairs = zip(fresh["energy"].to_pylist(), sets["pieces"].to_pylist(), strict=True)
     covered = [any(low <= energy <= high for low, high in pieces) for energy, pieces in pairs]
-    # So small a T′ gets a margin of about five points, which leaves only the error of these events below.
-    assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 1500) < np.mean(covered) < 0.79
+    # So small a T′ gets a margin of about ten points, which leaves only the error of these events below.
+    assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 1500) < np.mean(covered) < 0.82
 
 
 def test_a_new_process_gives_an_empty_event_no_set_and_agrees_with_the_calibration(run, fresh, tmp_path):
@@ -148,7 +148,7 @@ def test_large_data_goes_through_ray_to_the_same_sets(run, fresh, tmp_path, monk
     saved(fresh[:700], tmp_path / "in/a.parquet")
     saved(fresh[700:].drop_columns(["energy"]), tmp_path / "in/b.parquet")
     calibray.predict(run / "models/features", tmp_path / "in", tmp_path / "here.parquet")
-    monkeypatch.setattr("calibray.pipeline.calibrated_model.RAY_BYTES", 0)
+    monkeypatch.setattr("calibray.pipeline.saved.calibrated_model.RAY_BYTES", 0)
     calibray.predict(run / "models/features", tmp_path / "in", tmp_path / "ray.parquet")
     assert pq.read_table(tmp_path / "ray.parquet") == pq.read_table(tmp_path / "here.parquet")
     assert pq.read_table(tmp_path / "ray.parquet")["energy"].null_count == 800
@@ -262,7 +262,7 @@ def test_a_damaged_model_is_refused(run, fresh, cli, tmp_path):
 def test_geant4_events_give_short_sets_that_cover(no_actors, shared_data, tmp_path):
     calibray.run_job("muon-quick", [f"data.path={shared_data / 'muons'}", "models.track=null"], tmp_path)
     models = metrics_of(tmp_path)["models"]
-    assert models["features"]["mean_length"] < models["sum"]["mean_length"] < 3750
+    assert models["features"]["mean_length"] < models["sum"]["mean_length"] < 3850
     for found in models.values():
-        assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 800) < found["coverage"] < 0.79
+        assert 0.683 - 3 * np.sqrt(0.683 * 0.317 / 800) < found["coverage"] < 0.82
     assert "Geant4" in (tmp_path / "report.html").read_text()

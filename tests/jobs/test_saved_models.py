@@ -4,7 +4,7 @@ import torch
 from calibray.errors import InputError
 from calibray.pipeline.inputs import Inputs
 from calibray.pipeline.problems import find_problem
-from calibray.pipeline.saved_models import PredictorRecord, write_model
+from calibray.pipeline.saved.folders import PredictorRecord, write_model
 from calibray.runs.jobs import JobFile
 from calibray.runs.stages import Run
 from calibray.storage.locations import Location

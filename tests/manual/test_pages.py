@@ -9,7 +9,8 @@ from calibray.runs.jobs import JobFile
 from calibray.studies.loading import job_of
 
 
-def test_every_command_has_real_options_and_settings(page, root):
+def test_every_command_has_real_options_and_settings(page, root, monkeypatch):
+    monkeypatch.syspath_prepend(root)
     for words in page.commands:
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):

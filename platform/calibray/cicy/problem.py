@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from calibray.cicy.learning.settings import HodgeJob
 from calibray.cicy.task import CicyTask
 from calibray.pipeline.problems import ProblemDefinition
-from calibray.pipeline.saved_models import PredictorRecord, described, read_predictor
+from calibray.pipeline.saved.folders import PredictorRecord, described, read_predictor
 from calibray.storage.locations import Location
 
 if TYPE_CHECKING:

@@ -62,7 +62,7 @@ def predict(
     ] = False,
 ) -> None:
     """Write a prediction and a confidence set for each row of new data, or each matrix's Hodge numbers."""
-    from calibray.pipeline import prediction
+    from calibray.pipeline.saved import prediction
 
     typer.echo("\n".join(prediction.predict(model, data, out, level, problem, insist=insist).summary))
 

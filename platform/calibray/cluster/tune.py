@@ -37,7 +37,7 @@ class Leg(NamedTuple):
     rung: int
 
 
-class Plan(Protocol):
+class TrialPlan(Protocol):
     def next(self, running: Collection[Leg]) -> Leg | None:
         """A leg to start now, if any. With none to start and none running, the search is over."""
 
@@ -56,7 +56,7 @@ class Room:
     gpus: float
 
 
-def run_plan(plan: Plan, work: Callable[[Leg], object], room: Room) -> None:
+def run_plan(plan: TrialPlan, work: Callable[[Leg], object], room: Room) -> None:
     """Call `work` on each leg that the plan asks for. If it raises, or keeps dying, that leg has failed."""
     if room.cpus:
         held = tune.PlacementGroupFactory(
@@ -81,7 +81,7 @@ def run_plan(plan: Plan, work: Callable[[Leg], object], room: Room) -> None:
 
 
 class _Planned(Searcher):
-    def __init__(self, plan: Plan, most: int) -> None:
+    def __init__(self, plan: TrialPlan, most: int) -> None:
         super().__init__()
         self.plan, self.most = plan, most
         self.running: dict[str, Leg] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from calibray.guards.fences import Fence
-from calibray.guards.layout import Layout
+from calibray.guards.layout import Positions
 from calibray.guards.quantities import Quantity
 from calibray.guards.relations import Relations
 from calibray.guards.rulers import Ruler, distances, scores
@@ -67,7 +67,7 @@ class Envelope(BaseModel, frozen=True):
         distinct = first_rows(copy_labels(theta, np.nan_to_num(values), space))
         if len(distinct) > MOST_ROWS:
             distinct = np.random.default_rng(0).choice(distinct, MOST_ROWS, replace=False)
-        values, layout = np.asfortranarray(values[distinct]), Layout(space.to_unit(theta[distinct]))
+        values, layout = np.asfortranarray(values[distinct]), Positions(space.to_unit(theta[distinct]))
         rulers = [Ruler.fit(own, each.is_magnitude) for each, own in zip(quantities, values.T, strict=True)]
         candidates = [number for number, each in enumerate(quantities) if not each.is_summary]
         relations = Relations.fit(distances(rulers, values), candidates)

@@ -12,7 +12,7 @@ import math
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from calibray.guards.layout import Layout
+from calibray.guards.layout import Positions
 
 TAIL_ROWS = 30
 # The inner fence is fitted to at least this share of T′, so that events too rare to matter do not move it.
@@ -42,7 +42,7 @@ class Fence(BaseModel, frozen=True):
     excess: FiniteFloat = Field(gt=0)
 
     @staticmethod
-    def fit(score: np.ndarray, layout: Layout, inner_rate: float) -> Fence:
+    def fit(score: np.ndarray, layout: Positions, inner_rate: float) -> Fence:
         order = np.argsort(-score)
         descending, fewest = score[order], min(TAIL_ROWS, len(score) // 2)
         tested = order[: int(TESTED_SHARE * len(score))]

@@ -14,7 +14,7 @@ RISK = 0.02
 
 
 @dataclass(frozen=True)
-class Layout:
+class Positions:
     """Where the rows of T′ lie, in the unit cube of θ."""
 
     unit: np.ndarray

@@ -14,7 +14,7 @@ from calibray.errors import InputError
 from calibray.inference import checks, gaps
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.boosting import fit_boosted
-from calibray.inference.critical_values.guided.difference import Difference
+from calibray.inference.critical_values.guided.difference import SimulatorDifference
 from calibray.inference.critical_values.guided.fitting import fit_guided_ensemble, fit_guided_table
 from calibray.inference.critical_values.guided.model import GuidedEnsemble
 from calibray.inference.critical_values.guided.start import checked_start
@@ -32,8 +32,8 @@ from calibray.inference.statistics.protocol import VAST, Statistic, evaluate
 from calibray.inference.stored import (
     BuiltIn,
     Calibration,
+    CalibrationRecord,
     Method,
-    Settings,
     UserStatistic,
     read_calibration,
     write_calibration,
@@ -119,7 +119,7 @@ class Neyman:
             checks.check_level(level)
             check_rows_serve(level, len(points))
         known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
-        settings = Settings(
+        settings = CalibrationRecord(
             statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
             method=method,
             seed=seed,
@@ -134,16 +134,18 @@ class Neyman:
         if start_from:
             start = checked_start(start_from.calibration, settings)
             check_independent(start_from.calibration.sketch, points, rows, "calibrate")
-            settings.difference = Difference.of(start, points, evaluate(statistic, rows, points), space)
+            settings.difference = SimulatorDifference.of(
+                start, points, evaluate(statistic, rows, points), space
+            )
         critical = _fit(statistic, points, rows, settings, levels, start, mapper)
         return Neyman(statistic, Calibration(settings, critical, sketch, start))
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> CalibrationRecord:
         return self.calibration.settings
 
     @property
-    def difference(self) -> Difference | None:
+    def difference(self) -> SimulatorDifference | None:
         """How far the calibration that this one started from is from the rows of T′."""
         return self.settings.difference
 
@@ -324,7 +326,7 @@ def _fit(
     statistic: Statistic,
     theta: np.ndarray,
     data: np.ndarray,
-    settings: Settings,
+    settings: CalibrationRecord,
     levels: Sequence[float] | None,
     start: CriticalTable | QuantileEnsemble | None,
     mapper: Mapper,

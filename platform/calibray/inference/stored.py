@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, PositiveInt, model_validator
 from safetensors import SafetensorError
 
 from calibray.errors import InputError
-from calibray.inference.critical_values.guided.difference import Difference
+from calibray.inference.critical_values.guided.difference import SimulatorDifference
 from calibray.inference.critical_values.guided.model import GuidedEnsemble
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.parameters import Parameter
@@ -50,7 +50,7 @@ class Versioned(BaseModel):
     format: int = FORMAT
 
 
-class Settings(Versioned, Counted):
+class CalibrationRecord(Versioned, Counted):
     """How a calibration was made.
 
     Attributes:
@@ -69,7 +69,7 @@ class Settings(Versioned, Counted):
     bounds: list[tuple[float, float]] = Field(min_length=1, max_length=MOST_PARAMETERS)
     bounds_given: bool
     parameters: list[Parameter] = []
-    difference: Difference | None = None
+    difference: SimulatorDifference | None = None
 
     @property
     def space(self) -> Space:
@@ -86,7 +86,7 @@ class Settings(Versioned, Counted):
 class Calibration:
     """All that is kept of T′. `sketch` recognises its rows, and `start` is a cheaper simulator's result."""
 
-    settings: Settings
+    settings: CalibrationRecord
     critical_values: CriticalTable | QuantileEnsemble | GuidedEnsemble
     sketch: np.ndarray
     start: CriticalTable | QuantileEnsemble | None = None
@@ -112,7 +112,7 @@ def read_calibration(place: Place) -> Calibration:
         raise InputError(f"{folder}: this model has no calibration (it has no {SETTINGS})")
     if (version := read_record(Versioned, folder / SETTINGS).format) > FORMAT:
         raise InputError(f"{folder / SETTINGS}: has format {version}, which needs a newer calibray")
-    settings = read_record(Settings, folder / SETTINGS)
+    settings = read_record(CalibrationRecord, folder / SETTINGS)
     try:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
         calibration = _calibration(arrays, settings)
@@ -142,7 +142,7 @@ def _to_arrays(critical: CriticalTable | QuantileEnsemble, prefix: str = "") -> 
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def _calibration(arrays: Mapping[str, np.ndarray], settings: Settings) -> Calibration | None:
+def _calibration(arrays: Mapping[str, np.ndarray], settings: CalibrationRecord) -> Calibration | None:
     """None unless every part is whole, and made for these settings."""
 
     def part(prefix: str, rows: int) -> CriticalTable | QuantileEnsemble | None:
@@ -165,7 +165,7 @@ def _calibration(arrays: Mapping[str, np.ndarray], settings: Settings) -> Calibr
 
 
 def _critical_values(
-    arrays: Mapping[str, np.ndarray], settings: Settings, rows: int
+    arrays: Mapping[str, np.ndarray], settings: CalibrationRecord, rows: int
 ) -> CriticalTable | QuantileEnsemble | None:
     """None unless the arrays have the shapes and the order that interpolating in them relies on."""
     axes, levels = (

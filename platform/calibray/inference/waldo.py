@@ -18,12 +18,12 @@ from calibray.inference.sharing import Mapper
 from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
-from calibray.inference.stored import Method, Settings
+from calibray.inference.stored import CalibrationRecord, Method
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.design import Plan
-    from calibray.inference.critical_values.guided.difference import Difference
+    from calibray.inference.critical_values.guided.difference import SimulatorDifference
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
 
@@ -80,11 +80,11 @@ class Waldo:
         )
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> CalibrationRecord:
         return self.neyman.settings
 
     @property
-    def difference(self) -> Difference | None:
+    def difference(self) -> SimulatorDifference | None:
         return self.neyman.difference
 
     @property

@@ -7,7 +7,7 @@ from calibray.muon.jobs.settings import MuonJob
 from calibray.muon.segmentation.settings import SegmentationJob
 from calibray.muon.task import MuonTask
 from calibray.pipeline.problems import ProblemDefinition
-from calibray.pipeline.saved_models import PredictorRecord, described
+from calibray.pipeline.saved.folders import PredictorRecord, described
 from calibray.storage.locations import Location
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from calibray.pipeline.assessment import Assessment, CalibrationPlan, Predicted,
 from calibray.pipeline.inputs import ChosenRows, input_column, simulators_of
 from calibray.pipeline.safeguards.measured import fitted_envelope, withheld_rows
 from calibray.pipeline.safeguards.stored import Safeguards
-from calibray.pipeline.saved_models import PredictorRecord, Storable, read_predictor, write_model
+from calibray.pipeline.saved.folders import PredictorRecord, Storable, read_predictor, write_model
 from calibray.pipeline.selections import Split
 from calibray.pipeline.splits import Role
 from calibray.pipeline.tasks import Task

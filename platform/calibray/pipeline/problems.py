@@ -13,9 +13,9 @@ from calibray import BUILT_IN_PROBLEMS
 from calibray.errors import InputError
 
 if TYPE_CHECKING:
-    from calibray.pipeline.calibrated_model import StoredModel
     from calibray.pipeline.jobs import ProblemJob
-    from calibray.pipeline.saved_models import PredictorRecord
+    from calibray.pipeline.saved.calibrated_model import StoredModel
+    from calibray.pipeline.saved.folders import PredictorRecord
     from calibray.pipeline.setups import Setup
     from calibray.pipeline.tasks import Task
     from calibray.storage.locations import Location
@@ -37,7 +37,7 @@ class ProblemDefinition(ABC):
         """The task of the model in a folder. Settings that are newer than the model have their defaults."""
 
     def stored_model(self, record: PredictorRecord, folder: Location) -> StoredModel:
-        from calibray.pipeline.calibrated_model import CalibratedModel
+        from calibray.pipeline.saved.calibrated_model import CalibratedModel
 
         return CalibratedModel.read(self.stored_task(record, folder), record, folder)
 

@@ -20,7 +20,7 @@ from calibray.pipeline.measures import Length, Measure, Rmse
 from calibray.pipeline.related.dealing import Sizes, deal_families
 from calibray.pipeline.related.overlap import check_disjoint, check_unrelated
 from calibray.pipeline.related.survey import survey
-from calibray.pipeline.saved_models import PredictorRecord
+from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.pipeline.selections import Split
 from calibray.pipeline.sources import Source
 from calibray.pipeline.splits import Deal, Role

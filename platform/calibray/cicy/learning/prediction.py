@@ -17,7 +17,7 @@ from calibray.cicy.sources import read_configurations
 from calibray.cicy.task import CicyTask
 from calibray.errors import naming
 from calibray.guards.verdicts import KeptVerdict
-from calibray.pipeline.saved_models import PredictorRecord
+from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.runs.progress import progress_bars
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import beside

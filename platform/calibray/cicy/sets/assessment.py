@@ -16,7 +16,7 @@ from calibray.inference.parameters import Parameter
 from calibray.pipeline.assessment import worst_verdict
 
 
-class Part(BaseModel):
+class ValueRange(BaseModel):
     """The test rows whose true values run from `low` to `high`, and how many are missed or get one value."""
 
     low: int
@@ -35,9 +35,9 @@ class SetsAssessment(BaseModel):
     """
 
     diagnosis: Diagnosis
-    classes: list[Part]
-    tenths: list[Part]
-    top_hundredth: Part
+    classes: list[ValueRange]
+    tenths: list[ValueRange]
+    top_hundredth: ValueRange
 
     @staticmethod
     def of(name: str, true: NDArray, sets: pa.ListArray, classes: Classes, level: float) -> SetsAssessment:
@@ -47,9 +47,9 @@ class SetsAssessment(BaseModel):
         percentile = 100 * (np.lexsort((ties, which)).argsort() + 0.5) / len(true)
         ascending = np.lexsort((ties, true))
 
-        def part(rows: NDArray[np.int64]) -> Part:
+        def part(rows: NDArray[np.int64]) -> ValueRange:
             misses, single = missed[rows].sum(), np.sum(sizes[rows] == 1)
-            return Part(
+            return ValueRange(
                 low=true[rows].min(), high=true[rows].max(), rows=len(rows), misses=misses, single=single
             )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from calibray.cicy.sets.assessment import Part, SetsAssessment
+from calibray.cicy.sets.assessment import SetsAssessment, ValueRange
 from calibray.inference.diagnostics.binomial import lower_limit
 from calibray.inference.diagnostics.explanation import listing
 from calibray.reports.page import GREY, PALETTE, Picture, Section, Table, panels
@@ -52,7 +52,7 @@ def sets_section(model: str, found: Mapping[str, SetsAssessment]) -> Section:
     return Section(f"Confidence sets of {model}", [PROMISE, table, *verdicts, *pictures])
 
 
-def _covered(part: Part) -> str:
+def _covered(part: ValueRange) -> str:
     return f"{100 * (1 - part.misses / part.rows):.2f} of {part.rows:,}"
 
 

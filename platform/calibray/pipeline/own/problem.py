@@ -16,7 +16,7 @@ from calibray.pipeline.own.models import OwnModel, check_model, settings_of, wit
 from calibray.pipeline.own.simulator import Prior, Simulate, Simulator
 from calibray.pipeline.own.task import OwnTask, described_parameter
 from calibray.pipeline.problems import ProblemDefinition
-from calibray.pipeline.saved_models import PredictorRecord, described
+from calibray.pipeline.saved.folders import PredictorRecord, described
 from calibray.storage.locations import Location
 from calibray.training.settings import Settings, TrainingSettings
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from calibray.errors import InputError
 from calibray.inference.weighting.effective import FEWEST_GROUPS
 from calibray.inference.weighting.labels import by_appearance, first_rows
-from calibray.pipeline.related.survey import Survey
+from calibray.pipeline.related.survey import RowLabels
 from calibray.pipeline.splits import FEWEST_ROWS, LEFT_OUT, Deal, Role
 from calibray.training.weighting import FAMILY, GROUP, WEIGHT
 
@@ -16,7 +16,7 @@ Sizes = Callable[[int], Mapping[Role, int]]
 """How many of so many rows each role is to get."""
 
 
-def deal_families(found: Survey, sizes: Sizes, seed: int, source: str) -> Deal:
+def deal_families(found: RowLabels, sizes: Sizes, seed: int, source: str) -> Deal:
     """Rows that are all unrelated are dealt as `Deal.at_random` deals them."""
     rows = len(found.copies)
     summed = np.bincount(found.copies, found.weights)

@@ -29,7 +29,7 @@ SCALAR_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Survey:
+class RowLabels:
     """An entry for each row. Labels are counted from 0 by first appearance.
 
     Attributes:
@@ -44,7 +44,9 @@ class Survey:
     families: NDArray[np.int64]
 
 
-def survey(task: Task, data: Dataset, named: WeightingColumns, key: str, observed: Sequence[str]) -> Survey:
+def survey(
+    task: Task, data: Dataset, named: WeightingColumns, key: str, observed: Sequence[str]
+) -> RowLabels:
     """Observations are read only if some θ recurs.
 
     Args:
@@ -65,7 +67,7 @@ def survey(task: Task, data: Dataset, named: WeightingColumns, key: str, observe
                 groups.append(_groups(batch, named.group))
     hashed = np.concatenate(groups) if groups else None
     copies, families = _relations(task, data, np.concatenate(theta), as_groups(hashed, data.rows))
-    return Survey(np.concatenate(weights) if weights else None, hashed, copies, families)
+    return RowLabels(np.concatenate(weights) if weights else None, hashed, copies, families)
 
 
 def _spelt(part: Part, names: Sequence[str | bool | None]) -> list[str | None]:

@@ -15,7 +15,7 @@ from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.pipeline.problems import find_problem
 from calibray.pipeline.replays import watch_predictions, watch_training
-from calibray.pipeline.saved_models import read_predictor
+from calibray.pipeline.saved.folders import read_predictor
 from calibray.pipeline.setups import CalibratingSetup
 from calibray.reports.page import Report
 from calibray.runs.progress import Advance

@@ -20,7 +20,7 @@ from calibray.inference.critical_values.ensemble.floors.pockets import add_pocke
 from calibray.inference.critical_values.ensemble.floors.unseen import add_unseen
 from calibray.inference.critical_values.ensemble.margin import fit_margin, misfit
 from calibray.inference.critical_values.ensemble.model import QuantileEnsemble, ascending, probit_of
-from calibray.inference.critical_values.ensemble.networks import Fit, Networks
+from calibray.inference.critical_values.ensemble.networks import Networks, QuantileFit
 from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.ensemble.training import Members, train_members
 from calibray.inference.critical_values.protocol import levels_served, safety_bound
@@ -50,7 +50,7 @@ def fit_ensemble(
     return safeguarded(sample, fit_networks(sample, seed, mapper, constants), seed, constants)
 
 
-def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: Constants) -> Fit:
+def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: Constants) -> QuantileFit:
     """The members, trained again for longer if they leave structure, as sharp features make them."""
     splines, (rows, size) = _splines(sample, constants), sample.theta.shape
     columns = [each.at(theta).astype(np.float32) for each, theta in zip(splines, sample.theta.T, strict=True)]
@@ -58,14 +58,14 @@ def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: C
     probits = PROBITS[rows * special.ndtr(-PROBITS) >= ROWS_BEYOND]
     steps = constants.steps * max(np.sqrt(rows / 100_000 * size / 2), LEAST_TRAINING)
 
-    def trained(longer: float) -> Fit:
+    def trained(longer: float) -> QuantileFit:
         tuned = replace(constants, learning_rate=longer**0.5 * constants.learning_rate)
         duration, penalty = min(int(longer * steps), MOST_STEPS), constants.penalty * size
         train = partial(train_members, inputs, sample.response, probits, duration, penalty, tuned)
         seeds = np.random.SeedSequence(seed).spawn(ITEMS)
         members = list(mapper(train, [(constants.members // (2 * ITEMS), each) for each in seeds]))
         networks, unseen = _tabulated(members, splines), np.vstack([each.unseen for each in members])
-        return Fit(networks, probits, networks.held_out(sample.theta, unseen))
+        return QuantileFit(networks, probits, networks.held_out(sample.theta, unseen))
 
     fit = trained(1)
     if constants.persistence > 1 and _leaves_structure(sample, fit, constants):
@@ -73,7 +73,9 @@ def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: C
     return fit
 
 
-def safeguarded(sample: StabilisedRows, fit: Fit, seed: int, constants: Constants) -> QuantileEnsemble:
+def safeguarded(
+    sample: StabilisedRows, fit: QuantileFit, seed: int, constants: Constants
+) -> QuantileEnsemble:
     """The networks with their floors, their margin and the place of each level."""
     evidence = Evidence(sample, fit, constants)
     add_bands(evidence)
@@ -101,12 +103,12 @@ def _splines(sample: StabilisedRows, constants: Constants) -> list[Splines]:
     return splines
 
 
-def _leaves_structure(sample: StabilisedRows, fit: Fit, constants: Constants) -> bool:
+def _leaves_structure(sample: StabilisedRows, fit: QuantileFit, constants: Constants) -> bool:
     shared = misfit(sample.theta, fit, _residuals(sample, fit), constants)[1]
     return shared.max() > NOTABLE_MISFIT or any(pockets(Evidence(sample, fit, constants)))
 
 
-def _residuals(sample: StabilisedRows, fit: Fit) -> np.ndarray:
+def _residuals(sample: StabilisedRows, fit: QuantileFit) -> np.ndarray:
     """The probit of each row's response under its held-out quantiles."""
     return probit_of(sample.response, ascending(fit.held_out, fit.probits), fit.probits)
 

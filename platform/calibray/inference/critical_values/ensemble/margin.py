@@ -9,7 +9,7 @@ from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.floors.bands import Bands
 from calibray.inference.critical_values.ensemble.model import Margin
 from calibray.inference.critical_values.ensemble.neighbours import shared_variance
-from calibray.inference.critical_values.ensemble.networks import Fit
+from calibray.inference.critical_values.ensemble.networks import QuantileFit
 from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.parameters import Parameter
@@ -18,7 +18,9 @@ FEWEST_PAIRS, TIES_PER_BIN, MOST_BINS = 200, 30, 24
 ROWS_FOR_MISFIT = 400
 
 
-def fit_margin(sample: StabilisedRows, fit: Fit, residuals: np.ndarray, constants: Constants) -> Margin:
+def fit_margin(
+    sample: StabilisedRows, fit: QuantileFit, residuals: np.ndarray, constants: Constants
+) -> Margin:
     axes, probits = fit.networks.axes, fit.probits
     near = _shares_as_near(sample, axes, constants.reach)
     near[0] = near[0] * len(sample.theta)
@@ -44,7 +46,7 @@ def fit_margin(sample: StabilisedRows, fit: Fit, residuals: np.ndarray, constant
     return Margin(*(np.array(each, np.float32, order="C", ndmin=1) for each in numbers))
 
 
-def misfit(theta: np.ndarray, fit: Fit, residuals: np.ndarray, constants: Constants) -> np.ndarray:
+def misfit(theta: np.ndarray, fit: QuantileFit, residuals: np.ndarray, constants: Constants) -> np.ndarray:
     """The variance of structure that is too fine for the networks, as from a predictor that moves in steps.
 
     It shows among neighbours in θ, or else among the far nearer neighbours in one parameter at a time. It is

@@ -47,7 +47,7 @@ class Networks:
 
 
 @dataclass(frozen=True)
-class Fit:
+class QuantileFit:
     """The networks of the quantiles at `probits`.
 
     Attributes:

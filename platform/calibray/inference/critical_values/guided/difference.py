@@ -24,7 +24,7 @@ class Share(BaseModel):
         return f"{100 * self.coverage:.1f}% ± {100 * self.error:.1f}"
 
 
-class Difference(BaseModel):
+class SimulatorDifference(BaseModel):
     """What the cheap calibration alone would do on the faithful rows. Its own margin is part of that.
 
     Attributes:
@@ -40,7 +40,9 @@ class Difference(BaseModel):
     is_significant: bool
 
     @staticmethod
-    def of(start: CriticalValues, theta: np.ndarray, statistic: np.ndarray, space: Space) -> Difference:
+    def of(
+        start: CriticalValues, theta: np.ndarray, statistic: np.ndarray, space: Space
+    ) -> SimulatorDifference:
         """From the faithful rows' θ, and each one's statistic there."""
         level, count = DEFAULT_LEVEL, int(np.clip(len(theta) // FEWEST_IN_SLAB, 1, SLABS))
         within = theta.clip(*np.transpose([axis[[0, -1]] for axis in start.axes]))
@@ -57,7 +59,7 @@ class Difference(BaseModel):
         worst = max(slabs, key=lambda each: abs(each.coverage - level))
         pull = max(abs(each.coverage - level) / each.error for each in (overall, worst))
         is_significant = bool(2 * special.ndtr(-pull) < RISK / (len(slabs) + 1))
-        return Difference(
+        return SimulatorDifference(
             level=level, cheap_rows=start.rows, overall=overall, worst=worst, is_significant=is_significant
         )
 

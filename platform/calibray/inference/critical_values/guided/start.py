@@ -9,7 +9,7 @@ import numpy as np
 from calibray.errors import InputError
 from calibray.inference.critical_values.guided.model import GuidedEnsemble
 from calibray.inference.critical_values.table import CriticalTable
-from calibray.inference.stored import Calibration, Settings, UserStatistic
+from calibray.inference.stored import Calibration, CalibrationRecord, UserStatistic
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 SLACK = 0.02
 
 
-def checked_start(cheap: Calibration, faithful: Settings) -> CriticalTable | QuantileEnsemble:
+def checked_start(cheap: Calibration, faithful: CalibrationRecord) -> CriticalTable | QuantileEnsemble:
     """The critical values of `cheap`, if a calibration with the `faithful` settings can start from them."""
     given, critical = cheap.settings, cheap.critical_values
     if cheap.start or isinstance(critical, GuidedEnsemble):

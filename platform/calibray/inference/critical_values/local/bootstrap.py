@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -23,17 +23,34 @@ from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.local.tuning import GUIDED
 from calibray.inference.critical_values.precision import Precision, ThinEnd
 from calibray.inference.critical_values.protocol import levels_served
+from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper, at_points
-from calibray.inference.statistics.protocol import VAST
-
-if TYPE_CHECKING:
-    from calibray.inference.neyman import Neyman
+from calibray.inference.space import Space
+from calibray.inference.statistics.protocol import VAST, Statistic
+from calibray.inference.stored import Calibration
 
 POINTS, RESAMPLES = 41, 400
 # Runs of rows share a multiplier, so that memory does not grow with T′.
 MOST_RUNS = 2000
 ROWS_NEAR_BOUND = 100
 MOST_UNSEEN = 0.05
+
+
+class Calibrated(Protocol):
+    """What the bootstrap reads of a `Neyman`."""
+
+    @property
+    def statistic(self) -> Statistic: ...
+
+    @property
+    def calibration(self) -> Calibration: ...
+
+    @property
+    def space(self) -> Space: ...
+
+    def critical_values(self, theta: np.ndarray, level: float) -> np.ndarray: ...
+
+    def confidence_sets(self, data: np.ndarray, level: float) -> ConfidenceSets: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,12 @@ class Coverage:
 
 
 def bootstrap_precision(
-    neyman: Neyman, theta: np.ndarray, data: np.ndarray, level: float, resamples: int | None, mapper: Mapper
+    neyman: Calibrated,
+    theta: np.ndarray,
+    data: np.ndarray,
+    level: float,
+    resamples: int | None,
+    mapper: Mapper,
 ) -> Precision:
     resamples = RESAMPLES if resamples is None else resamples
     if not 10 <= resamples <= 100_000:
@@ -70,7 +92,7 @@ def bootstrap_precision(
         np.array([each.influence for each in coverages]),
     )
     influences /= np.maximum(np.linalg.norm(influences, axis=1, keepdims=True), 1e-300)
-    rng = np.random.default_rng(neyman.settings.seed)
+    rng = np.random.default_rng(neyman.calibration.settings.seed)
     largest = [np.abs(influences @ rng.normal(size=influences.shape[1])).max() for _ in range(resamples)]
     multiple = max(np.quantile(largest, 0.95), 1.96)
     errors = np.hypot(excess, noise)
@@ -130,9 +152,9 @@ def _by_run(by_row: np.ndarray) -> np.ndarray:
     return np.add.reduceat(by_row, np.arange(0, len(by_row), -(-len(by_row) // MOST_RUNS)))
 
 
-def _thin_ends(neyman: Neyman, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
+def _thin_ends(neyman: Calibrated, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
     ends = []
-    for bound, inwards in zip(neyman.bounds[0], (1, -1), strict=True):
+    for bound, inwards in zip(neyman.space.bounds[0], (1, -1), strict=True):
         distance = np.abs(theta - bound)
         reach = np.median(neyman.confidence_sets(data[np.argpartition(distance, 20)[:20]], level).length)
         if (rows := int(np.sum(distance <= reach))) < ROWS_NEAR_BOUND:

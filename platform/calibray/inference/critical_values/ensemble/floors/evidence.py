@@ -7,7 +7,7 @@ from scipy import special
 
 from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.floors.model import Floors
-from calibray.inference.critical_values.ensemble.networks import Fit
+from calibray.inference.critical_values.ensemble.networks import QuantileFit
 from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.protocol import safety_bound
 
@@ -17,7 +17,7 @@ class Evidence:
     """`residuals` has the response less each held-out quantile, and less the floors added so far."""
 
     sample: StabilisedRows
-    fit: Fit
+    fit: QuantileFit
     constants: Constants
 
     def __post_init__(self) -> None:

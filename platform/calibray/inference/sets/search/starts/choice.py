@@ -27,7 +27,7 @@ HIGH_RIPPLE = 0.05
 
 
 @dataclass
-class Probes(Records):
+class Boxes(Records):
     """Boxes beyond a limit, each with its guide's lowest point, and the margin and depth there."""
 
     sources: np.ndarray
@@ -105,13 +105,13 @@ def _polish(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[np.n
     return limits.moved_since(before, *np.divmod(np.arange(len(guides) * 2 * size), 2 * size))
 
 
-def _probe(limits: Limits, sources: np.ndarray, aims: np.ndarray, boxes: np.ndarray) -> Probes:
+def _probe(limits: Limits, sources: np.ndarray, aims: np.ndarray, boxes: np.ndarray) -> Boxes:
     """Those of the boxes that the set may reach."""
     guides = limits.guides
     points, rises, _ = guides.farthest(sources, np.zeros(len(aims)), boxes, np.full(len(aims), DOWNHILL))
     near = np.flatnonzero(rises <= guides.deepest[sources])
     sources, points = sources[near], points.take(near, axis=0)
-    return Probes(
+    return Boxes(
         sources, aims[near], boxes.take(near, axis=0), points, *limits.margins_and_depths(sources, points)
     )
 
@@ -124,7 +124,7 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
     guides, size = limits.guides, len(limits.landscape.space)
     before = limits.farthest.copy()
     sources, aims, boxes = limits.beyond(sources, aims)
-    whole = Probes(sources, aims, boxes, boxes[..., 0], *np.full((2, len(aims)), np.inf))
+    whole = Boxes(sources, aims, boxes, boxes[..., 0], *np.full((2, len(aims)), np.inf))
     faces = whole[np.arange(0)]
     for turn in range(size):
         faces = faces.joined(_on_bounds(limits, whole, turn), _on_bounds(limits, faces, turn))
@@ -153,7 +153,7 @@ def _try_faces(limits: Limits, sources: np.ndarray, aims: np.ndarray) -> tuple[n
     return limits.moved_since(before, sources, aims)
 
 
-def _on_bounds(limits: Limits, parents: Probes, turn: int) -> Probes:
+def _on_bounds(limits: Limits, parents: Boxes, turn: int) -> Boxes:
     sources, axes = parents.sources, ((parents.aims >> 1) + turn) % len(limits.ridges)
     rows, sides = np.nonzero(
         limits.is_near.reshape(-1, limits.ridges.shape[1]).take(sources * len(limits.ridges) + axes, axis=0)

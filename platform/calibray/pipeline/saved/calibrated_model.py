@@ -20,7 +20,7 @@ from calibray.inference.sets.results import column_names
 from calibray.inference.space import Space
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.pipeline.safeguards.stored import Safeguards
-from calibray.pipeline.saved_models import PredictorRecord, read_predictor
+from calibray.pipeline.saved.folders import PredictorRecord, read_predictor
 from calibray.pipeline.tasks import Task
 from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset, is_data_set

@@ -18,9 +18,9 @@ from calibray.inference.checks import DEFAULT_LEVEL, check_level
 from calibray.inference.neyman import Neyman
 from calibray.inference.p_values import PValues
 from calibray.inference.statistics.posterior import Moments
-from calibray.pipeline.calibrated_model import BATCH_ROWS, CalibratedModel
-from calibray.pipeline.prediction import read_model
 from calibray.pipeline.problems import ProblemDefinition
+from calibray.pipeline.saved.calibrated_model import BATCH_ROWS, CalibratedModel
+from calibray.pipeline.saved.prediction import read_model
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location, Place
 from calibray.training.predictions import Predictions

@@ -8,9 +8,9 @@ import pyarrow as pa
 from calibray import BUILT_IN_PROBLEMS
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
-from calibray.pipeline.calibrated_model import StoredModel
 from calibray.pipeline.problems import ProblemDefinition, find_problem
-from calibray.pipeline.saved_models import RECORD, PredictorRecord
+from calibray.pipeline.saved.calibrated_model import StoredModel
+from calibray.pipeline.saved.folders import RECORD, PredictorRecord
 from calibray.storage.locations import Location, Place
 from calibray.storage.tables import refuse_overwriting, table_writer
 
