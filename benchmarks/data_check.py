@@ -17,7 +17,8 @@ from outlier_problems import PROBLEMS, hard_places
 
 from calibray.guards.envelope import Envelope
 from calibray.guards.quantities import ArrayQuantities
-from calibray.guards.screening import Tally, has_reason, reasons
+from calibray.guards.screening import Tally, reasons
+from calibray.guards.sets import has_reason
 from calibray.inference.space import Space
 from calibray.muon.events import Deposits, Events
 from calibray.muon.files import read_events

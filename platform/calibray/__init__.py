@@ -13,7 +13,7 @@ _MODULES = {
     "CalibrayError": "errors",
     "InputError": "errors",
     "Waldo": "inference.waldo",
-    "load": "inference.waldo",
+    "load": "guards.verdicts",
     "Neyman": "inference.neyman",
     "MixtureDensity": "inference.statistics.posterior",
     "TabulatedDensity": "inference.statistics.posterior",

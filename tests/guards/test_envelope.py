@@ -8,8 +8,8 @@ from calibray import InputError
 from calibray.guards.envelope import Envelope, withheld_share
 from calibray.guards.probes import made_up
 from calibray.guards.quantities import ArrayQuantities
-from calibray.guards.screening import Tally, has_reason, reasons
-from calibray.guards.sets import ScreenedSets
+from calibray.guards.screening import Tally, reasons
+from calibray.guards.sets import ScreenedSets, has_reason
 from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.sets.construction import invert
 from calibray.inference.space import Space

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import textwrap
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -139,6 +140,9 @@ def test_only_a_model_that_broke_the_safety_bound_needs_insistence(cli, coverage
         assert "verdict at 68.3% is fail. Coverage is" in cli(*command, "--insist").stdout
     with pytest.raises(calibray.InputError) if is_unsafe else pytest.warns(UserWarning, match="is fail"):
         calibray.load_model("net", "guarded:problem")
+    with pytest.raises(calibray.InputError) if is_unsafe else nullcontext():
+        calibray.load("net")
+    assert calibray.load("net", insist=True).bounds.tolist() == [[0, 10]]
 
 
 def test_a_loaded_model_gives_the_sets_of_predict_for_arrays_and_frames(cli):

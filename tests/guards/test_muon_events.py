@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from calibray.guards.envelope import Envelope
-from calibray.guards.screening import Tally, has_reason, reasons
+from calibray.guards.screening import Tally, reasons
+from calibray.guards.sets import has_reason
 from calibray.inference.space import Space
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events

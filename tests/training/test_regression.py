@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import xgboost
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -113,3 +113,11 @@ def test_a_variance_is_never_negative():
     x = rng.uniform(size=(500, 1))
     predictor = Estimator(LinearRegression()).fit(to_column(x), rng.normal(0, x**3), seed=0)
     assert predictor.predict(to_column(np.array([[-5.0]]))).covariance > 0
+
+
+@pytest.mark.parametrize("learner", [BoostedTrees(), Estimator(ExtraTreesRegressor(2, random_state=5))])
+def test_a_repeat_has_random_choices_of_its_own(learner):
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    first, again, other = (learner.reseeded(seed).fit_mean(x, x.sum(1)).predict(-x) for seed in (1, 1, 2))
+    assert (np.array_equal(first, again), np.allclose(first, other)) == (True, False)
+    assert np.corrcoef(first, -x.sum(1))[0, 1] > 0.95

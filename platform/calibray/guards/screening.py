@@ -9,6 +9,7 @@ import numpy as np
 
 from calibray.errors import InputError
 from calibray.guards.envelope import OUTLYING_SHARE, Envelope
+from calibray.guards.sets import has_reason
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.diagnostics.binomial import tail
 
@@ -34,10 +35,6 @@ def _reasons(envelope: Envelope, values: np.ndarray, level: float) -> np.ndarray
     texts = np.array([f"{UNLIKE}: {envelope.crossing(side)}" for side in envelope.sides], object)
     found[rows] = texts[np.where(is_hidden, -np.inf, past[rows]).argmax(axis=1)]
     return found
-
-
-def has_reason(reason: np.ndarray) -> np.ndarray:
-    return reason.astype(bool)
 
 
 @dataclass

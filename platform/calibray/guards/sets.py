@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibray.guards.screening import has_reason
 from calibray.inference.checks import as_rows, check_paired
 from calibray.inference.sets.results import ConfidenceSets, Intervals
 from calibray.inference.space import Space
@@ -99,3 +98,7 @@ class ScreenedSets:
         every = np.full((len(self), *values.shape[1:]), filler, values.dtype)
         every[~self.is_withheld] = values
         return every
+
+
+def has_reason(reason: np.ndarray) -> np.ndarray:
+    return reason.astype(bool)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Literal
+
 from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError, first_fault
-from calibray.inference.diagnostics.diagnosis import Diagnosis, Verdict
+from calibray.inference import waldo
 from calibray.storage.commits import MANIFEST, annotate, read_manifest
 from calibray.storage.locations import Location, Place
+
+if TYPE_CHECKING:
+    from calibray.inference.diagnostics.diagnosis import Diagnosis
+    from calibray.inference.neyman import Neyman
+    from calibray.inference.statistics.protocol import Statistic
 
 
 class KeptVerdict(BaseModel):
     """The fields are those of a `Diagnosis`."""
 
-    verdict: Verdict
+    verdict: Literal["pass", "fail", "inconclusive"]
     level: float
     explanation: str
     is_unsafe: bool
@@ -39,3 +46,14 @@ class KeptVerdict(BaseModel):
                 f"{model}: its sets broke the safety bound in its diagnosis. {self.explanation} "
                 f"Calibrate it again, on more rows or by the default method; or {how_to_insist}"
             )
+
+
+def load(path: Place, statistic: Statistic | None = None, *, insist: bool = False) -> waldo.Waldo | Neyman:
+    """The calibration in a model folder. A statistic of your own is not stored, so pass it again.
+
+    One whose diagnosis broke the safety bound is refused, unless you `insist`.
+    """
+    calibration = waldo.load(path, statistic)
+    if verdict := KeptVerdict.read(path):
+        verdict.check(path, insist, "pass insist=True")
+    return calibration

@@ -44,6 +44,7 @@ class Experiment:
         name: of its folders under `models` and `tensorboard` in the `run_folder`.
         plan: None for a problem that gives no sets.
         reused: a stored model whose predictor takes the place of a new one.
+        is_repeat: as for a `Fit`.
     """
 
     problem: str
@@ -55,6 +56,7 @@ class Experiment:
     run_folder: Location
     plan: CalibrationPlan | None = None
     reused: Location | None = None
+    is_repeat: bool = False
 
     @property
     def learner(self) -> Learner:
@@ -89,6 +91,7 @@ class Experiment:
             spares_validation=spares_validation,
             folder=folder,
             curves=self.curves,
+            is_repeat=self.is_repeat,
         )
         with naming(f"model {self.model}"):
             found = model.learner.learn(fit, site.map, site.train)

@@ -17,8 +17,8 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from calibray.errors import InputError
-from calibray.guards.screening import check_sample, flag_sample, has_reason, reasons
-from calibray.guards.sets import ScreenedSets
+from calibray.guards.screening import check_sample, flag_sample, reasons
+from calibray.guards.sets import ScreenedSets, has_reason
 from calibray.inference.checks import (
     DEFAULT_LEVEL,
     as_groups,

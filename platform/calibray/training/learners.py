@@ -36,6 +36,7 @@ class Fit:
         scales: on which a regressor learns θ. A network's are those of its head.
         spares_validation: regressors, which choose no epoch, fit to the validation rows too unless so told.
         folder, curves: where a network keeps its checkpoint, and its learning curves for TensorBoard.
+        is_repeat: it helps to measure the spread over seeds, so the seed replaces a regressor's own.
     """
 
     train: Dataset
@@ -46,6 +47,7 @@ class Fit:
     spares_validation: bool
     folder: Location
     curves: Location
+    is_repeat: bool = False
 
 
 class Learner(Protocol):

@@ -7,7 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from calibray.guards.envelope import MOST_ROWS, Envelope
-from calibray.guards.screening import has_reason, reasons
+from calibray.guards.screening import reasons
+from calibray.guards.sets import has_reason
 from calibray.inference.space import Space
 from calibray.pipeline.inputs import QUANTITIES
 from calibray.pipeline.selections import Split

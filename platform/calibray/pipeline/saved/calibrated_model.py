@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from calibray.errors import InputError, naming
-from calibray.guards.screening import Tally, has_reason, reasons
-from calibray.guards.sets import ScreenedSets
+from calibray.guards.screening import Tally, reasons
+from calibray.guards.sets import ScreenedSets, has_reason
 from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.neyman import Neyman
 from calibray.inference.sets.results import column_names

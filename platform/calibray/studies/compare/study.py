@@ -60,7 +60,7 @@ class CompareStudy:
             watch_training(run, name, [own.setup.experiment(run, model, own.split, f"{name}-seed0")], results)
             for seed in seeds:
                 experiment = own.setup.experiment(run, model, own.split, f"{name}-seed{seed}")
-                experiment = replace(experiment, seed=derived_seed(job.seed, seed))
+                experiment = replace(experiment, seed=derived_seed(job.seed, seed), is_repeat=True)
                 settings = {"variant": name, "seed": seed, **variant.values}
                 works.append(
                     Work(

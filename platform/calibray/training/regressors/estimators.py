@@ -20,6 +20,21 @@ def fit_clone(
     return fresh
 
 
+def with_seed(estimator: Any, seed: int) -> Any:
+    """A copy in which every `random_state`, however deep, is this seed.
+
+    >>> from sklearn import linear_model, pipeline
+    >>> with_seed(pipeline.make_pipeline(linear_model.Ridge(random_state=1)), 7)[0].random_state
+    7
+    """
+    from sklearn.base import clone
+
+    if not hasattr(estimator, "set_params"):
+        return estimator
+    names = [name for name in estimator.get_params() if name.endswith("random_state")]
+    return clone(estimator).set_params(**dict.fromkeys(names, seed % 2**31))
+
+
 def weight_keyword(estimator: Any) -> str | None:
     """The argument of `fit` that takes the rows' weights, if there is one.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,12 +21,12 @@ from calibray.storage.locations import Location
 from calibray.training.history import Epoch
 from calibray.training.learners import Fit, Trainer
 from calibray.training.predictions import Predictions
-from calibray.training.regressors.estimators import fit_clone
+from calibray.training.regressors.estimators import fit_clone, with_seed
 from calibray.training.regressors.forest import Forest
 from calibray.training.regressors.moments import MomentRegressors, Regressor, Spread, fit_moments
-from calibray.training.regressors.trees import BOOSTERS, Library
+from calibray.training.regressors.trees import BOOSTERS, Library, Loss
 from calibray.training.scales import LINEAR, Scales
-from calibray.training.settings import ONE_CPU, BoostingSettings
+from calibray.training.settings import ONE_CPU, BoostingSettings, TreeSettings
 from calibray.training.weighting import FAMILY, WEIGHT, optional_column, weighting_columns
 
 
@@ -97,12 +97,17 @@ class RegressionLearner:
         squares = (theta - mean)[1::2] ** 2 / theta.var() + 1e-3
         return np.column_stack([mean, self.fit_variance(x[1::2], squares).predict(x)])
 
+    def reseeded(self, seed: int) -> RegressionLearner:
+        """The same learner, with other random choices inside each fit."""
+        raise NotImplementedError
+
     def learn(self, fit: Fit, mapper: Mapper, trainer: Trainer) -> tuple[RegressionPredictor, list[Epoch]]:
         rows = fit.train if fit.spares_validation else Dataset(fit.train.parts + fit.validation.parts)
         table = rows.read([fit.column, "theta", *weighting_columns(rows.schema)])
         weights, groups = optional_column(table, WEIGHT), optional_column(table, FAMILY)
         theta = to_array(table["theta"])
-        return self.fit(table[fit.column], theta, fit.seed, mapper, fit.scales, weights, groups), []
+        learner = self.reseeded(fit.seed) if fit.is_repeat else self
+        return learner.fit(table[fit.column], theta, fit.seed, mapper, fit.scales, weights, groups), []
 
     def fit(
         self,
@@ -163,6 +168,10 @@ class BoostedTrees(RegressionLearner):
     """Boosted trees for the mean and the variance, stored in the booster's own format."""
 
     settings: BoostingSettings = BoostingSettings()  # noqa: RUF009 (settings are frozen)
+    seed: int | None = field(default=None, kw_only=True)
+
+    def reseeded(self, seed: int) -> BoostedTrees:
+        return replace(self, seed=seed)
 
     @property
     def cross_fitting_folds(self) -> int:
@@ -171,11 +180,11 @@ class BoostedTrees(RegressionLearner):
     def fit_mean(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         units = Units(centre=y.mean(), scale=y.std() or 1)
         target = (y - units.centre) / units.scale
-        file = self._library.fit(x, target, self.settings.mean, "squared_error", sample_weight)
+        file = self._fit(x, target, self.settings.mean, "squared_error", sample_weight)
         return self._in_units(file, units)
 
     def fit_variance(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
-        file = self._library.fit(x, y, self.settings.variance, self.settings.variance_loss, sample_weight)
+        file = self._fit(x, y, self.settings.variance, self.settings.variance_loss, sample_weight)
         return self._in_units(file, Units(centre=0, scale=1))
 
     def write_regressor(self, regressor: Any, folder: Location, name: str) -> None:
@@ -189,6 +198,15 @@ class BoostedTrees(RegressionLearner):
     @property
     def _library(self) -> Library:
         return BOOSTERS[self.settings.booster]
+
+    def _fit(
+        self, x: NDArray, y: NDArray, settings: TreeSettings, loss: Loss, weights: NDArray | None
+    ) -> bytes:
+        """Every booster draws its rows by their position, so another order is another seed."""
+        order = slice(None) if self.seed is None else np.random.default_rng(self.seed).permutation(len(y))
+        return self._library.fit(
+            x[order], y[order], settings, loss, None if weights is None else weights[order]
+        )
 
     def _in_units(self, file: bytes, units: Units) -> InUnits:
         return InUnits(file, self._library.read(file), units)
@@ -220,6 +238,11 @@ class Estimator(RegressionLearner):
 
     def fit_mean(self, x: NDArray, y: NDArray, sample_weight: NDArray | None = None) -> Regressor:
         return fit_clone(self.regressor, x, y, sample_weight)
+
+    def reseeded(self, seed: int) -> Estimator:
+        return replace(
+            self, regressor=with_seed(self.regressor, seed), variance=with_seed(self.variance, seed)
+        )
 
     @property
     def signature(self) -> str:

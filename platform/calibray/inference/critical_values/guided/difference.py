@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from pydantic import BaseModel, PositiveInt
-from scipy import special
 
 from calibray.inference.checks import DEFAULT_LEVEL
 from calibray.inference.critical_values.protocol import CriticalValues
@@ -58,7 +59,7 @@ class SimulatorDifference(BaseModel):
                 slabs.append(share(rows, Space((parameter,)).describe([column[rows[[0, -1]]]])))
         worst = max(slabs, key=lambda each: abs(each.coverage - level))
         pull = max(abs(each.coverage - level) / each.error for each in (overall, worst))
-        is_significant = bool(2 * special.ndtr(-pull) < RISK / (len(slabs) + 1))
+        is_significant = bool(math.erfc(pull / math.sqrt(2)) < RISK / (len(slabs) + 1))
         return SimulatorDifference(
             level=level, cheap_rows=start.rows, overall=overall, worst=worst, is_significant=is_significant
         )

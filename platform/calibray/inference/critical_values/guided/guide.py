@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy import special
 
 from calibray.inference.critical_values.protocol import CriticalSurface, CriticalValues
 from calibray.inference.statistics.protocol import VAST
@@ -29,7 +29,9 @@ class Guide:
     @staticmethod
     def of(cheap: CriticalValues) -> Guide:
         levels = LEVELS[(1 - LEVELS) * cheap.rows >= ROWS_BEYOND]
-        return Guide(tuple(map(cheap.surface, levels)), special.ndtri(levels))
+        return Guide(
+            tuple(map(cheap.surface, levels)), np.array([NormalDist().inv_cdf(level) for level in levels])
+        )
 
     def scores(self, statistic: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """`theta` is shaped `(n, p)`, or `(1, p)` for all values; and so for `statistics`, the inverse."""
