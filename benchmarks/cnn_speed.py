@@ -62,7 +62,7 @@ if __name__ == "__main__":
 
     with mock.patch.object(FoldedConvolution, "forward", torch.nn.Conv3d.forward):
         with (
-            mock.patch.object(cnn.Block, "forward", plain_block),
+            mock.patch.object(cnn.ResidualBlock, "forward", plain_block),
             mock.patch.object(cnn, "_channels_last", lambda tensor: tensor),
         ):
             rate("written plainly", step_of(torch.contiguous_format)[1], rows, device)

@@ -100,7 +100,11 @@ def test_the_cnn_has_the_papers_grids_and_carries_the_energy():
 
 @pytest.mark.parametrize("batch_norm", [False, True])
 def test_a_tuned_block_computes_the_plain_one(batch_norm):
-    block, state, energy = cnn.Block(8, batch_norm), torch.randn(2, 8, 6, 5, 5), torch.rand(2, 1, 6, 5, 5)
+    block, state, energy = (
+        cnn.ResidualBlock(8, batch_norm),
+        torch.randn(2, 8, 6, 5, 5),
+        torch.rand(2, 1, 6, 5, 5),
+    )
     torch.nn.init.normal_(block.second.weight, std=0.1)
 
     def activated(tensor):

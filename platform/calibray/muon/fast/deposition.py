@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from calibray.muon.detector import Detector
 
 
-class Absorber(NamedTuple):
+# Numba's cache on a user's disk names this class, and fails to load if it is renamed.
+class Block(NamedTuple):
     """The detector as the compiled code sees it. `energy` holds every cell."""
 
     energy: NDArray[np.float32]
@@ -23,9 +24,9 @@ class Absorber(NamedTuple):
     field: float
 
     @staticmethod
-    def of(detector: Detector) -> "Absorber":
+    def of(detector: Detector) -> "Block":
         energy = np.zeros(detector.cell_count, np.float32)
-        return Absorber(energy, *detector.cells, *detector.size_mm, detector.field_tesla)
+        return Block(energy, *detector.cells, *detector.size_mm, detector.field_tesla)
 
 
 class Particle(NamedTuple):
@@ -41,12 +42,12 @@ class Particle(NamedTuple):
 
 
 @njit(cache=True, inline="always")
-def is_inside(block: Absorber, z: float, x: float, y: float) -> bool:
+def is_inside(block: Block, z: float, x: float, y: float) -> bool:
     return 0 <= z < block.length and 2 * abs(x) < block.width and 2 * abs(y) < block.height
 
 
 @njit(cache=True, inline="always")
-def _in_cells(block: Absorber, z: float, x: float, y: float) -> tuple[float, float, float]:
+def _in_cells(block: Block, z: float, x: float, y: float) -> tuple[float, float, float]:
     return (
         z / block.length * block.nz,
         (x / block.width + 0.5) * block.nx,
@@ -55,7 +56,7 @@ def _in_cells(block: Absorber, z: float, x: float, y: float) -> tuple[float, flo
 
 
 @njit(cache=True, inline="always")
-def _add(block: Absorber, z: float, x: float, y: float, energy: float) -> None:
+def _add(block: Block, z: float, x: float, y: float, energy: float) -> None:
     if 0 <= z < block.nz and 0 <= x < block.nx and 0 <= y < block.ny:
         block.energy[np.uint64((int(z) * block.nx + int(x)) * block.ny + int(y))] += energy
 
@@ -70,7 +71,7 @@ def _next_wall(start: float, change: float, done: float) -> float:
 
 
 @njit(cache=True, error_model="numpy", inline="always")
-def add_track(block: Absorber, start: Particle, end: Particle, energy: float) -> None:
+def add_track(block: Block, start: Particle, end: Particle, energy: float) -> None:
     """Share energy among the cells on a straight line, in proportion to its length in each."""
     z, x, y = _in_cells(block, start.z, start.x, start.y)
     end_z, end_x, end_y = _in_cells(block, end.z, end.x, end.y)
@@ -86,7 +87,7 @@ def add_track(block: Absorber, start: Particle, end: Particle, energy: float) ->
 
 
 @njit(cache=True)
-def read_out(block: Absorber, cell: NDArray[np.int32], deposit: NDArray[np.float32]) -> int:
+def read_out(block: Block, cell: NDArray[np.int32], deposit: NDArray[np.float32]) -> int:
     """Move the non-empty cells to the front of the two arrays, and count them. The block is left empty."""
     count = 0
     for index in range(len(block.energy)):

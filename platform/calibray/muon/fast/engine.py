@@ -9,7 +9,7 @@ from calibray.muon.beam import Muon
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits
 from calibray.muon.fast import library
-from calibray.muon.fast.deposition import Absorber, read_out
+from calibray.muon.fast.deposition import Block, read_out
 from calibray.muon.fast.transport import shoot
 
 NAME = "calibray fast simulator 1"
@@ -26,7 +26,7 @@ def check(detector: Detector) -> None:
 def simulate(muons: Sequence[Muon], detector: Detector) -> Iterator[Deposits]:
     """Each muon's deposits. The particles do not depend on the segmentation, which only reads them out."""
     check(detector)
-    block, losses, showers = Absorber.of(detector), library.losses(), library.showers()
+    block, losses, showers = Block.of(detector), library.losses(), library.showers()
     cell, deposit = np.empty(detector.cell_count, np.int32), np.empty(detector.cell_count, np.float32)
     for muon in muons:
         shoot(muon.energy, muon.x, muon.y, muon.charge, block, losses, showers, muon.stream)

@@ -10,7 +10,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from calibray.muon.beam import MARGIN_MM
-from calibray.muon.fast.deposition import Absorber, Particle, is_inside
+from calibray.muon.fast.deposition import Block, Particle, is_inside
 from calibray.muon.fast.library import ALONG_MM, BEND, ELECTRON, HIGHEST, POSITRON, Showers
 from calibray.muon.fast.showers import add_shower
 
@@ -26,7 +26,7 @@ WIDE_ANGLE_BELOW = 6e-3
 
 @njit(cache=True, error_model="numpy")
 def add_returning(
-    block: Absorber,
+    block: Block,
     showers: Showers,
     p: Particle,
     shower: int,
@@ -52,7 +52,7 @@ def add_returning(
 
 
 @njit(cache=True, error_model="numpy")
-def _circle(block: Absorber, p: Particle) -> tuple[Particle, float]:
+def _circle(block: Block, p: Particle) -> tuple[Particle, float]:
     """Where a helix from the back face next enters the block or leaves the world, and its angle to z there.
 
     The particle's slopes are taken as angles. The search strides along the turn, and halves its stride

@@ -10,7 +10,7 @@ from numba import njit
 from numpy import float32 as single
 from numpy.typing import NDArray
 
-from calibray.muon.fast.deposition import Absorber, Particle, add_track
+from calibray.muon.fast.deposition import Block, Particle, add_track
 from calibray.muon.fast.library import (
     BINS_PER_DECADE,
     ELECTRON,
@@ -46,7 +46,7 @@ RETURN_DEPTH, RETURN_STRETCH = single(0.5), single(2)
 
 @njit(cache=True, error_model="numpy", fastmath=True, inline="always")
 def add_shower(
-    block: Absorber,
+    block: Block,
     showers: Showers,
     p: Particle,
     heading: float,
@@ -88,7 +88,7 @@ def add_shower(
 
 @njit(cache=True, error_model="numpy", fastmath=True)
 def _add_spots(
-    block: Absorber,
+    block: Block,
     showers: Showers,
     start: int,
     count: int,

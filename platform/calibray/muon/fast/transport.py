@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from calibray.muon.beam import START_MM
-from calibray.muon.fast.deposition import Absorber, Particle, add_track, is_inside
+from calibray.muon.fast.deposition import Block, Particle, add_track, is_inside
 from calibray.muon.fast.leakage import SHOWER_LENGTH, add_returning
 from calibray.muon.fast.library import (
     BEND,
@@ -65,7 +65,7 @@ def _child(parent: Particle, kind: int, energy: float) -> Particle:
 def _track(
     p: Particle,
     charge: int,
-    block: Absorber,
+    block: Block,
     losses: Losses,
     waiting: list[Particle],
     stream: np.random.Generator,
@@ -124,9 +124,7 @@ def _convert(photon: Particle, waiting: list[Particle], stream: np.random.Genera
 
 
 @njit(cache=True)
-def _fragment(
-    hadron: Particle, block: Absorber, waiting: list[Particle], stream: np.random.Generator
-) -> None:
+def _fragment(hadron: Particle, block: Block, waiting: list[Particle], stream: np.random.Generator) -> None:
     """Split an interacting hadron into pions, as in the Heitler-Matthews model.
 
     A third are neutral, and decay to photons at once. The others fly on to interactions of their own.
@@ -153,7 +151,7 @@ def shoot(
     x: float,
     y: float,
     charge: int,
-    block: Absorber,
+    block: Block,
     losses: Losses,
     showers: Showers,
     stream: np.random.Generator,

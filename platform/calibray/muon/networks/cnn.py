@@ -36,7 +36,7 @@ class ChannelNorm(BatchNorm):
         return super().forward(state.movedim(1, -1)).movedim(-1, 1)
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     """A convolution over the state and the energy side by side is the sum of one over each.
 
     Kept apart, the state's channels fill the processor's vectors, and no gradient is taken for the energy.
@@ -68,7 +68,7 @@ class Stage(nn.Module):
     def __init__(self, inputs: int, channels: int, batch_norm: bool) -> None:
         super().__init__()
         self.halve = FoldedConvolution(inputs, channels, 4, stride=2, padding=2)
-        self.blocks = nn.ModuleList(Block(channels, batch_norm) for _ in range(BLOCKS))
+        self.blocks = nn.ModuleList(ResidualBlock(channels, batch_norm) for _ in range(BLOCKS))
 
     def forward(self, state: Tensor, energy: Tensor) -> Tensor:
         state = self.halve(_channels_last(state))
