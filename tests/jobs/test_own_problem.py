@@ -51,7 +51,8 @@ def test_a_table_and_an_estimator_give_the_gaussian_interval(home, no_actors, cl
     slope = rng.uniform(0, 100, 60_000)
     rows = np.column_stack([slope, rng.normal(slope), rng.normal(slope)])
     np.savetxt("rows.csv", rows, delimiter=";", header="Slope;A;B", comments="")
-    outcome = cli("run", "job.yaml", "--set=split={train: 1, calibration: 4, test: 5}")
+    run = "run", "job.yaml", "--set=split={train: 1, calibration: 4, test: 5}"
+    outcome = cli(*run)
     assert outcome.status == 0, outcome.stderr
     for found in json.loads(Path("runs/job/metrics.json").read_text())["models"].values():
         assert found["median_length"] == pytest.approx(2 / np.sqrt(2), rel=0.04)
@@ -76,7 +77,7 @@ def test_a_table_and_an_estimator_give_the_gaussian_interval(home, no_actors, cl
         "predict", "runs/job/models/lost", "new.csv", "--out", "sets.csv", "--problem", "mine:table"
     )
     assert (outcome.status, "was not stored" in outcome.stderr) == (2, True)
-    assert cli("run", "job.yaml").status == 0
+    assert cli(*run).status == 0
 
 
 @pytest.mark.parametrize(
@@ -117,9 +118,9 @@ def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_pat
     found = calibray.run_job("examples/resonance.yaml", small, tmp_path / "run").findings.metrics["models"][
         "neural"
     ]
-    # With 7,000 rows of T′ the margin adds about five points.
-    assert 0.65 < found["coverage"] < 0.78
-    assert 0.65 < found["posterior"]["coverage"] < 0.78
+    # With 7,000 rows of T′ the margin and the floors add about ten points.
+    assert 0.65 < found["coverage"] < 0.85
+    assert 0.65 < found["posterior"]["coverage"] < 0.85
     assert found["prediction_intervals"]["verdict"] == "fail"
 
     def predict(events):
@@ -136,9 +137,9 @@ def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_pat
         predict(21)
 
 
-def test_the_manuals_example_runs(home, cli):
+def test_the_manuals_examples_run(home, no_actors, cli):
     manual = (Path(__file__).parents[2] / "docs/own-problem.md").read_text()
-    for content, name in re.findall(r"```\w+\n(# (decay\.\w+)\n.*?)```", manual, re.DOTALL):
+    for content, name in re.findall(r"```\w+\n(# (\w+\.\w+)\n.*?)```", manual, re.DOTALL):
         Path(name).write_text(content)
     assert cli("run", "decay.yaml", "--set=simulation.rows=6000").status == 0
     pq.write_table(pa.table({"x": [list(np.linspace(0.2, 7.8, 10))]}), "observed.parquet")
@@ -146,6 +147,9 @@ def test_the_manuals_example_runs(home, cli):
     assert cli(*command.split()).status == 0
     [row] = read_table("sets.csv").to_pylist()
     assert 2 < row["lower"] < 4 < row["upper"] < 8
+    found = calibray.run_job("clock.yaml", ["simulation.rows=4000"]).findings.metrics["models"]["net"]
+    # The mean of ten decays has the deviation τ / √10, which the bounds lower a little.
+    assert found["rmse"] == pytest.approx(1.5, rel=0.15)
 
 
 def test_a_job_with_four_parameters_covers_in_every_corner(home, no_actors):

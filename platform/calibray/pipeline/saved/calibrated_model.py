@@ -68,7 +68,7 @@ class CalibratedModel:
     @staticmethod
     def read(task: Task, record: PredictorRecord, folder: Location) -> CalibratedModel:
         predictor, calibration = read_predictor(task, record.model, folder), Neyman.load(folder)
-        is_readable = calibration.statistic in (WaldoRoot(), task.model(record.model).learner.posterior)
+        is_readable = calibration.statistic in (WaldoRoot(), predictor.posterior)
         if not is_readable or calibration.bounds.tolist() != [list(each.bounds) for each in task.parameters]:
             raise InputError(f"{folder}: is damaged: its calibration is not that of its predictor")
         safeguards = Safeguards.read(folder, task)
