@@ -36,7 +36,7 @@ ROWS_NEAR_BOUND = 100
 MOST_UNSEEN = 0.05
 
 
-class Calibrated(Protocol):
+class CalibratedTest(Protocol):
     """What the bootstrap reads of a `Neyman`."""
 
     @property
@@ -63,7 +63,7 @@ class Coverage:
 
 
 def bootstrap_precision(
-    neyman: Calibrated,
+    neyman: CalibratedTest,
     theta: np.ndarray,
     data: np.ndarray,
     level: float,
@@ -152,7 +152,7 @@ def _by_run(by_row: np.ndarray) -> np.ndarray:
     return np.add.reduceat(by_row, np.arange(0, len(by_row), -(-len(by_row) // MOST_RUNS)))
 
 
-def _thin_ends(neyman: Calibrated, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
+def _thin_ends(neyman: CalibratedTest, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
     ends = []
     for bound, inwards in zip(neyman.space.bounds[0], (1, -1), strict=True):
         distance = np.abs(theta - bound)
