@@ -132,6 +132,7 @@ class ActorPool:
             self._failed_starts += 1
             if self._failed_starts > RETRIES * most:
                 raise CalibrayError(f"the cluster's workers die as they start: {error}") from None
+            _log.info("a worker died as it started; another takes its place")
         else:
             self._idle.append(actor)
             self._failed_starts = 0
