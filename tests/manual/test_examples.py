@@ -74,7 +74,7 @@ def small(words):
     """A command with options that override its sizes, and with the fast simulator in Geant4's place."""
     if words[:2] == ["data", "simulate"]:
         seed = str(zlib.crc32(" ".join(words).encode()))
-        return with_options(words, events=["400"], engine=["fast"], cells=["10", "8", "8"], seed=[seed])
+        return with_options(words, events=["800"], engine=["fast"], cells=["10", "8", "8"], seed=[seed])
     if words[:2] == ["data", "enumerate"]:
         return with_options(words, dimension=["3"])
     sizes = SIZES.get(words[1].removesuffix("-quick").removesuffix("-best"), []) if words[0] == "run" else []
@@ -146,7 +146,7 @@ def test_the_page_on_muons(follow, no_actors, cli, manual):
     follow("muons", without=["segmentation-quick"])
     check_muon_sets("runs/geant4/models/track", 0.9)
     metrics = json.loads(Path("runs/muon-best/metrics.json").read_text())
-    assert sum(metrics["data"]["calibration-inputs"]["rows"].values()) == 800
+    assert sum(metrics["data"]["calibration-inputs"]["rows"].values()) == 1600
 
 
 def test_the_page_on_hodge_numbers(follow, no_actors, manual):
