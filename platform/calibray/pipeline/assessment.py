@@ -31,7 +31,7 @@ from calibray.inference.stored import Method
 from calibray.pipeline.lengths import BinnedLengths, binned_lengths
 from calibray.pipeline.related.population import Population
 from calibray.pipeline.splits import Role
-from calibray.storage.columns import to_array, to_column
+from calibray.storage.columns import to_array
 from calibray.tables.weights import Weighting
 from calibray.training.predictions import Predictions
 from calibray.training.weighting import FAMILY, GROUP, WEIGHT, optional_column
@@ -117,22 +117,15 @@ class Predicted:
         return self._calibrated[kind]
 
     def resampled(self, rng: np.random.Generator) -> "Predicted":
-        """A bootstrap resample of each table's families."""
-        tables = {
-            role: table.take(self.population(role).resample(rng)) for role, table in self.tables.items()
-        }
-        if Role.CALIBRATION in tables:
-            tables[Role.CALIBRATION] = self._set_apart(tables[Role.CALIBRATION], rng)
-        return replace(self, tables=tables)
+        """A bootstrap resample of the families of T″, and a random half of those of T′.
 
-    def _set_apart(self, resample: pa.Table, rng: np.random.Generator) -> pa.Table:
-        """A row that is drawn twice stands for two, but would be taken for a copy. So its θ moves a hair."""
-        original, theta = self.theta(Role.CALIBRATION), to_array(resample["theta"])
-        if len(np.unique(original, axis=0)) < len(original) / 2:
-            return resample
-        is_continuous = [not each.values for each in self.parameters]
-        inwards = 1e-10 * rng.random(theta.shape) * (np.median(original, axis=0) - theta) * is_continuous
-        return resample.set_column(resample.column_names.index("theta"), "theta", to_column(theta + inwards))
+        A half varies about the whole as a resample does, and has no copies for calibration to merge.
+        """
+        tables = {}
+        for role, table in self.tables.items():
+            rows = self.population(role)
+            tables[role] = table.take(rows.half(rng) if role == Role.CALIBRATION else rows.resample(rng))
+        return replace(self, tables=tables)
 
     def precision(self, neyman: Neyman, mapper: Mapper) -> Precision:
         rows, weighting = self._calibration_rows(neyman.statistic), self.weighting(Role.CALIBRATION)

@@ -48,6 +48,11 @@ class Population:
         among_sorted = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
         return np.argsort(self.families, kind="stable")[among_sorted]
 
+    def half(self, rng: np.random.Generator) -> NDArray[np.int64]:
+        """The positions of the rows of half of the families, drawn without replacement."""
+        count = self.families.max() + 1
+        return np.flatnonzero((rng.permutation(count) < (count + 1) // 2)[self.families])
+
     def _drawn(self, rng: np.random.Generator) -> NDArray[np.int64]:
         return rng.integers(count := self.families.max() + 1, size=count)
 
