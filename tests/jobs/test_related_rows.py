@@ -261,7 +261,7 @@ def test_a_comparison_of_networks_weighs_its_rows_and_resamples_its_groups(home,
         views = jittered(pd.concat([events] * 4)), events.assign(x=events.x + 30, w=1e-6)
         pd.concat(views).to_parquet(f"{name}.parquet")
     settings = [
-        *("problem=related:net", "study=compare", "measure=rmse", "resamples=40"),
+        *("problem=related:net", "study=compare", "measure=rmse", "resamples=200"),
         *("data.weight=w", "data.group=event", "calibration.path=other.parquet"),
         "training={epochs: 4, learning_rate: 0.1}",
     ]
