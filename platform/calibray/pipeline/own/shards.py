@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 from calibray.errors import InputError
+from calibray.inference.diagnostics.binomial import tail
 from calibray.inference.sharing import Mapper
 from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.simulator import Simulator
@@ -83,9 +83,9 @@ class Probe:
         pairs = min(int(growth * self.pairs), MOST_PAIRS)
         return self if pairs < 2 * self.pairs else replace(self, pairs=pairs).filled()
 
-    def outcome(self, seed: int = 1) -> NDArray[np.float64]:
-        """For each pair: θ, the first observation, and the noise. The `seed` leaves θ as it is."""
-        return np.column_stack(self._draw(seed))
+    def outcome(self) -> NDArray[np.float64]:
+        """For each pair: θ, the first observation, and the noise."""
+        return np.column_stack(self._draw(1))
 
     def resolution(self, outcome: NDArray[np.float64]) -> NDArray[np.float64]:
         """An observation is judged against its noise, which may be far smaller than its spread over θ."""
@@ -94,14 +94,15 @@ class Probe:
         return np.concatenate([spread(outcome[:, :parameters]), noise, noise])
 
     def noise(self, seed: int) -> NDArray[np.float64]:
+        """The `seed` leaves θ as it is."""
         return self._draw(seed)[2]
 
     def check_noise_follows_rng(self) -> None:
         """Refuse noise that two seeds share, wholly or in part: its signs then agree too often."""
         first, second = self.noise(1), self.noise(2)
         signs = np.sign(first) * np.sign(second)
-        chance = stats.binom.sf((signs > 0).sum(0) - 1, (signs != 0).sum(0), 0.5)
-        is_same = (first == second).all() and len(np.unique(np.abs(first[first % 1 != 0]))) >= FEWEST_PAIRS
+        chance = tail((signs > 0).sum(0), (signs != 0).sum(0), 0.5)
+        is_same = (first == second).all() and _is_continuous(first)
         if is_same or chance.min() * len(chance) < FALSE_ALARM:
             raise InputError(
                 "simulate gives the same noise under different seeds, so its shards would not be "
@@ -112,10 +113,7 @@ class Probe:
         """Whether one seed gives different noise each time, in so many ways that none recurs by chance."""
         first, second = self.noise(1), self.noise(1)
         changes = (first - second)[~np.isclose(first, second, atol=0)]
-        return (
-            len(np.unique(np.abs(changes[changes % 1 != 0]))) >= FEWEST_PAIRS
-            or len(changes) >= TELLING_COUNTS
-        )
+        return _is_continuous(changes) or len(changes) >= TELLING_COUNTS
 
     def _draw(self, seed: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
         with seeded(0):
@@ -152,3 +150,8 @@ class Shards:
         with seeded(int(rng.integers(2**32))):
             table = self.probe.simulator.table(len(rows), from_prior, rng)
         write_table(table.replace_schema_metadata({"simulator": self.label}), file)
+
+
+def _is_continuous(noise: NDArray[np.float64]) -> bool:
+    """Whether it has so many fractional values that it cannot recur by chance."""
+    return len(np.unique(np.abs(noise[noise % 1 != 0]))) >= FEWEST_PAIRS
