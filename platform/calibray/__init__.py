@@ -23,6 +23,8 @@ _MODULES = {
     "diagnose_intervals": "inference.diagnostics.diagnosis",
     "WaldoRegressor": "tables.estimator",
     "Parameter": "inference.parameters",
+    "Normal": "inference.nuisance.constraints",
+    "LogNormal": "inference.nuisance.constraints",
     "BoostedTrees": "training.regressors.learners",
     "Estimator": "training.regressors.learners",
     "Module": "pipeline.own.models",

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from calibray.errors import InputError, naming
+from calibray.inference.nuisance.constraints import REACH, Constraint, LogNormal, Normal
 from calibray.storage.datasets import Batch
 from calibray.storage.tables import numeric_column
 
@@ -28,11 +29,19 @@ class Parameter(BaseModel, frozen=True):
         scale: "log" spreads simulations, tests and plots evenly over decades. Without a scale, a
             calibration takes the one on which its rows are spread more evenly.
         values: in place of bounds, the only values that it takes; `range(1, 51)` makes it a whole number.
+        nuisance: sets are not for this parameter, and cover at every value of it.
+        nominal: a nuisance parameter's best value; by default the middle, or its constraint's centre.
+        constraint: makes it a nuisance parameter that is drawn from this law, cut off at any `bounds`. Sets
+            then cover on average over it, not at every value.
 
     >>> Parameter("mass", (1, 1e4), "GeV", scale="log").to_unit(np.array([1, 100.0]))
     array([0. , 0.5])
     >>> Parameter("planets", values=[0, 1, 2, 3]).bounds
     (0.0, 3.0)
+    >>> Parameter("background", (0.5, 1.5), nuisance=True).nominal
+    1.0
+    >>> Parameter("gain", constraint=Normal(1, 0.1)).spread(np.array([0.5, 0.8413])).round(3)
+    array([1. , 1.1])
     """
 
     name: str
@@ -40,6 +49,9 @@ class Parameter(BaseModel, frozen=True):
     unit: str
     scale: Scale | None
     values: tuple[float, ...] | None
+    nuisance: bool
+    nominal: float | None
+    constraint: Constraint | None
 
     def __init__(
         self,
@@ -49,7 +61,14 @@ class Parameter(BaseModel, frozen=True):
         *,
         scale: Scale | None = None,
         values: Iterable[float] | None = None,
+        nuisance: bool = False,
+        nominal: float | None = None,
+        constraint: Constraint | None = None,
     ) -> None:
+        if constraint is not None:
+            constraint = _checked_constraint(name, constraint, bounds, values)
+            if bounds is None:
+                bounds = tuple(constraint.at(np.array([-REACH, REACH])).tolist())
         listed = None if values is None else tuple(sorted(map(float, islice(values, MOST_VALUES + 1))))
         if listed is not None:
             if not 2 <= len(set(listed)) == len(listed) <= MOST_VALUES or not np.isfinite(listed).all():
@@ -63,7 +82,20 @@ class Parameter(BaseModel, frozen=True):
             raise InputError(f"the scale of {name} is {scale!r}, but must be 'linear' or 'log'")
         if scale == "log" and bounds[0] <= 0:
             raise InputError(f"{name} is on a logarithmic scale, so its values must be positive")
-        super().__init__(name=name, bounds=bounds, unit=unit, scale=scale, values=listed)
+        nuisance = nuisance or constraint is not None
+        if nuisance and nominal is None:
+            nominal = _centre(bounds, scale, listed, constraint)
+        if nominal is not None and not nuisance:
+            raise InputError(f"{name} has a nominal value, which only a nuisance parameter has")
+        if nominal is not None and not (nominal in listed if listed else bounds[0] <= nominal <= bounds[1]):
+            raise InputError(f"the nominal value of {name} is {nominal:g}, which it cannot take")
+        role = {"nuisance": nuisance, "nominal": nominal, "constraint": constraint}
+        super().__init__(name=name, bounds=bounds, unit=unit, scale=scale, values=listed, **role)
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether it is a nuisance parameter at every value of which sets must cover."""
+        return self.nuisance and self.constraint is None
 
     @property
     def label(self) -> str:
@@ -101,7 +133,12 @@ class Parameter(BaseModel, frozen=True):
         return np.abs(theta - nearest) <= slack
 
     def spread(self, uniform: np.ndarray) -> np.ndarray:
-        """Values spread evenly on its scale, from numbers that are uniform on [0, 1)."""
+        """Values spread evenly on its scale, or by its constraint, from numbers uniform on [0, 1)."""
+        if self.constraint:
+            from scipy.special import ndtr, ndtri
+
+            below, above = ndtr(self.constraint.pulls(np.array(self.bounds)))
+            return self.nearest(self.constraint.at(ndtri(below + (above - below) * uniform)))
         if self.values:
             return np.array(self.values)[(uniform * len(self.values)).astype(int)]
         low, high = self.bounds
@@ -117,3 +154,31 @@ class Parameter(BaseModel, frozen=True):
             low, high = self.bounds
             raise InputError(f"{batch.place(row)}: {self.name} {cause}; it must be from {low:g} to {high:g}")
         return self.nearest(theta)
+
+
+def _checked_constraint(
+    name: str, given: object, bounds: tuple[float, float] | None, values: object
+) -> Constraint:
+    if not isinstance(given, Normal | LogNormal | dict):
+        raise InputError(f"the constraint of {name} must be a calibray.Normal or a calibray.LogNormal")
+    constraint: Constraint = TypeAdapter(Constraint).validate_python(given)
+    if values is not None:
+        raise InputError(f"{name} has both a constraint and values: give one of them")
+    if isinstance(constraint, LogNormal) and bounds is not None and bounds[0] <= 0:
+        raise InputError(f"{name} is log-normal, so its bounds must be positive")
+    if bounds is not None and not bounds[0] <= constraint.at(np.zeros(1))[0] <= bounds[-1]:
+        raise InputError(f"the bounds of {name} must hold the centre of its constraint")
+    return constraint
+
+
+def _centre(
+    bounds: tuple[float, float],
+    scale: Scale | None,
+    values: tuple[float, ...] | None,
+    constraint: Constraint | None,
+) -> float:
+    if constraint:
+        return float(constraint.at(np.zeros(1))[0])
+    if values:
+        return values[(len(values) - 1) // 2]
+    return math.sqrt(bounds[0] * bounds[1]) if scale == "log" else (bounds[0] + bounds[1]) / 2
