@@ -5,32 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
-from calibray.inference import checks, gaps
+from calibray.inference import checks
+from calibray.inference.calibrating import calibrate
 from calibray.inference.checks import DEFAULT_LEVEL
-from calibray.inference.critical_values.boosting import fit_boosted
 from calibray.inference.critical_values.guided.difference import SimulatorDifference
-from calibray.inference.critical_values.guided.fitting import fit_guided_ensemble, fit_guided_table
-from calibray.inference.critical_values.guided.model import GuidedEnsemble
-from calibray.inference.critical_values.guided.start import checked_start
-from calibray.inference.critical_values.local.adaptive import fit_adaptive
-from calibray.inference.critical_values.local.ordered_rows import OrderedRows
-from calibray.inference.critical_values.protocol import check_rows_serve
-from calibray.inference.critical_values.table import CriticalTable
-from calibray.inference.overlap import check_independent, sketch_rows
+from calibray.inference.nuisance.inputs import joint_space, nuisance_rows
+from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.p_values import PValues
+from calibray.inference.sample import Sample, as_data
 from calibray.inference.sets.construction import invert
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Bounds, Space
 from calibray.inference.statistics.protocol import VAST, Statistic, evaluate
 from calibray.inference.stored import (
-    BuiltIn,
     Calibration,
     CalibrationRecord,
     Method,
@@ -38,17 +32,13 @@ from calibray.inference.stored import (
     read_calibration,
     write_calibration,
 )
-from calibray.inference.weighting.effective import EffectiveRows
 from calibray.storage.commits import committing
 from calibray.storage.locations import Place
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.design import Plan
-    from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
-
-BOOSTED_LEVELS = (DEFAULT_LEVEL, 0.9, 0.95)
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +65,8 @@ class Neyman:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
+        nuisance_bounds: Bounds | None = None,
         start_from: Neyman | None = None,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
@@ -87,6 +79,9 @@ class Neyman:
             bounds: a low and a high, or a `Parameter`, for each parameter; by default the range of `theta`.
             weights: of each row, on any scale. Sets then cover for the weighted population at each θ.
             groups: a label for each row, which rows that are not independent share. Copies need none.
+            nuisance: the nuisance parameters that each row was simulated with, shaped `(n, k)`. Sets are for
+                θ alone, and cover at every value of these, or on average over those with a constraint.
+            nuisance_bounds: as `bounds`, for them.
             start_from: a calibration of the same statistic on a cheaper simulator. It gives the shape of the
                 critical values, and these rows correct it. If it was given bounds, they are the default.
             method: "adaptive" serves every level. "boosting" (the paper's) and "lightgbm" serve `levels`.
@@ -94,51 +89,27 @@ class Neyman:
             seed: of the boosters, and of the networks that serve several parameters.
             mapper: an ordered map that runs the work items. The result does not depend on it.
         """
-        if method not in get_args(Method):
-            raise InputError(f"method is {method!r}, but must be one of {', '.join(get_args(Method))}")
-        points, rows = checks.as_rows(theta, "theta"), _as_data(data)
+        points, rows = checks.as_rows(theta, "theta"), as_data(data)
         checks.check_paired(points, rows)
         if not isinstance(start_from, Neyman | None):
             raise InputError(f"start_from must be a calibration, not a {type(start_from).__name__}")
         if start_from and bounds is None and start_from.settings.bounds_given:
             bounds = start_from.space.parameters
-        space = Space.of(bounds, points)
-        points = space.check_inside(points)
-        given, sketch = len(points), sketch_rows(points, rows, space)
-        points, rows, labels = _effective(statistic, points, rows, space, weights, groups)
-        try:
-            gaps.check_covered(
-                points if groups is None else gaps.without_huddles(points, labels, space), space
-            )
-        except InputError as error:
-            if len(points) == given:
-                raise
-            worth = f"{given:,} weighted or related rows are worth {len(points):,}"
-            raise InputError(f"{worth}, and then {error}") from None
-        for level in levels or ():
-            checks.check_level(level)
-            check_rows_serve(level, len(points))
-        known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
-        settings = CalibrationRecord(
-            statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
-            method=method,
-            seed=seed,
-            rows=given,
-            effective_rows=len(points),
-            data_shape=rows.shape[1:],
-            bounds=space.bounds.tolist(),
-            parameters=list(space.parameters),
+        space = joint_space(Space.of(bounds, points), nuisance, nuisance_bounds)
+        nu = nuisance_rows(space, nuisance, len(points))
+        calibration = calibrate(
+            statistic,
+            Sample(space, space.interest.check_inside(points), nu, rows),
             bounds_given=bounds is not None,
+            weights=weights,
+            groups=groups,
+            start_from=start_from.calibration if start_from else None,
+            method=method,
+            levels=levels,
+            seed=seed,
+            mapper=mapper,
         )
-        start = None
-        if start_from:
-            start = checked_start(start_from.calibration, settings)
-            check_independent(start_from.calibration.sketch, points, rows, "calibrate")
-            settings.difference = SimulatorDifference.of(
-                start, points, evaluate(statistic, rows, points), space
-            )
-        critical = _fit(statistic, points, rows, settings, levels, start, mapper)
-        return Neyman(statistic, Calibration(settings, critical, sketch, start))
+        return Neyman(statistic, calibration)
 
     @property
     def settings(self) -> CalibrationRecord:
@@ -151,7 +122,13 @@ class Neyman:
 
     @cached_property
     def space(self) -> Space:
+        """Of θ, the parameters of interest."""
         return self.settings.space
+
+    @property
+    def joint_space(self) -> JointSpace:
+        """Of θ and the nuisance parameters."""
+        return self.settings.joint_space
 
     @property
     def bounds(self) -> np.ndarray:
@@ -192,6 +169,7 @@ class Neyman:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
         withheld: np.ndarray | None = None,
         mapper: Mapper = map,
     ) -> Diagnosis:
@@ -200,34 +178,13 @@ class Neyman:
         Args:
             withheld: whether each row gets no set, which is a miss.
         """
-        from calibray.inference.diagnostics.diagnosis import diagnose_sets
+        from calibray.inference.assessing import diagnose
 
         points, rows = checks.as_rows(theta, "theta", len(self.bounds)), self._rows(data)
         checks.check_paired(points, rows)
         self.calibration.critical_values.surface(level)
-        if not self.settings.bounds_given:
-            # The range of T′ falls a little short of the range it was drawn from: rows there are left out.
-            beyond = np.abs(points - points.clip(*self.bounds.T)) / np.ptp(self.bounds, axis=1)
-            slack = max(gaps.NEGLIGIBLE_GAP, gaps.RANDOM_SPACINGS / self.settings.rows)
-            kept = ~beyond.any(axis=1) | (beyond.max(axis=1) > slack)
-            self.space.check_inside(np.where(kept[:, None], points, self.bounds[:, 0]))
-            weights = checks.as_weights(weights, len(points))[kept]
-            groups = None if groups is None else checks.as_groups(groups, len(points))[kept]
-            points, rows, withheld = points[kept], rows[kept], None if withheld is None else withheld[kept]
-        points = self.space.check_inside(points)
-        check_independent(self.calibration.sketch, points, rows, "calibrate")
-        return diagnose_sets(
-            partial(self.confidence_sets, level=level),
-            points,
-            rows,
-            self.space,
-            level,
-            mapper,
-            weights=weights,
-            groups=groups,
-            statistic=self.statistic,
-            withheld=withheld,
-        )
+        options = {"weights": weights, "groups": groups, "nuisance": nuisance}
+        return diagnose(self, points, rows, level, withheld=withheld, mapper=mapper, **options)
 
     def precision(
         self,
@@ -237,55 +194,26 @@ class Neyman:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
         resamples: int | None = None,
         mapper: Mapper = map,
     ) -> Precision:
         """Bootstrap T′, the rows given to `calibrate`, to see how well they determine the coverage."""
-        points, rows = self._points(theta), self._rows(data)
-        checks.check_paired(points, rows)
+        from calibray.inference.assessing import precision
+
+        sample = self._sample(theta, data, nuisance)
         self.calibration.critical_values.surface(level)
-        if len(rows) != self.settings.rows:
-            raise InputError(
-                f"the bootstrap needs the {self.settings.rows:,} calibration rows, not {len(rows):,} others"
-            )
-        points, rows, _ = _effective(self.statistic, points, rows, self.space, weights, groups)
-        if len(rows) != self.settings.effective_rows:
-            raise InputError(
-                f"the calibration rests on {self.settings.effective_rows:,} effective rows, and these are "
-                f"worth {len(rows):,}: give the same rows, weights and groups, or calibrate again"
-            )
-        found = self._bootstrap(points, rows, level, resamples, mapper)
-        return found.model_copy(update={"rows": self.settings.rows})
-
-    def plan(self, theta: ArrayLike, data: ArrayLike, precision: Precision) -> Plan:
-        """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
-        from calibray.inference.critical_values.design import Plan
-
-        points, rows = self._points(theta), self._rows(data)
-        checks.check_paired(points, rows)
-        if not len(rows) == precision.rows == self.settings.rows:
-            raise InputError(f"a plan needs the {self.settings.rows:,} calibration rows, and their precision")
-        return Plan.of(
-            precision, self.space, points, lambda chosen: self.confidence_sets(rows[chosen], precision.level)
+        return precision(
+            self, sample, level, weights=weights, groups=groups, resamples=resamples, mapper=mapper
         )
 
-    def _bootstrap(
-        self, points: np.ndarray, rows: np.ndarray, level: float, resamples: int | None, mapper: Mapper
-    ) -> Precision:
-        if len(self.space) == 1:
-            from calibray.inference.critical_values.local.bootstrap import bootstrap_precision
+    def plan(
+        self, theta: ArrayLike, data: ArrayLike, precision: Precision, *, nuisance: ArrayLike | None = None
+    ) -> Plan:
+        """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
+        from calibray.inference.assessing import plan
 
-            return bootstrap_precision(self, points, rows, level, resamples, mapper)
-        from calibray.inference.critical_values.ensemble.errors import ensemble_precision
-        from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
-
-        critical = law = self.calibration.critical_values
-        if isinstance(law, GuidedEnsemble):
-            return ensemble_precision(law.correction, law.scores(level), self.space, level)
-        if isinstance(law, CriticalTable):
-            # A table does not know its own error, so it is judged by networks that are fitted to its rows.
-            law = fit_ensemble(self.statistic, points, rows, self.space, self.settings.seed, mapper)
-        return ensemble_precision(law, critical.surface(level), self.space, level)
+        return plan(self, self._sample(theta, data, nuisance), precision)
 
     def write(self, folder: Place) -> None:
         """Add the calibration's two files to a model folder that the caller is committing."""
@@ -316,50 +244,12 @@ class Neyman:
         return self.space.check_inside(checks.as_rows(theta, "theta", len(self.bounds)))
 
     def _rows(self, data: ArrayLike) -> np.ndarray:
-        rows, shape = _as_data(data), self.settings.data_shape
+        rows, shape = as_data(data), self.settings.data_shape
         if rows.shape[1:] != shape:
             raise InputError(f"data has shape {rows.shape}, but the calibration is for rows of shape {shape}")
         return rows
 
-
-def _fit(
-    statistic: Statistic,
-    theta: np.ndarray,
-    data: np.ndarray,
-    settings: CalibrationRecord,
-    levels: Sequence[float] | None,
-    start: CriticalTable | QuantileEnsemble | None,
-    mapper: Mapper,
-) -> CriticalTable | QuantileEnsemble | GuidedEnsemble:
-    space, seed = settings.space, settings.seed
-    if settings.method != "adaptive":
-        own = evaluate(statistic, data, theta)
-        return fit_boosted(settings.method, theta, own, space, levels or BOOSTED_LEVELS, seed, mapper)
-    if len(space) == 1:
-        sample = OrderedRows.of(statistic, theta, data, space)
-        return fit_guided_table(sample, start, mapper) if start else fit_adaptive(sample, mapper)
-    if start:
-        return fit_guided_ensemble(statistic, theta, data, space, start, seed, mapper)
-    from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
-
-    return fit_ensemble(statistic, theta, data, space, seed, mapper)
-
-
-def _effective(
-    statistic: Statistic,
-    theta: np.ndarray,
-    data: np.ndarray,
-    space: Space,
-    weights: ArrayLike | None,
-    groups: ArrayLike | None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The effective rows' θ and data, and the labels that related ones share."""
-    own = partial(evaluate, statistic, data, theta)
-    effective = EffectiveRows.of(theta, data, space, weights, groups, own)
-    return theta[effective.chosen], data[effective.chosen], effective.labels[effective.chosen]
-
-
-def _as_data(data: ArrayLike) -> np.ndarray:
-    rows = np.atleast_1d(checks.as_numbers(data, "data"))
-    checks.refuse_rows(~np.isfinite(rows), "data is {}, not a finite number", rows)
-    return rows
+    def _sample(self, theta: ArrayLike, data: ArrayLike, nuisance: ArrayLike | None) -> Sample:
+        points, rows = self._points(theta), self._rows(data)
+        checks.check_paired(points, rows)
+        return Sample(self.joint_space, points, nuisance_rows(self.joint_space, nuisance, len(rows)), rows)

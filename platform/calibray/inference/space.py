@@ -66,7 +66,7 @@ class Space:
             raise InputError(
                 f"bounds has shape {space.bounds.shape}, but needs {theta.shape[1]} × (low, high)"
             )
-        return Space(tuple(map(_with_scale, space.parameters, theta.T)))
+        return Space(tuple(map(with_scale, space.parameters, theta.T)))
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -95,12 +95,12 @@ class Space:
         """θ that is uniform on each parameter's scale."""
         return self._each(Parameter.spread, rng.random((rows, len(self))))
 
-    def check_inside(self, theta: np.ndarray) -> np.ndarray:
+    def check_inside(self, theta: np.ndarray, known_as: str = "theta") -> np.ndarray:
         """Rows of θ that can be true. One that is off only through single precision is moved back."""
         for parameter, column in zip(self.parameters, theta.T, strict=True):
             wrong = "not among the values of" if parameter.values else "outside the bounds,"
             place = Space((parameter,)).describe([parameter.bounds]).replace("{", "{{").replace("}", "}}")
-            refuse_rows(~parameter.can_be(column), f"theta is {{}}, {wrong} {place}", column)
+            refuse_rows(~parameter.can_be(column), f"{known_as} is {{}}, {wrong} {place}", column)
         return self.nearest(theta)
 
     def describe(self, box: np.ndarray | Sequence[Sequence[float]]) -> str:
@@ -118,7 +118,7 @@ class Space:
         return np.stack([function(each, points[..., j]) for j, each in enumerate(self.parameters)], axis=-1)
 
 
-def _with_scale(parameter: Parameter, theta: np.ndarray) -> Parameter:
+def with_scale(parameter: Parameter, theta: np.ndarray) -> Parameter:
     """The parameter on its stated scale, or else on the one that puts its rows nearer to uniform."""
     if parameter.scale:
         return parameter

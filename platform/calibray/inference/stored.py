@@ -17,6 +17,7 @@ from calibray.errors import InputError
 from calibray.inference.critical_values.guided.difference import SimulatorDifference
 from calibray.inference.critical_values.guided.model import GuidedEnsemble
 from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import MOST_PARAMETERS, Space
 from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
@@ -58,6 +59,7 @@ class CalibrationRecord(Versioned, Counted):
         data_shape: the shape of one row of data.
         bounds_given: whether the user named the bounds, or they are the range of θ in T′.
         parameters: their names, scales and values. Format 1 has only their bounds.
+        nuisance: the parameters that the sets are not for.
         difference: if it started from a cheaper simulator's calibration, how far that is from this T′.
     """
 
@@ -69,11 +71,16 @@ class CalibrationRecord(Versioned, Counted):
     bounds: list[tuple[float, float]] = Field(min_length=1, max_length=MOST_PARAMETERS)
     bounds_given: bool
     parameters: list[Parameter] = []
+    nuisance: list[Parameter] = []
     difference: SimulatorDifference | None = None
 
     @property
     def space(self) -> Space:
         return Space(tuple(self.parameters)) if self.parameters else Space.between(self.bounds)
+
+    @property
+    def joint_space(self) -> JointSpace:
+        return JointSpace(self.space, tuple(self.nuisance))
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

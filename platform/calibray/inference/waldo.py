@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, as_rows
 from calibray.inference.neyman import Neyman
+from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.p_values import PValues
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
@@ -54,6 +55,8 @@ class Waldo:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
+        nuisance_bounds: Bounds | None = None,
         start_from: Waldo | None = None,
         method: Method = "adaptive",
         levels: Sequence[float] | None = None,
@@ -71,6 +74,8 @@ class Waldo:
                 bounds,
                 weights=weights,
                 groups=groups,
+                nuisance=nuisance,
+                nuisance_bounds=nuisance_bounds,
                 start_from=start_from.neyman if isinstance(start_from, Waldo) else start_from,
                 method=method,
                 levels=levels,
@@ -90,6 +95,10 @@ class Waldo:
     @property
     def space(self) -> Space:
         return self.neyman.space
+
+    @property
+    def joint_space(self) -> JointSpace:
+        return self.neyman.joint_space
 
     @property
     def bounds(self) -> np.ndarray:
@@ -118,11 +127,18 @@ class Waldo:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
         mapper: Mapper = map,
     ) -> Diagnosis:
         """Test the sets that users receive on T″, which must share no rows with T′."""
         return self.neyman.diagnose(
-            theta, self._data(mean, variance), level, weights=weights, groups=groups, mapper=mapper
+            theta,
+            self._data(mean, variance),
+            level,
+            weights=weights,
+            groups=groups,
+            nuisance=nuisance,
+            mapper=mapper,
         )
 
     def precision(
@@ -134,6 +150,7 @@ class Waldo:
         *,
         weights: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
         resamples: int | None = None,
         mapper: Mapper = map,
     ) -> Precision:
@@ -144,13 +161,22 @@ class Waldo:
             level,
             weights=weights,
             groups=groups,
+            nuisance=nuisance,
             resamples=resamples,
             mapper=mapper,
         )
 
-    def plan(self, theta: ArrayLike, mean: ArrayLike, variance: ArrayLike, precision: Precision) -> Plan:
+    def plan(
+        self,
+        theta: ArrayLike,
+        mean: ArrayLike,
+        variance: ArrayLike,
+        precision: Precision,
+        *,
+        nuisance: ArrayLike | None = None,
+    ) -> Plan:
         """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
-        return self.neyman.plan(theta, self._data(mean, variance), precision)
+        return self.neyman.plan(theta, self._data(mean, variance), precision, nuisance=nuisance)
 
     def write(self, folder: Place) -> None:
         """Add the calibration's two files to a model folder that the caller is committing."""

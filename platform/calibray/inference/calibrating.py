@@ -1,0 +1,113 @@
+"""From the rows of T′ to a `Calibration`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, get_args
+
+from numpy.typing import ArrayLike
+
+from calibray.errors import InputError
+from calibray.inference import checks, gaps
+from calibray.inference.critical_values.boosting import fit_boosted
+from calibray.inference.critical_values.guided.difference import SimulatorDifference
+from calibray.inference.critical_values.guided.fitting import fit_guided_ensemble, fit_guided_table
+from calibray.inference.critical_values.guided.model import GuidedEnsemble
+from calibray.inference.critical_values.guided.start import checked_start
+from calibray.inference.critical_values.local.adaptive import fit_adaptive
+from calibray.inference.critical_values.local.ordered_rows import OrderedRows
+from calibray.inference.critical_values.protocol import check_rows_serve
+from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.overlap import check_independent, sketch_rows
+from calibray.inference.sample import Sample
+from calibray.inference.sharing import Mapper
+from calibray.inference.statistics.protocol import Statistic
+from calibray.inference.stored import BuiltIn, Calibration, CalibrationRecord, Method, UserStatistic
+
+if TYPE_CHECKING:
+    from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
+
+BOOSTED_LEVELS = (checks.DEFAULT_LEVEL, 0.9, 0.95)
+
+
+def calibrate(
+    statistic: Statistic,
+    given: Sample,
+    *,
+    bounds_given: bool,
+    weights: ArrayLike | None,
+    groups: ArrayLike | None,
+    start_from: Calibration | None,
+    method: Method,
+    levels: Sequence[float] | None,
+    seed: int,
+    mapper: Mapper,
+) -> Calibration:
+    """`Neyman.calibrate` describes the arguments."""
+    if method not in get_args(Method):
+        raise InputError(f"method is {method!r}, but must be one of {', '.join(get_args(Method))}")
+    if given.space.is_strict.any():
+        raise InputError("strict nuisance parameters cannot be calibrated yet")
+    space, sample = given.space.interest, _covering(statistic, given, weights, groups)
+    for level in levels or ():
+        checks.check_level(level)
+        check_rows_serve(level, len(sample))
+    known_as = getattr(statistic, "__qualname__", type(statistic).__qualname__)
+    settings = CalibrationRecord(
+        statistic=statistic if isinstance(statistic, BuiltIn) else UserStatistic(known_as=known_as),
+        method=method,
+        seed=seed,
+        rows=len(given),
+        effective_rows=len(sample),
+        data_shape=sample.data.shape[1:],
+        bounds=space.bounds.tolist(),
+        parameters=list(space.parameters),
+        bounds_given=bounds_given,
+        nuisance=list(given.space.nuisance),
+    )
+    start = None
+    if start_from:
+        start = checked_start(start_from, settings)
+        check_independent(start_from.sketch, sample.theta, sample.data, "calibrate")
+        settings.difference = SimulatorDifference.of(start, sample.theta, sample.own(statistic), space)
+    critical = fit_critical_values(statistic, sample, settings, levels, start, mapper)
+    return Calibration(settings, critical, sketch_rows(given.theta, given.data, space), start)
+
+
+def fit_critical_values(
+    statistic: Statistic,
+    sample: Sample,
+    settings: CalibrationRecord,
+    levels: Sequence[float] | None,
+    start: CriticalTable | QuantileEnsemble | None,
+    mapper: Mapper,
+) -> CriticalTable | QuantileEnsemble | GuidedEnsemble:
+    """The quantiles of any statistic at each θ, from effective rows, by the method that the settings name."""
+    theta, data, space, seed = sample.theta, sample.data, settings.space, settings.seed
+    if settings.method != "adaptive":
+        own = sample.own(statistic)
+        return fit_boosted(settings.method, theta, own, space, levels or BOOSTED_LEVELS, seed, mapper)
+    if len(space) == 1:
+        ordered = OrderedRows.of(statistic, theta, data, space)
+        return fit_guided_table(ordered, start, mapper) if start else fit_adaptive(ordered, mapper)
+    if start:
+        return fit_guided_ensemble(statistic, theta, data, space, start, seed, mapper)
+    from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
+
+    return fit_ensemble(statistic, theta, data, space, seed, mapper)
+
+
+def _covering(
+    statistic: Statistic, given: Sample, weights: ArrayLike | None, groups: ArrayLike | None
+) -> Sample:
+    """The effective rows, unless they leave part of the space without any."""
+    sample, labels = given.effective(statistic, weights, groups)
+    points, space = sample.points, sample.space.strict
+    try:
+        gaps.check_covered(points if groups is None else gaps.without_huddles(points, labels, space), space)
+    except InputError as error:
+        if len(sample) == len(given):
+            raise
+        worth = f"{len(given):,} weighted or related rows are worth {len(sample):,}"
+        raise InputError(f"{worth}, and then {error}") from None
+    return sample
