@@ -102,7 +102,7 @@ def test_an_interrupted_campaign_is_refused_until_it_is_resumed(tmp_path):
     simulate(
         CAMPAIGN, tmp_path / "a", lambda function, items: in_order(function, asked.extend(items) or items)
     )
-    assert asked == [0, 2]
+    assert [shard for shard, _ in asked] == [0, 2]
     assert not (tmp_path / "a" / ".calibray-0").exists()
     assert table(tmp_path / "a").equals(table(simulate(CAMPAIGN, tmp_path / "b", in_order)))
 

@@ -3,28 +3,52 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from calibray.muon.conditions import Conditions
+
 Spectrum = Literal["uniform", "log"]
 
 START_MM = -50.0
-"""Muons start this far along z, before the front face, and fly parallel to z."""
+"""Muons start this far along z, before the front face."""
 MARGIN_MM = 100.0
 """The vacuum and its field reach this far beyond each face. What goes further is lost."""
+MRAD = 1e-3
 
 
 @dataclass(frozen=True)
 class Muon:
-    """One incoming muon: energy in GeV, entry point in mm, and the stream that simulates it."""
+    """One incoming muon: its energy in GeV, and the stream that simulates it.
+
+    Attributes:
+        x, y: where its first direction meets the front face, in mm.
+        angle_x_mrad, angle_y_mrad: that direction, as 1000 dx/dz and 1000 dy/dz.
+        conditions: those that it meets, with a value for each nuisance parameter.
+    """
 
     energy: float
     x: float
     y: float
     charge: int
+    angle_x_mrad: float
+    angle_y_mrad: float
+    conditions: Conditions
     stream: np.random.Generator
+
+    @property
+    def slopes(self) -> tuple[float, float]:
+        return MRAD * self.angle_x_mrad, MRAD * self.angle_y_mrad
+
+    @property
+    def start(self) -> tuple[float, float]:
+        """Its x and y at `START_MM`."""
+        return self.x + START_MM * self.slopes[0], self.y + START_MM * self.slopes[1]
 
 
 @dataclass(frozen=True)
@@ -43,16 +67,35 @@ class Beam:
     spectrum: Spectrum
     energy_gev: tuple[float, float]
     half_width_mm: float
+    conditions: Conditions = field(default_factory=Conditions)
 
-    def muon(self, index: int) -> Muon:
+    def muon(self, index: int, point: Sequence[float] = ()) -> Muon:
+        """A `point` gives its energy and then its nuisance parameters, which are otherwise drawn."""
         low, high = map(float, self.energy_gev)
         name = f"{self.engine} {self.seed} {self.spectrum} {low} {high} {float(self.half_width_mm)} {index}"
+        name = " ".join([name, *self._stated, *(repr(float(value)) for value in point)])
         stream = np.random.Generator(np.random.PCG64(int.from_bytes(hashlib.sha256(name.encode()).digest())))
         fraction, across, up, sign = stream.random(4)
         energy = (
             low + fraction * (high - low) if self.spectrum == "uniform" else low * (high / low) ** fraction
         )
+        nuisance, conditions = self.conditions.nuisance, self._nominal
+        energy, *values = point if len(point) else (energy, *(stream.uniform(*b) for b in nuisance.values()))
+        if nuisance:
+            conditions = conditions.model_copy(update=dict(zip(nuisance, map(float, values), strict=True)))
+        angles = np.array([conditions.tilt_mrad, 0])
+        if conditions.angle_spread_mrad:
+            angles += conditions.angle_spread_mrad * stream.standard_normal(2)
         # Files hold the truth in single precision; the simulators get the very same values.
-        truth = np.array([energy, *(self.half_width_mm * (2 * u - 1) for u in (across, up))], np.float32)
-        energy, x, y = truth.tolist()
-        return Muon(energy, x, y, 1 if sign < 0.5 else -1, stream)
+        truth = np.array([energy, *(self.half_width_mm * (2 * u - 1) for u in (across, up)), *angles])
+        energy, x, y, angle_x, angle_y = truth.astype(np.float32).tolist()
+        return Muon(energy, x, y, 1 if sign < 0.5 else -1, angle_x, angle_y, conditions, stream)
+
+    @cached_property
+    def _stated(self) -> list[str]:
+        stated = self.conditions.stated
+        return [json.dumps(stated)] if stated else []
+
+    @cached_property
+    def _nominal(self) -> Conditions:
+        return self.conditions.at({})

@@ -11,8 +11,17 @@ from numpy.typing import NDArray
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
 
-TRUTH = {"energy": np.float32, "x": np.float32, "y": np.float32, "charge": np.int8}
-"""The optional columns, with their types in files."""
+DIRECTION = "direction_mrad"
+OPTIONAL = {
+    "energy": np.float32,
+    "x": np.float32,
+    "y": np.float32,
+    "charge": np.int8,
+    "angle_x_mrad": np.float32,
+    "angle_y_mrad": np.float32,
+    DIRECTION: np.float32,
+}
+"""The columns beside the hits, with their types in files. A tracker measures the last; the rest are truth."""
 
 MAX_DEPOSIT_GEV = 1e9
 """Far above any real deposit, and low enough that sums and moments stay finite in single precision."""

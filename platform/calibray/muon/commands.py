@@ -45,6 +45,30 @@ def muons(
     size_mm: Size = None,
     material: Material = None,
     field_tesla: Field = None,
+    angle_spread_mrad: Annotated[
+        float, typer.Option(metavar="S", help="The standard deviation of the muons' angles, in x and in y.")
+    ] = 0,
+    tilt_mrad: Annotated[
+        float, typer.Option(metavar="T", help="Their mean angle in x, where they bend.")
+    ] = 0,
+    field_scale: Annotated[float, typer.Option(help="The true field over the stated one.")] = 1,
+    energy_scale: Annotated[float, typer.Option(help="A recorded deposit over the true one.")] = 1,
+    gain_spread: Annotated[float, typer.Option(help="The relative spread of the cells' gains.")] = 0,
+    dead_share: Annotated[float, typer.Option(help="The share of the cells that record nothing.")] = 0,
+    noise_gev: Annotated[float, typer.Option(help="Gaussian noise in every cell.")] = 0,
+    threshold_gev: Annotated[
+        float | None, typer.Option(help="A cell is recorded above it.", show_default="3 times the noise")
+    ] = None,
+    channel_seed: Annotated[int, typer.Option(help="Picks the gains and the dead cells.")] = 0,
+    tracker_mrad: Annotated[
+        float | None, typer.Option(help="Add the direction from a tracker with this resolution.")
+    ] = None,
+    nuisance: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LOW,HIGH", help="Vary a condition, such as tilt_mrad, from event to event."
+        ),
+    ] = None,
     shard_events: Annotated[
         int | None, typer.Option(help="Events in a file.", show_default="1000; Geant4: 100")
     ] = None,
@@ -65,6 +89,17 @@ def muons(
         energy_gev=energy_gev,
         beam_half_width_mm=beam_half_width_mm,
         detector=geometry(cells, size_mm, material, field_tesla),
+        angle_spread_mrad=angle_spread_mrad,
+        tilt_mrad=tilt_mrad,
+        field_scale=field_scale,
+        energy_scale=energy_scale,
+        gain_spread=gain_spread,
+        dead_share=dead_share,
+        noise_gev=noise_gev,
+        threshold_gev=threshold_gev,
+        channel_seed=channel_seed,
+        tracker_mrad=tracker_mrad,
+        nuisance=_ranges(nuisance or []),
         shard_events=shard_events,
     )
     folder = simulate_on_ray(simulation, out, address)
@@ -113,6 +148,16 @@ def checked(kind: Callable[..., Checked], **options: object) -> Checked:
         return kind(**options)
     except ValidationError as error:
         raise InputError(first_fault(error).removeprefix("detector.")) from None
+
+
+def _ranges(options: Sequence[str]) -> dict[str, list[str]]:
+    ranges: dict[str, list[str]] = {}
+    for option in options:
+        name, _, bounds = option.partition("=")
+        if bounds.count(",") != 1 or name in ranges:
+            raise InputError(f"--nuisance {option}: expected NAME=LOW,HIGH, once for each name")
+        ranges[name] = bounds.split(",")
+    return ranges
 
 
 def geometry(*values: Any) -> dict[str, Any]:

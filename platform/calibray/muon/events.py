@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from calibray.muon.columns import TRUTH, EventColumns
+from calibray.muon.columns import OPTIONAL, EventColumns
 from calibray.muon.detector import Detector
 
 
@@ -30,6 +30,8 @@ class Events:
         deposit: GeV, one per cell.
         energy: the true energy in GeV; absent in data to be measured.
         x, y, charge: the entry point in mm and ±1, which only a simulation knows.
+        angle_x_mrad, angle_y_mrad: likewise the muon's direction, where the beam is not parallel to z.
+        direction_mrad: its angle in x as a tracker measured it.
     """
 
     detector: Detector
@@ -40,6 +42,9 @@ class Events:
     x: NDArray[np.float64] | None = None
     y: NDArray[np.float64] | None = None
     charge: NDArray[np.int8] | None = None
+    angle_x_mrad: NDArray[np.float64] | None = None
+    angle_y_mrad: NDArray[np.float64] | None = None
+    direction_mrad: NDArray[np.float64] | None = None
 
     @staticmethod
     def from_table(table: pa.Table, detector: Detector, source: str, first_row: int = 0) -> Events:
@@ -47,7 +52,7 @@ class Events:
         columns = EventColumns(table, source, first_row)
         offsets, cell = columns.cells(detector)
         deposit = columns.deposits(offsets, cell)
-        truth: dict[str, Any] = {name: columns.truth(name) for name in TRUTH if name in table.column_names}
+        truth: dict[str, Any] = {name: columns.truth(name) for name in OPTIONAL if name in table.column_names}
         return Events(detector, offsets, cell, deposit, **truth)
 
     @staticmethod
@@ -67,8 +72,8 @@ class Events:
 
     @property
     def truth(self) -> dict[str, Any]:
-        """Those of energy, x, y and charge that are known."""
-        return {name: getattr(self, name) for name in TRUTH if getattr(self, name) is not None}
+        """Those of the optional columns that are known."""
+        return {name: getattr(self, name) for name in OPTIONAL if getattr(self, name) is not None}
 
     def take(self, rows: Sequence[int] | NDArray[np.integer]) -> Events:
         """These events, in this order."""
@@ -85,7 +90,7 @@ class Events:
 
     def to_table(self, simulator: str | None = None) -> pa.Table:
         """The events in the stored layout, with the detector and the simulator's name in the metadata."""
-        columns = {name: values.astype(TRUTH[name]) for name, values in self.truth.items()}
+        columns = {name: values.astype(OPTIONAL[name]) for name, values in self.truth.items()}
         offsets = pa.array(self.offsets, pa.int32())
         narrowest = np.uint16 if self.detector.cell_count <= 1 << 16 else np.int32
         columns["cell"] = pa.ListArray.from_arrays(offsets, self.cell.astype(narrowest, copy=False))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from calibray.errors import InputError
-from calibray.muon.columns import TRUTH
+from calibray.muon.columns import OPTIONAL
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.storage.datasets import Dataset
@@ -54,7 +54,7 @@ def write_tables(tables: Iterable[pa.Table], file: Location) -> None:
             compression_level=1,
             use_dictionary=False,
             column_encoding=encodings,
-            write_statistics=[name for name in TRUTH if name in first.column_names],
+            write_statistics=[name for name in OPTIONAL if name in first.column_names],
             write_page_checksum=True,
         ) as writer:
             for table in chain([first], tables):

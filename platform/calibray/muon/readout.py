@@ -1,8 +1,9 @@
-"""What a coarser, noisy calorimeter would record of the same events."""
+"""What a calorimeter records of its deposits: with imperfect electronics, or in coarser cells."""
 
 import math
 import zlib
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numba import njit
@@ -11,8 +12,9 @@ from pydantic import Field
 from scipy.special import ndtr, ndtri
 
 from calibray.errors import InputError
+from calibray.muon.conditions import THRESHOLD_SIGMAS, Conditions
 from calibray.muon.detector import Detector
-from calibray.muon.events import Events
+from calibray.muon.events import Deposits, Events
 from calibray.training.settings import Settings
 
 Cells = tuple[int, int, int]
@@ -54,7 +56,7 @@ class Readout(Settings):
     ideal: bool = False
     noise_gev: float = Field(default=0.003, gt=0)
     noise_exponent: float = Field(default=0.5, ge=0, le=1)
-    threshold_sigmas: float = Field(default=3.0, ge=1, le=30)
+    threshold_sigmas: float = Field(default=THRESHOLD_SIGMAS, ge=1, le=30)
 
     def noise(self, detector: Detector) -> float:
         """In GeV.
@@ -74,18 +76,51 @@ class Readout(Settings):
             [seed, len(events), zlib.crc32(events.deposit.data), zlib.crc32(events.offsets.data)]
         )
         hit = events.event_of_hit() * count + events.cell
-        reading = events.deposit / np.float32(sigma) + rng.standard_normal(len(hit), np.float32)
-        kept = reading > self.threshold_sigmas
-        # Empty cells are too many to visit: those that pass the threshold are drawn from the Gaussian's tail.
-        tail, channels = ndtr(-self.threshold_sigmas), len(events) * count
-        fired = rng.choice(channels, rng.binomial(channels, tail), replace=False)
-        fired = fired[np.searchsorted(hit, fired) == np.searchsorted(hit, fired, "right")]
-        channel = np.concatenate([hit[kept], fired])
-        reading = np.concatenate([reading[kept], -ndtri(tail * (1 - rng.random(len(fired))))])
-        order = np.argsort(channel)
-        offsets = np.searchsorted(channel[order], count * np.arange(len(events) + 1))
-        cell, deposit = (channel[order] % count).astype(np.int32), (sigma * reading[order]).astype(np.float32)
-        return replace(events, offsets=offsets, cell=cell, deposit=deposit)
+        channel, deposit = _noisy(hit, events.deposit, len(events) * count, sigma, self.threshold_sigmas, rng)
+        offsets = np.searchsorted(channel, count * np.arange(len(events) + 1))
+        return replace(events, offsets=offsets, cell=(channel % count).astype(np.int32), deposit=deposit)
+
+
+def recorded(
+    hits: Deposits, detector: Detector, conditions: Conditions, rng: np.random.Generator
+) -> Deposits:
+    """One event as it is read out: scale and gains, then noise, the threshold and dead cells."""
+    cell, deposit = hits.cell, hits.deposit * np.float32(conditions.energy_scale)
+    noise, threshold = conditions.noise_gev, conditions.nominal("threshold_gev")
+    if spread := conditions.gain_spread:
+        pulls = _channels(detector.cell_count, conditions.channel_seed)[0]
+        deposit = deposit * np.exp(spread * pulls[cell] - spread**2 / 2)
+    if noise:
+        cell, deposit = _noisy(cell, deposit, detector.cell_count, noise, threshold / noise, rng)
+    elif threshold:
+        cell, deposit = cell[deposit > threshold], deposit[deposit > threshold]
+    if conditions.dead_share:
+        is_live = _channels(detector.cell_count, conditions.channel_seed)[1][cell] >= conditions.dead_share
+        cell, deposit = cell[is_live], deposit[is_live]
+    return Deposits(cell.astype(np.int32, copy=False), deposit)
+
+
+@lru_cache(1)
+def _channels(count: int, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each cell, its gain's distance from the mean in spreads, and the dead share at which it dies."""
+    rng = np.random.default_rng([seed, count])
+    return rng.standard_normal(count, np.float32), rng.random(count, np.float32)
+
+
+def _noisy(
+    hit: NDArray, deposit: NDArray, channels: int, sigma: float, sigmas: float, rng: np.random.Generator
+) -> tuple[NDArray, NDArray[np.float32]]:
+    """The channels, ascending, that read more than so many `sigmas` with noise added, and their readings."""
+    reading = deposit / np.float32(sigma) + rng.standard_normal(len(hit), np.float32)
+    kept = reading > sigmas
+    # Empty cells are too many to visit: those that pass the threshold are drawn from the Gaussian's tail.
+    tail = ndtr(-sigmas)
+    fired = rng.choice(channels, rng.binomial(channels, tail), replace=False)
+    fired = fired[np.searchsorted(hit, fired) == np.searchsorted(hit, fired, "right")]
+    channel = np.concatenate([hit[kept], fired])
+    reading = np.concatenate([reading[kept], -ndtri(tail * (1 - rng.random(len(fired))))])
+    order = np.argsort(channel)
+    return channel[order], (sigma * reading[order]).astype(np.float32)
 
 
 @njit(cache=True)

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
-from itertools import islice
-from typing import Annotated, Literal, Protocol, cast
+from itertools import starmap
+from typing import Annotated, Any, Literal, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from calibray.muon.beam import Beam, Muon, Spectrum
+from calibray.muon.columns import DIRECTION
+from calibray.muon.conditions import Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
 from calibray.muon.files import ROWS_PER_GROUP, rounded, write_tables
+from calibray.muon.readout import recorded
 from calibray.storage.locations import Location
-from calibray.training.settings import Settings
 
 Energy = Annotated[float, Field(ge=10, le=50_000)]
 
@@ -35,10 +39,10 @@ class Engine(Protocol):
     def simulate(self, muons: Sequence[Muon], detector: Detector) -> Iterator[Deposits]: ...
 
 
-class Simulation(Settings):
-    """Which muons to shoot into which detector, with which simulator.
+class Simulation(Conditions):
+    """Which muons to shoot into which detector, under which conditions and with which simulator.
 
-    An event depends on the engine, the beam's settings, the seed and its index, and on nothing else: not
+    An event depends on the engine, the beam's settings, the conditions, the seed and its index: not
     on the number of events, shards or workers.
 
     Attributes:
@@ -70,6 +74,12 @@ class Simulation(Settings):
         """The simulator's name, as files and reports give it."""
         return self._engine.NAME
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """All that its data set depends on. Conditions that are ideal go without saying."""
+        own = self.model_dump(mode="json", exclude=set(Conditions.model_fields))
+        return own | self.stated | {"simulator": self.simulator}
+
     def check(self) -> None:
         """Refuse, before any work, an engine that is not installed or cannot simulate this detector."""
         self._engine.check(self.detector)
@@ -80,33 +90,49 @@ class Simulation(Settings):
     def shard_file(self, shard: int, folder: Location) -> Location:
         return folder / f"part-{shard:0{max(5, len(str(len(self.shards()))))}d}.parquet"
 
-    def write_shard(self, shard: int, folder: Location) -> int:
+    def indices(self, shard: int) -> range:
+        return range(self.events)[shard * self._shard_events :][: self._shard_events]
+
+    def write_shard(self, shard: int, folder: Location, points: NDArray[np.float64] | None = None) -> int:
         """Write one shard, whole or not at all, unless it is there. Returns its number of events."""
-        indices = range(self.events)[shard * self._shard_events :][: self._shard_events]
-        file = self.shard_file(shard, folder)
+        indices, file = self.indices(shard), self.shard_file(shard, folder)
         if not file.is_file():
-            tables: Iterator[pa.Table] = (batch.to_table(self.simulator) for batch in self.batches(indices))
-            write_tables(tables, file)
+            write_tables(starmap(self._table, self._batches(indices, ROWS_PER_GROUP, points)), file)
         return len(indices)
 
     def batches(self, indices: range | None = None, rows: int = ROWS_PER_GROUP) -> Iterator[Events]:
         """Simulate the events with these indices (by default all), in this process."""
-        beam = Beam(self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm)
-        muons = [beam.muon(index) for index in (range(self.events) if indices is None else indices)]
+        for events, _ in self._batches(range(self.events) if indices is None else indices, rows):
+            yield events
+
+    def _batches(
+        self, indices: range, rows: int, points: NDArray[np.float64] | None = None
+    ) -> Iterator[tuple[Events, list[Muon]]]:
+        conditions = Conditions.model_validate(self.stated)
+        beam = Beam(
+            self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm, conditions
+        )
+        muons = list(map(beam.muon, indices) if points is None else map(beam.muon, indices, points))
         deposits = self._engine.simulate(muons, self.detector)
+        is_parallel = not {"angle_spread_mrad", "tilt_mrad"} & set(self.imperfections)
+        names = ["energy", "x", "y", "charge", *([] if is_parallel else ["angle_x_mrad", "angle_y_mrad"])]
         for start in range(0, len(muons), rows):
-            events = Events.from_deposits(list(islice(deposits, rows)), self.detector)
-            energy, x, y, charge = np.array(
-                [(m.energy, m.x, m.y, m.charge) for m in muons[start : start + rows]]
-            ).T.copy()
-            yield replace(
-                events,
-                deposit=rounded(events.deposit),
-                energy=energy,
-                x=x,
-                y=y,
-                charge=charge.astype(np.int8),
-            )
+            own = muons[start : start + rows]
+            hits = [recorded(next(deposits), self.detector, m.conditions, m.stream) for m in own]
+            columns: dict[str, Any] = {name: np.array([getattr(m, name) for m in own]) for name in names}
+            columns["charge"] = columns["charge"].astype(np.int8)
+            if self.tracker_mrad is not None:
+                measured = [m.stream.normal(m.angle_x_mrad, self.tracker_mrad) for m in own]
+                columns[DIRECTION] = np.array(measured, np.float32).astype(float)
+            events = Events.from_deposits(hits, self.detector)
+            yield replace(events, deposit=rounded(events.deposit), **columns), own
+
+    def _table(self, events: Events, muons: Sequence[Muon]) -> pa.Table:
+        table = events.to_table(self.simulator)
+        for name in self.nuisance:
+            table = table.append_column(name, pa.array([getattr(m.conditions, name) for m in muons]))
+        stated = {"conditions": json.dumps(self.stated)} if self.stated else {}
+        return table.replace_schema_metadata(table.schema.metadata | stated)
 
     @property
     def _shard_events(self) -> int:

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from calibray.muon.columns import TRUTH, EventColumns
+from calibray.muon.columns import OPTIONAL, EventColumns
+from calibray.muon.conditions import Conditions
 from calibray.muon.events import Events
 from calibray.muon.features import hard_sum
 from calibray.muon.files import detector_of
@@ -15,7 +16,7 @@ def describe(dataset: Dataset) -> dict[str, str]:
     detector = detector_of(dataset)
     tallies = [np.empty((4, 0))]
     for batch in dataset.batches():
-        truth = [name for name in TRUTH if name in batch.table.column_names]
+        truth = [name for name in OPTIONAL if name in batch.table.column_names]
         events = Events.from_table(
             batch.table.drop_columns(truth), detector, str(batch.file), batch.first_row
         )
@@ -30,6 +31,9 @@ def describe(dataset: Dataset) -> dict[str, str]:
         "events": f"{dataset.rows:,}",
         "detector": str(detector),
         "made by": " and ".join(dataset.simulators),
+        "conditions": " and ".join(
+            dict.fromkeys(str(Conditions.from_schema(p.schema, str(p.file))) for p in dataset.parts)
+        ),
         "columns": ", ".join(dataset.schema.names),
         "true energy, GeV": _spread(energy[~withheld]),
         "without a true energy": f"{withheld.sum():,}",

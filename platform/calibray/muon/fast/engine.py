@@ -29,6 +29,7 @@ def simulate(muons: Sequence[Muon], detector: Detector) -> Iterator[Deposits]:
     block, losses, showers = Block.of(detector), library.losses(), library.showers()
     cell, deposit = np.empty(detector.cell_count, np.int32), np.empty(detector.cell_count, np.float32)
     for muon in muons:
-        shoot(muon.energy, muon.x, muon.y, muon.charge, block, losses, showers, muon.stream)
+        block = block._replace(field=detector.field_tesla * muon.conditions.field_scale)
+        shoot(muon.energy, *muon.start, *muon.slopes, muon.charge, block, losses, showers, muon.stream)
         count = read_out(block, cell, deposit)
         yield Deposits(cell[:count].copy(), deposit[:count].copy())

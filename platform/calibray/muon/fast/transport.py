@@ -150,6 +150,8 @@ def shoot(
     energy: float,
     x: float,
     y: float,
+    slope_x: float,
+    slope_y: float,
     charge: int,
     block: Block,
     losses: Losses,
@@ -158,7 +160,7 @@ def shoot(
 ) -> None:
     """Add to the block all that one muon leaves in it."""
     bend = charge * BEND * block.field * START_MM / energy
-    waiting = [_moved(Particle(MUON, energy, START_MM, x, y, 0.0, 0.0), -START_MM, bend, 0.0, 0.0)]
+    waiting = [_moved(Particle(MUON, energy, START_MM, x, y, slope_x, slope_y), -START_MM, bend, 0.0, 0.0)]
     targets, amounts = np.empty((2, SPOTS_AT_ONCE), np.int32), np.empty((2, SPOTS_AT_ONCE), np.float32)
     while waiting:
         p = waiting.pop()

@@ -30,7 +30,12 @@ def simulate(muons: Sequence[Muon], detector: Detector) -> Iterator[Deposits]:
     """Each muon's deposits. Geant4 is seeded anew for each, from the muon's own stream."""
     shots = [
         worker.Shot(
-            energy=m.energy, x=m.x, y=m.y, charge=m.charge, seeds=m.stream.integers(1, 2**31, 4).tolist()
+            energy=m.energy,
+            start=m.start,
+            slopes=m.slopes,
+            charge=m.charge,
+            field_tesla=detector.field_tesla * m.conditions.field_scale,
+            seeds=m.stream.integers(1, 2**31, 4).tolist(),
         )
         for m in muons
     ]

@@ -13,9 +13,10 @@ UNKNOWN_MATERIAL = 3
 
 class Shot(BaseModel):
     energy: float
-    x: float
-    y: float
+    start: tuple[float, float]
+    slopes: tuple[float, float]
     charge: int
+    field_tesla: float
     seeds: list[int]
 
 
@@ -41,7 +42,8 @@ def main() -> None:
     world = World(order.detector)
     for shot in order.shots:
         particle = "mu+" if shot.charge > 0 else "mu-"
-        readout = world.shoot(particle, shot.energy, (START_MM, shot.x, shot.y), shot.seeds)
+        world.set_field(shot.field_tesla)
+        readout = world.shoot(particle, shot.energy, (START_MM, *shot.start), shot.seeds, (1, *shot.slopes))
         hits = Hits(cell=readout.cell.tolist(), deposit=readout.deposit.tolist())
         print(hits.model_dump_json(), file=results, flush=True)
     # Geant4's destructors and Python's disagree about who owns what.

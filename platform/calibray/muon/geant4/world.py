@@ -95,7 +95,7 @@ class World:
     """Geant4 with FTFP_BERT and its default cuts, ready to shoot particles into a detector."""
 
     def __init__(self, detector: Detector, actions: Callable[[], list[object]] = list) -> None:
-        self.detector = detector
+        self.detector, self.field_tesla = detector, detector.field_tesla
         self.calorimeter = Calorimeter(detector)
         self.manager = g4.G4RunManagerFactory.CreateRunManager(g4.G4RunManagerType.Serial)
         self.manager.SetUserInitialization(self.calorimeter)
@@ -105,6 +105,11 @@ class World:
         self.source, self.readout = Gun(), EventAction()
         self.manager.SetUserInitialization(Actions(lambda: [self.source, self.readout, *actions()]))
         self.manager.Initialize()
+
+    def set_field(self, tesla: float) -> None:
+        if tesla != self.field_tesla:
+            self.calorimeter.field.SetFieldValue(g4.G4ThreeVector(0, tesla * g4.tesla, 0))
+            self.field_tesla = tesla
 
     def shoot(
         self,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from calibray.errors import InputError
-from calibray.muon.columns import TRUTH, EventColumns
+from calibray.muon.columns import OPTIONAL, EventColumns
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.imports.layout import GEV, MM, Layout
@@ -41,7 +41,7 @@ class Conversion:
             table.select(list(roles)).rename_columns(list(roles.values())), self.source, first_row
         )
         events = self._hits(ours)
-        columns = {name: self._truth(ours, name) for name in TRUTH if name in roles.values()}
+        columns = {name: self._truth(ours, name) for name in OPTIONAL if name in roles.values()}
         if first_row == 0 and len(events):
             self._check_units(events, columns.get("energy"))
         hits = events.to_table()
@@ -83,9 +83,9 @@ class Conversion:
 
     def _truth(self, columns: EventColumns, name: str) -> pa.Array:
         """One column of truth in our units. It stays null where the file withholds it."""
-        scale = {"energy": GEV[self.layout.energy_unit or self.layout.unit or "GeV"], "charge": 1}
-        values = columns.numbers(name) * scale.get(name, MM[self.layout.length_unit])
-        return pa.array(np.nan_to_num(values).astype(TRUTH[name]), mask=np.isnan(values))
+        gev, mm = GEV[self.layout.energy_unit or self.layout.unit or "GeV"], MM[self.layout.length_unit]
+        values = columns.numbers(name) * {"energy": gev, "x": mm, "y": mm}.get(name, 1)
+        return pa.array(np.nan_to_num(values).astype(OPTIONAL[name]), mask=np.isnan(values))
 
     def _check_units(self, events: Events, energy: pa.Array | None) -> None:
         """Refuse units that make the typical muon impossible: nothing later would notice them."""

@@ -12,7 +12,7 @@ from calibray.muon.detector import Detector
 from calibray.training.settings import Settings
 
 EnergyUnit = Literal["eV", "keV", "MeV", "GeV", "TeV"]
-Role = Literal["deposit", "cell", "energy", "x", "y", "charge"]
+Role = Literal["deposit", "cell", "energy", "x", "y", "charge", "direction_mrad"]
 
 GEV = {"eV": 1e-9, "keV": 1e-6, "MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
 MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
