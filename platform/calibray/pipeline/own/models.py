@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.inference.parameters import Parameter
 from calibray.pipeline.tasks import Model
 from calibray.storage.columns import to_column
+from calibray.storage.event_lists import EventLists
 from calibray.training.regressors.learners import BoostedTrees, RegressionLearner
 from calibray.training.scales import Scales
 from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
@@ -22,6 +23,7 @@ from calibray.training.settings import BoostingSettings, Settings, TrainingSetti
 if TYPE_CHECKING:
     from torch import nn
 
+    from calibray.training.networks.heads import Head
     from calibray.training.networks.network import Network
 
 
@@ -39,16 +41,34 @@ class Module:
     components: int | None = None
 
     def network(self, parameters: Sequence[Parameter]) -> Network:
-        from calibray.training.networks.heads import MeanHead, MixtureHead
         from calibray.training.networks.network import ModuleNetwork
 
+        return ModuleNetwork(self.build(), self.features, self._head(parameters))
+
+    def _head(self, parameters: Sequence[Parameter]) -> Head:
+        from calibray.training.networks.heads import MeanHead, MixtureHead
+
         bounds, scales = [parameter.bounds for parameter in parameters], Scales.of(parameters)
-        head = (
-            MeanHead(bounds, scales)
-            if self.components is None
-            else MixtureHead(bounds, self.components, scales)
-        )
-        return ModuleNetwork(self.build(), self.features, head)
+        if self.components is None:
+            return MeanHead(bounds, scales)
+        return MixtureHead(bounds, self.components, scales)
+
+
+@dataclass(frozen=True)
+class SetModule(Module):
+    """A user's PyTorch module for one event. calibray pools it over an observation's events, however many.
+
+    Attributes:
+        build: makes a new module, which maps float32 events `(m, d)` to `(m, features)`.
+        context: how many numbers each observation has beside its events.
+    """
+
+    context: int = 0
+
+    def network(self, parameters: Sequence[Parameter]) -> Network:
+        from calibray.training.networks.pooling import SetNetwork
+
+        return SetNetwork(self.build(), self.features, self.context, self._head(parameters))
 
 
 OwnModel = RegressionLearner | Module | Settings
@@ -61,7 +81,7 @@ def check_model(name: str, model: object) -> None:
     has_method = isinstance(model, Settings) and callable(getattr(model, "model", None))
     if not has_method and not isinstance(model, RegressionLearner | Module):
         raise InputError(
-            f"model {name} must be a calibray.Estimator, BoostedTrees or Module, "
+            f"model {name} must be a calibray.Estimator, BoostedTrees, Module or SetModule, "
             "or calibray.Settings whose method `model` returns one"
         )
 
@@ -78,15 +98,26 @@ def with_settings(model: OwnModel, settings: Settings) -> OwnModel:
     return settings if isinstance(model, Settings) else model
 
 
+def pools_events(model: OwnModel) -> bool:
+    return isinstance(cast(Any, model).model() if isinstance(model, Settings) else model, SetModule)
+
+
+def takes_events(model: OwnModel) -> bool:
+    """Whether observations may differ in length: it pools their events, or has an `encode` that may."""
+    return bool(getattr(model, "encode", None)) or pools_events(model)
+
+
 def built(name: str, model: Any, parameters: Sequence[Parameter], training: TrainingSettings) -> Model:
-    encode: Callable[[NDArray], pa.Array] = to_column
-    encoding = None
+    own = encoding = None
     if isinstance(model, Settings):
         if own := getattr(model, "encode", None):
             # A method may read any of the model's settings.
-            encode, encoding = partial(_encoded, name, own), own if isinstance(own, Settings) else model
+            encoding = own if isinstance(own, Settings) else model
         if not isinstance(model := cast(Any, model).model(), RegressionLearner | Module):
             raise InputError(f"model {name}: its `model` must return an Estimator, BoostedTrees or a Module")
+    encode: Callable[[Any], pa.Array] = partial(_encoded, name, own) if own else to_column
+    if isinstance(model, SetModule):
+        encode, encoding = partial(_encoded_events, name, own), (encoding, "events")
     if isinstance(model, RegressionLearner):
         return Model(encode, model, encoding, Scales.of(parameters))
     from calibray.training.networks.learner import NetworkLearner
@@ -94,10 +125,24 @@ def built(name: str, model: Any, parameters: Sequence[Parameter], training: Trai
     return Model(encode, NetworkLearner(partial(model.network, parameters), training), encoding)
 
 
-def _encoded(name: str, encode: Callable[[NDArray], Any], observations: NDArray[np.float64]) -> pa.Array:
-    inputs = np.asarray(encode(observations.copy()), np.float64)
-    if inputs.shape[:1] != observations.shape[:1] or not np.isfinite(inputs).all():
+def _encoded(name: str, encode: Callable[[Any], Any], observations: NDArray | EventLists) -> pa.Array:
+    returned = encode(observations.copy())
+    try:
+        inputs = np.asarray(returned, np.float64)
+    except (TypeError, ValueError):
+        inputs = np.array(np.nan)
+    if inputs.shape[:1] != (len(observations),) or not np.isfinite(inputs).all():
         raise InputError(
             f"model {name}: its `encode` must return a row of finite numbers for each observation"
         )
     return to_column(inputs[:, None] if inputs.ndim == 1 else inputs)
+
+
+def _encoded_events(
+    name: str, encode: Callable[[Any], Any] | None, observations: NDArray | EventLists
+) -> pa.Array:
+    with naming(f"model {name}"):
+        lists = EventLists.of(encode(observations.copy()) if encode else observations)
+        if len(lists) != len(observations) or not lists.is_finite().all():
+            raise InputError("its `encode` must return a list of finite events for each observation")
+    return lists.packed()

@@ -72,6 +72,8 @@ class Training:
         state = TrainingState(network, optimisers_for(network, self.settings))
         if self.checkpoint.is_file():
             state.restore(self.checkpoint)
+        else:
+            network.adapt(self.feed.batches(range(1)))
         backpropagate, history = backpropagation(network, self.feed.batch_rows), state.history
         parameters, unread, on_gpu = list(network.parameters()), [], network.device.type == "cuda"
         clock = saved = time.perf_counter()

@@ -1,5 +1,7 @@
 """A network as the training loop sees it: a body that reads rows, and a head that predicts θ."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import torch
@@ -40,6 +42,9 @@ class Network(nn.Module):
     def outputs(self, *tensors: Tensor) -> Tensor:
         """`head.width` numbers for each row."""
         raise NotImplementedError
+
+    def adapt(self, batches: Iterator[pa.Table]) -> None:
+        """Before the first step, set any fixed scales from the first batch. Every worker gets all of it."""
 
     def losses(self, theta: Tensor, *tensors: Tensor) -> Tensor:
         return self.head.loss(self.outputs(*tensors), theta)
