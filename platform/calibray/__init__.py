@@ -30,6 +30,7 @@ _MODULES = {
     "Module": "pipeline.own.models",
     "Settings": "training.settings",
     "Problem": "pipeline.own.problem",
+    "run": "studies.interactive",
     "run_job": "studies.running",
     "predict": "pipeline.saved.prediction",
     "load_model": "pipeline.saved.loaded_model",

@@ -1,14 +1,18 @@
 """What travels to a cluster: calibray, a user's modules and their object store's address, but no data."""
 
 import ast
+import importlib.metadata
 import importlib.util
+import inspect
 import os
 import shutil
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -51,6 +55,9 @@ def own_sources(module: str) -> dict[Path, Path]:
     """
     sources: dict[Path, Path] = {}
     waiting, seen = [module.partition(".")[0]], {"calibray", "__main__", *sys.stdlib_module_names}
+    if module == "__main__":
+        used = map(inspect.getmodule, list(vars(sys.modules[module]).values()))
+        waiting = [each.__name__.partition(".")[0] for each in used if each and is_own(each)]
     while waiting:
         if (name := waiting.pop()) not in seen:
             seen.add(name)
@@ -62,12 +69,30 @@ def own_sources(module: str) -> dict[Path, Path]:
     return sources
 
 
+def is_own(module: ModuleType | None) -> bool:
+    """Whether it is a user's script, notebook or module, which workers may not have."""
+    if module is None or module.__name__.partition(".")[0] in _distributed():
+        return False
+    file = getattr(module, "__file__", None)
+    return module.__name__ == "__main__" or (file is not None and not _is_installed(Path(file)))
+
+
+@cache
+def _distributed() -> set[str]:
+    """Packages that pip has put anywhere, such as on a shared disk that PYTHONPATH names."""
+    return {"calibray", *importlib.metadata.packages_distributions()} - {"__main__"}
+
+
+def _is_installed(path: Path) -> bool:
+    places = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
+    return any(map(path.is_relative_to, places))
+
+
 def _files_of(name: str) -> Iterator[tuple[Path, Path]]:
     if (spec := importlib.util.find_spec(name)) is None:
         return
-    installed = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
     for top in map(Path, spec.submodule_search_locations or filter(None, [spec.origin])):
-        if not any(top.is_relative_to(place) for place in installed):
+        if not _is_installed(top):
             for source in top.rglob("*.py") if top.is_dir() else [top]:
                 path = Path(name, source.relative_to(top)) if top.is_dir() else Path(top.name)
                 # What cannot be imported, such as a virtual environment in `.venv`, is no part of it.

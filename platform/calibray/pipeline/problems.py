@@ -5,7 +5,9 @@ from __future__ import annotations
 import importlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,11 @@ if TYPE_CHECKING:
     from calibray.pipeline.setups import Setup
     from calibray.pipeline.tasks import Task
     from calibray.storage.locations import Location
+
+IN_MEMORY = "__main__:problem"
+"""What a job calls a problem that `calibray.run` was given as an object."""
+
+_lent: ContextVar[ProblemDefinition | None] = ContextVar("problem", default=None)
 
 
 class ProblemDefinition(ABC):
@@ -42,8 +49,20 @@ class ProblemDefinition(ABC):
         return CalibratedModel.read(self.stored_task(record, folder), record, folder)
 
 
+@contextmanager
+def lent(problem: ProblemDefinition) -> Iterator[None]:
+    """A block in which `IN_MEMORY` names this problem."""
+    token = _lent.set(problem)
+    try:
+        yield
+    finally:
+        _lent.reset(token)
+
+
 def find_problem(reference: str) -> ProblemDefinition:
     """Import a built-in problem, or `package.module:name`, looking in the current folder first."""
+    if reference == IN_MEMORY and (given := _lent.get()):
+        return given
     module_name, _, name = BUILT_IN_PROBLEMS.get(reference, reference).partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), name)):
         built_in = ", ".join(f"`{each}`" for each in BUILT_IN_PROBLEMS)
@@ -56,5 +75,7 @@ def find_problem(reference: str) -> ProblemDefinition:
         raise InputError(f"problem {reference}: cannot be imported: {error}") from None
     problem = getattr(module, name, None)
     if not isinstance(problem, ProblemDefinition):
+        if reference == IN_MEMORY:
+            raise InputError("the problem was given to calibray.run; call that again, or name its module")
         raise InputError(f"problem {reference}: {module_name} has no calibray.Problem named {name}")
     return problem

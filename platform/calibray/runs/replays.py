@@ -47,14 +47,23 @@ class Replay:
 
     @staticmethod
     def of(
-        call: Callable[[], NDArray[np.float64]], module: str, basis: str = "", resolution: Resolution = spread
+        call: Callable[[], NDArray[np.float64]],
+        module: str,
+        basis: str = "",
+        resolution: Resolution = spread,
+        digest: str | None = None,
     ) -> Replay:
-        """Of a call that depends on the user's `module`, with the global random streams seeded."""
+        """Of a call that depends on the user's `module`, with the global random streams seeded.
+
+        A `digest` of its statements stands in for a module that has no files to read.
+        """
         with seeded(0):
             first = call()
         with seeded(0):
             is_reproducible = agree(first, call(), resolution)
-        return Replay(first if is_reproducible else None, basis, _statements(module))
+        return Replay(
+            first if is_reproducible else None, basis, {module: digest} if digest else _statements(module)
+        )
 
     @staticmethod
     def read(file: Location) -> Replay:

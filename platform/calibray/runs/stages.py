@@ -57,6 +57,7 @@ class Run:
         is_disposable: nothing is lost if the folder goes, since it is new and no costly stage has begun.
         own_module: that of a user's problem, whose code may change between attempts.
         reopen: is called before results are deleted, and refuses that in a finished run.
+        statements: a digest of the code of a problem that is in memory, and has no files to read.
     """
 
     folder: Location
@@ -64,6 +65,7 @@ class Run:
     is_disposable: bool
     own_module: str | None = None
     reopen: Callable[[str], None] = lambda reason: None
+    statements: str | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
     def stage_folder(self, name: str) -> Location:
@@ -78,11 +80,16 @@ class Run:
         record: type[Record],
         work: Callable[[Location, Advance], Record],
         costly: bool = True,
+        is_current: Callable[[Record], bool] | None = None,
     ) -> Record:
         """The record of this stage: read back if it is committed, else made by `work`.
 
-        `work` finds in its folder what an interrupted attempt left there.
+        `work` finds in its folder what an interrupted attempt left there. A record that is no longer
+        current is made again.
         """
+        if is_current and self.is_done(name) and not is_current(self.record(name, record)):
+            (self.stage_folder(name) / MANIFEST).delete()
+            self.stage_folder(name).delete()
         if self.is_done(name):
             self.bars.say(f"{name}: already done")
         else:
@@ -112,7 +119,10 @@ class Run:
         """
         if self.own_module is None:
             return ""
-        file, replay = self.replay_file(name), Replay.of(call, self.own_module, basis, resolution)
+        file, replay = (
+            self.replay_file(name),
+            Replay.of(call, self.own_module, basis, resolution, self.statements),
+        )
         if replay.outcome is None:
             self.bars.say(f"{subject} cannot be replayed from a seed, so only its statements are watched")
         if not file.is_file():
@@ -202,7 +212,7 @@ def _reopen(folder: Location, redo: bool, reason: str) -> None:
     if not redo and (folder / "metrics.json").is_file():
         raise InputError(
             f"{folder}: {reason}, so this finished run's results are no longer those of your code; "
-            "choose another --out, or add --redo to replace them"
+            "choose another --out, or add --redo (in Python, redo=True) to replace them"
         )
     for name in "report.html", "figures", "trials.csv", "best.yaml", "metrics.json":
         (folder / name).delete()

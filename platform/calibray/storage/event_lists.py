@@ -152,7 +152,9 @@ def read_event_lists(batch: Batch, names: Sequence[str]) -> EventLists:
             if len(events) and pa.types.is_nested(events.type):
                 widths = pc.list_value_length(events).fill_null(0).to_numpy()
                 events = pc.list_flatten(events)
-            values = events.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) if len(events) else []
+            values = (
+                events.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) if len(events) else []
+            )
         except pa.ArrowException:
             raise InputError(f"column {name!r} must hold lists of numbers, or lists of such lists") from None
     for row in np.flatnonzero(counts < 0)[:1]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, create_model
 
-from calibray.pipeline.jobs import ProblemJob
+from calibray.pipeline.jobs import CalibratingJob, ProblemJob
 from calibray.runs.jobs import leaves
 from calibray.studies.search.settings import Search
 
@@ -33,7 +33,12 @@ class StudyJob(ProblemJob):
         )
 
     def continues(self, earlier: dict[str, Any]) -> bool:
-        """A search may go on with fewer trials at a time, as one must that has run out of memory."""
+        """A search may go on with fewer trials at a time, as one must that has run out of memory.
+
+        A single study may go on at another level, since its models do not depend on that.
+        """
+        if isinstance(self, CalibratingJob) and not self.search and not isinstance(self, ComparisonJob):
+            earlier = earlier | {"level": self.level}
         if self.search is not None and isinstance(search := earlier.get("search"), dict):
             earlier = earlier | {"search": search | {"concurrency": self.search.concurrency}}
         return super().continues(earlier)

@@ -35,7 +35,13 @@ def run_job(
         address: a Ray cluster to use, in place of a private Ray on this machine.
         redo: let a change in your problem's code replace the results of a finished run.
     """
-    file = JobFile.read(str(job), overrides)
+    return run_file(JobFile.read(str(job), overrides), out, address, redo)
+
+
+def run_file(
+    file: JobFile, out: Place | None, address: str | None, redo: bool, statements: str | None = None
+) -> Finished:
+    """`statements` is as for a `Run`."""
     settings, folder = job_of(file), run_folder(file, out)
     study = settings.start()
 
@@ -43,6 +49,7 @@ def run_job(
     from calibray.cluster.visibility import check_shared
 
     with progress_bars() as bars, running(settings, folder, bars, settings.own_module, redo) as run:
+        run.statements = statements
         with connect(folder / "ray.log", address, settings.own_module):
             # Text tables are read here, and reach the workers through the run folder.
             check_shared(run.folder, list(filter(is_data_set, map(Location.of, settings.data_paths))))

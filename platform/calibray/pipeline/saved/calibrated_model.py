@@ -66,8 +66,11 @@ class CalibratedModel:
     verdict: KeptVerdict | None
 
     @staticmethod
-    def read(task: Task, record: PredictorRecord, folder: Location) -> CalibratedModel:
-        predictor, calibration = read_predictor(task, record.model, folder), Neyman.load(folder)
+    def read(
+        task: Task, record: PredictorRecord, folder: Location, predictor: Predictor | None = None
+    ) -> CalibratedModel:
+        """`predictor` is for a folder that could not store it."""
+        predictor, calibration = predictor or read_predictor(task, record.model, folder), Neyman.load(folder)
         is_readable = calibration.statistic in (WaldoRoot(), predictor.posterior)
         if not is_readable or calibration.bounds.tolist() != [list(each.bounds) for each in task.parameters]:
             raise InputError(f"{folder}: is damaged: its calibration is not that of its predictor")

@@ -38,10 +38,15 @@ def load_model(
     model = read_model(Location.of(path), problem)
     if not isinstance(model, CalibratedModel):
         raise InputError(f"{path}: gives no confidence sets; apply it with calibray.predict")
+    return checked(model, insist)
+
+
+def checked(model: CalibratedModel, insist: bool) -> LoadedModel:
+    """Refuse one that is unsafe, and warn of its other faults."""
     model.check_verdict(insist)
     has_failed = model.verdict is not None and model.verdict.verdict == "fail"
     for caveat in [str(model.verdict)] * has_failed + model.safeguards.lacking():
-        warnings.warn(f"{path}: {caveat}", stacklevel=2)
+        warnings.warn(f"{model.folder}: {caveat}", stacklevel=3)
     return LoadedModel(model)
 
 

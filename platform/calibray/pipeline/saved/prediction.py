@@ -8,7 +8,7 @@ import pyarrow as pa
 from calibray import BUILT_IN_PROBLEMS
 from calibray.errors import InputError
 from calibray.inference.checks import DEFAULT_LEVEL, check_level
-from calibray.pipeline.problems import ProblemDefinition, find_problem
+from calibray.pipeline.problems import IN_MEMORY, ProblemDefinition, find_problem
 from calibray.pipeline.saved.calibrated_model import StoredModel
 from calibray.pipeline.saved.folders import RECORD, PredictorRecord
 from calibray.storage.locations import Location, Place
@@ -30,14 +30,14 @@ def predict(
     data: Place,
     out: Place,
     level: float = DEFAULT_LEVEL,
-    problem: str | None = None,
+    problem: str | ProblemDefinition | None = None,
     *,
     insist: bool = False,
 ) -> Written:
     """Write each row's prediction, and its confidence set if the model gives one, beside its scalar columns.
 
     Args:
-        problem: for a model of your own problem, its `package.module:name`, which is then imported.
+        problem: for a model of your own problem, the `Problem`, or its `package.module:name` to import.
         insist: use data that is unlike T′, or a model whose sets broke the safety bound.
     """
     check_level(level)
@@ -64,6 +64,10 @@ def read_model(folder: Location, problem: str | ProblemDefinition | None = None)
     record = PredictorRecord.read(folder)
     if record.problem in BUILT_IN_PROBLEMS:
         problem = record.problem
+    elif problem is None and record.problem == IN_MEMORY:
+        raise InputError(
+            f"{folder}: needs the Problem that calibray.run was given: pass it, or add --problem MODULE:NAME"
+        )
     elif problem is None:
         # The folder may be a stranger's, and the user will paste this into a shell.
         if not re.fullmatch(r"[\w.]+:\w+", record.problem):

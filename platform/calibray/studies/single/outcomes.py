@@ -19,6 +19,16 @@ from calibray.reports.numbers import figure, with_error
 from calibray.reports.page import Table
 from calibray.training.history import Epoch
 
+_FIGURES = (
+    "verdict",
+    "level",
+    "coverage",
+    "coverage_error",
+    "mean_length",
+    "mean_length_error",
+    "median_length",
+)
+
 
 @dataclass(frozen=True)
 class SetsOutcome:
@@ -102,6 +112,15 @@ class Outcome:
             "models": {name: model.metrics() for name, model in self.models.items()},
             "data": {stage: origin.summary() for stage, origin in self.origins.items()},
         }
+
+    def figures(self) -> list[dict[str, Any]]:
+        """The `table`, as numbers."""
+        return [
+            {"model": name}
+            | {key: getattr(sets.assessment.diagnosis, key) for key in _FIGURES}
+            | {"rmse": model.metrics()["rmse"]}
+            for name, model, sets in self.procedures()
+        ]
 
     def table(self) -> Table:
         rows = []

@@ -10,12 +10,14 @@ from pydantic import BaseModel
 from calibray.cluster.executor import whole_cluster
 from calibray.cluster.pool import ActorPool
 from calibray.inference.critical_values.precision import Precision
+from calibray.inference.neyman import Neyman
 from calibray.pipeline.assessment import Assessment, Errors, Predicted, model_folder
 from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.pipeline.problems import find_problem
 from calibray.pipeline.replays import watch_predictions, watch_training
 from calibray.pipeline.saved.folders import read_predictor
+from calibray.pipeline.saved.of_experiment import saved_model
 from calibray.pipeline.setups import CalibratingSetup
 from calibray.reports.page import Report
 from calibray.runs.progress import Advance
@@ -52,7 +54,16 @@ class SingleStudy:
         with ActorPool() as pool:
             models = {name: each.judge(run, pool) for name, each in zip(names, fitted, strict=True)}
         outcome = Outcome(self.job, setup.task.parameters, inputs.origins, models)
-        return Findings(outcome.metrics(), outcome.table(), self.report(run, outcome))
+        saved = {
+            model_folder(each.experiment.name, kind): partial(
+                saved_model, each.experiment, each.predictor, kind
+            )
+            for each in fitted
+            for kind in each.predicted.statistics
+        }
+        return Findings(
+            outcome.metrics(), outcome.table(), self.report(run, outcome), outcome.figures(), saved
+        )
 
     def report(self, run: Run, outcome: Outcome) -> Report:
         return job_report(f"Confidence sets for {self.job.problem}", outcome, [sets_section(outcome)])
@@ -73,12 +84,22 @@ class Fitted:
             f"intervals-{self.experiment.name}",
             Errors,
             lambda _, advance: self.predicted.errors(partial(pool.map, progress=advance)),
+            is_current=lambda found: found.intervals.diagnosis.level == self.predicted.level,
         )
         return ModelOutcome(self.trained.epochs, errors, sets)
 
     def _sets(self, run: Run, pool: ActorPool, kind: str) -> SetsOutcome:
+        name, level = model_folder(self.experiment.name, kind), self.predicted.level
+        is_saved = run.is_done(f"calibrate-{name}")
+
         def calibrate(_: Location, advance: Advance) -> Precision:
             mapper = partial(pool.map, progress=advance)
+            # Only the level is new, and this method's calibration serves them all.
+            if (
+                is_saved
+                and (neyman := Neyman.load(self.experiment.folder(kind))).settings.method == "adaptive"
+            ):
+                return self.predicted.precision(neyman, mapper)
             neyman = self.predicted.calibrate(kind, mapper)
             self.experiment.save(self.predictor, kind, neyman)
             return self.predicted.precision(neyman, mapper)
@@ -86,9 +107,12 @@ class Fitted:
         def diagnose(_: Location, advance: Advance) -> Assessment:
             return self.experiment.assess(self.predicted, kind, partial(pool.map, progress=advance))
 
-        name = model_folder(self.experiment.name, kind)
-        precision = run.stage(f"calibrate-{name}", Precision, calibrate)
-        return SetsOutcome(precision, run.stage(f"diagnose-{name}", Assessment, diagnose))
+        return SetsOutcome(
+            run.stage(f"calibrate-{name}", Precision, calibrate, is_current=lambda it: it.level == level),
+            run.stage(
+                f"diagnose-{name}", Assessment, diagnose, is_current=lambda it: it.diagnosis.level == level
+            ),
+        )
 
 
 def after_training(name: str) -> list[str]:
