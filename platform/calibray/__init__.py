@@ -28,6 +28,8 @@ _MODULES = {
     "BoostedTrees": "training.regressors.learners",
     "Estimator": "training.regressors.learners",
     "Module": "pipeline.own.models",
+    "SetModule": "pipeline.own.models",
+    "EventLists": "storage.event_lists",
     "Settings": "training.settings",
     "Problem": "pipeline.own.problem",
     "run": "studies.interactive",

@@ -23,6 +23,7 @@ from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
 from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset
+from calibray.storage.event_lists import EventLists, outline
 from calibray.storage.locations import Location
 from calibray.training.weighting import weighting_columns
 
@@ -191,7 +192,7 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
         "file": pa.repeat(str(batch.file), len(batch.table)),
         "row": batch.first_row + 1 + np.arange(len(batch.table)),
     }
-    if isinstance(observations, np.ndarray):
+    if isinstance(observations, np.ndarray | EventLists):
         columns[SIGNATURE] = to_column(signatures(in_single_precision(observations)))
     if watch := task.watch:
         columns[QUANTITIES] = to_column(watch.measure(observations))
@@ -202,7 +203,8 @@ def _replayed(task: Task, model: str, data: Dataset) -> NDArray[np.float64]:
     observations = task.observe(next(data.batches(REPLAY_ROWS)))
 
     def encoded(rows: int) -> NDArray[np.float64]:
-        return to_array(task.model(model).encode(observations[:rows])).reshape(rows, -1)
+        inputs = task.model(model).encode(observations[:rows])
+        return outline(EventLists.unpacked(inputs) if pa.types.is_struct(inputs.type) else to_array(inputs))
 
     check_row_by_row(encoded, len(observations), f"the `encode` of model {model}")
     return encoded(len(observations))

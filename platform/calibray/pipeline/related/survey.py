@@ -22,6 +22,7 @@ from calibray.pipeline.related.signatures import signatures
 from calibray.pipeline.tasks import Task
 from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset, Part
+from calibray.storage.event_lists import EventLists
 from calibray.storage.tables import find_column, numeric_column
 from calibray.tables.weights import is_named_like_weight, label_column
 
@@ -127,8 +128,9 @@ def _relations(task: Task, data: Dataset, theta: NDArray, groups: NDArray) -> tu
 
 
 def _recognise(task: Task, chunk: Chunk) -> pa.Table:
-    """The signatures of observations that are arrays, and the identities of any others."""
+    """The signatures of observations that are arrays or lists of events, and the identities of any others."""
     found = []
     for observations in map(task.observe, chunk.batches(500)):
-        found.append((signatures if isinstance(observations, np.ndarray) else task.identify)(observations))
+        is_numbers = isinstance(observations, np.ndarray | EventLists)
+        found.append(signatures(observations) if is_numbers else task.identify(observations))
     return pa.table({"found": to_column(np.concatenate(found))})
