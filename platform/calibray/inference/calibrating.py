@@ -18,11 +18,14 @@ from calibray.inference.critical_values.local.adaptive import fit_adaptive
 from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.limits.kept import KeptRows
+from calibray.inference.limits.signed import signed_statistic
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.sample import Sample
 from calibray.inference.sharing import Mapper
+from calibray.inference.statistics.built_in import BuiltIn
 from calibray.inference.statistics.protocol import Statistic
-from calibray.inference.stored import BuiltIn, Calibration, CalibrationRecord, Method, UserStatistic
+from calibray.inference.stored import Calibration, CalibrationRecord, Method, UserStatistic
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
@@ -71,7 +74,11 @@ def calibrate(
         check_independent(start_from.sketch, sample.theta, sample.data, "calibrate")
         settings.difference = SimulatorDifference.of(start, sample.theta, sample.own(statistic), space)
     critical = fit_critical_values(statistic, sample, settings, levels, start, mapper)
-    return Calibration(settings, critical, sketch_rows(given.theta, given.data, space), start)
+    kept = None
+    if len(space) == 1:
+        signed = signed_statistic(statistic, space.parameters[0], settings.data_shape)
+        kept = KeptRows.of(signed, sample.points, sample.data)
+    return Calibration(settings, critical, sketch_rows(given.theta, given.data, space), start, kept)
 
 
 def fit_critical_values(

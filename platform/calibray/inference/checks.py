@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from calibray.errors import InputError
 from calibray.inference.arrays import unwrapped
 
-DEFAULT_LEVEL = 0.683
+DEFAULT_LEVEL, LIMIT_LEVEL = 0.683, 0.95
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:

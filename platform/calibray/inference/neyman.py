@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from calibray.errors import InputError
 from calibray.inference import checks
 from calibray.inference.calibrating import calibrate
-from calibray.inference.checks import DEFAULT_LEVEL
+from calibray.inference.checks import DEFAULT_LEVEL, LIMIT_LEVEL
 from calibray.inference.critical_values.guided.difference import SimulatorDifference
 from calibray.inference.nuisance.inputs import joint_space, nuisance_rows
 from calibray.inference.nuisance.space import JointSpace
@@ -39,6 +39,9 @@ if TYPE_CHECKING:
     from calibray.inference.critical_values.design import Plan
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
+    from calibray.inference.limits.one_sided import OneSided
+    from calibray.inference.limits.results import Limits, Significance
+    from calibray.inference.limits.toys import BackgroundToys, ToyPlan
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,6 +163,30 @@ class Neyman:
         found = p_values(evaluate(self.statistic, rows, points))
         # Where the highest levels have infinite critical values, the floor is that of the highest finite one.
         return PValues.of(found, found <= p_values(np.full(len(points), np.sqrt(VAST))) * (1 + 1e-9))
+
+    def limits(self, data: ArrayLike, level: float = LIMIT_LEVEL, *, cls: bool = True) -> Limits:
+        """Upper limits on one parameter, by CLs or plain, and those expected with θ at its lower bound."""
+        return self.one_sided.limits(self._rows(data), level, cls)
+
+    def significance(self, data: ArrayLike, null: float | None = None) -> Significance:
+        """Of an excess over θ = `null`, which is by default the lower bound."""
+        return self.one_sided.significance(self._rows(data), null)
+
+    def toy_plan(self, searched: Sequence[str] = ()) -> ToyPlan:
+        """For background-only toys. `searched` names what the model looks for a signal over."""
+        return self.one_sided.toy_plan(searched)
+
+    def with_toys(self, toys: BackgroundToys) -> Neyman:
+        """The same calibration, whose significances reach as far as these toys do."""
+        toys = toys.checked(self.joint_space.strict.bounds)
+        return Neyman(self.statistic, replace(self.calibration, toys=toys))
+
+    @cached_property
+    def one_sided(self) -> OneSided:
+        """The tests behind limits and significances."""
+        from calibray.inference.limits.one_sided import OneSided
+
+        return OneSided.of(self.statistic, self.calibration)
 
     def diagnose(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
@@ -13,15 +13,16 @@ import safetensors.numpy
 from pydantic import BaseModel, Field, PositiveInt, model_validator
 from safetensors import SafetensorError
 
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.inference.critical_values.guided.difference import SimulatorDifference
 from calibray.inference.critical_values.guided.model import GuidedEnsemble
 from calibray.inference.critical_values.table import CriticalTable
+from calibray.inference.limits.kept import KeptRows
+from calibray.inference.limits.toys import BackgroundToys
 from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import MOST_PARAMETERS, Space
-from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
-from calibray.inference.statistics.waldo import WaldoRoot
+from calibray.inference.statistics.built_in import BuiltIn
 from calibray.inference.weighting.counted import Counted
 from calibray.storage.commits import read_manifest, read_record, write_record
 from calibray.storage.locations import Location, Place
@@ -33,6 +34,8 @@ FORMAT = 2
 SETTINGS, ARRAYS = "calibration.json", "calibration.safetensors"
 # The prefixes of the arrays of a calibration that started from a cheaper one.
 START, CORRECTION = "start.", "correction."
+# And of what one-sided results need.
+KEPT, TOYS = "kept.", "toys."
 
 Method = Literal["adaptive", "boosting", "lightgbm"]
 
@@ -42,9 +45,6 @@ class UserStatistic(BaseModel):
 
     name: Literal["user"] = "user"
     known_as: str
-
-
-BuiltIn = WaldoRoot | MixtureDensity | TabulatedDensity
 
 
 class Versioned(BaseModel):
@@ -91,12 +91,17 @@ class CalibrationRecord(Versioned, Counted):
 
 @dataclass(frozen=True)
 class Calibration:
-    """All that is kept of T′. `sketch` recognises its rows, and `start` is a cheaper simulator's result."""
+    """All that is kept of T′. `sketch` recognises its rows, and `start` is a cheaper simulator's result.
+
+    Limits and significances come from the `kept` rows, and from any background-only `toys`.
+    """
 
     settings: CalibrationRecord
     critical_values: CriticalTable | QuantileEnsemble | GuidedEnsemble
     sketch: np.ndarray
     start: CriticalTable | QuantileEnsemble | None = None
+    kept: KeptRows | None = None
+    toys: BackgroundToys | None = None
 
 
 def write_calibration(calibration: Calibration, place: Place) -> None:
@@ -108,6 +113,8 @@ def write_calibration(calibration: Calibration, place: Place) -> None:
         arrays |= _to_arrays(critical.correction, CORRECTION) | _to_arrays(critical.alone)
     else:
         arrays |= _to_arrays(critical)
+    for prefix, part in ((KEPT, calibration.kept), (TOYS, calibration.toys)):
+        arrays |= {prefix + name: array for name, array in (part.to_arrays() if part else {}).items()}
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     (folder / ARRAYS).write_bytes(safetensors.numpy.save(contiguous))
     write_record(calibration.settings, folder / SETTINGS)
@@ -122,7 +129,10 @@ def read_calibration(place: Place) -> Calibration:
     settings = read_record(CalibrationRecord, folder / SETTINGS)
     try:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
-        calibration = _calibration(arrays, settings)
+        kept, toys = _taken(arrays, KEPT), _taken(arrays, TOYS)
+        if calibration := _calibration(arrays, settings):
+            with naming(folder / ARRAYS):
+                calibration = _with_one_sided(calibration, kept, toys)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
     if calibration is None:
@@ -136,6 +146,23 @@ def read_calibration(place: Place) -> Calibration:
             stacklevel=2,
         )
     return calibration
+
+
+def _taken(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): arrays.pop(name) for name in list(arrays) if name.startswith(prefix)}
+
+
+def _with_one_sided(
+    calibration: Calibration, kept: Mapping[str, np.ndarray], toys: Mapping[str, np.ndarray]
+) -> Calibration:
+    settings = calibration.settings
+    bounds = settings.joint_space.strict.bounds
+    width = math.prod(settings.data_shape) if isinstance(settings.statistic, UserStatistic) else 2
+    return replace(
+        calibration,
+        kept=KeptRows.from_arrays(kept, bounds, width) if kept else None,
+        toys=BackgroundToys.from_arrays(toys).checked(bounds) if toys else None,
+    )
 
 
 def _to_arrays(critical: CriticalTable | QuantileEnsemble, prefix: str = "") -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
-from calibray.inference.checks import DEFAULT_LEVEL, as_rows
+from calibray.inference.checks import DEFAULT_LEVEL, LIMIT_LEVEL, as_rows
 from calibray.inference.neyman import Neyman
 from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.p_values import PValues
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from calibray.inference.critical_values.guided.difference import SimulatorDifference
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
+    from calibray.inference.limits.results import Limits, Significance
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,16 @@ class Waldo:
     def p_values(self, theta0: ArrayLike, mean: ArrayLike, variance: ArrayLike) -> PValues:
         """Of the hypothesis θ = `theta0`, which is one value, or one for each prediction."""
         return self.neyman.p_values(theta0, self._data(mean, variance))
+
+    def limits(
+        self, mean: ArrayLike, variance: ArrayLike, level: float = LIMIT_LEVEL, *, cls: bool = True
+    ) -> Limits:
+        """Upper limits on one parameter, by CLs or plain, and those expected with θ at its lower bound."""
+        return self.neyman.limits(self._data(mean, variance), level, cls=cls)
+
+    def significance(self, mean: ArrayLike, variance: ArrayLike, null: float | None = None) -> Significance:
+        """Of an excess over θ = `null`, which is by default the lower bound."""
+        return self.neyman.significance(self._data(mean, variance), null)
 
     def diagnose(
         self,

@@ -91,6 +91,12 @@ class MixtureDensity(BaseModel, frozen=True):
         matrices = parts[..., parameters:-1].reshape(*parts.shape[:2], parameters, parameters)
         return Components(parts[..., :parameters], matrices, parts[..., -1])
 
+    def location(self, data: np.ndarray) -> np.ndarray:
+        """With one parameter, each row's mean and one over its deviation."""
+        means, matrices, peaks = self.components(data, 1)
+        deviations = 1 / matrices[..., 0, 0]
+        return _location(peaks + np.log(deviations), means[..., 0], deviations**2)
+
     def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray:
         theta = theta if theta.ndim == 2 else theta[:, None]
         width = theta.shape[1] ** 2 + theta.shape[1] + 1
@@ -121,6 +127,13 @@ class TabulatedDensity(BaseModel, frozen=True):
             raise ValueError("needs two or more knots, in ascending order")
         return knots
 
+    def location(self, data: np.ndarray) -> np.ndarray:
+        """Each row's mean and one over its deviation, as if each knot held the stretch that is nearest."""
+        knots = np.array(self.knots)
+        edges = np.concatenate([knots[:1], (knots[1:] + knots[:-1]) / 2, knots[-1:]])
+        widths = np.diff(edges)
+        return _location(data + np.log(widths), edges[:-1] + widths / 2, widths**2 / 12)
+
     def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray:
         if theta.ndim != 1 or data.shape[1:] != (len(self.knots),):
             raise InputError(
@@ -130,3 +143,11 @@ class TabulatedDensity(BaseModel, frozen=True):
         cell = np.minimum(position.astype(int), len(self.knots) - 2)
         rows, along = np.arange(len(data)), position - cell
         return -(1 - along) * data[rows, cell] - along * data[rows, cell + 1]
+
+
+def _location(log_weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean = np.sum(weights * means, axis=1)
+    variance = np.sum(weights * (variances + (means - mean[:, None]) ** 2), axis=1)
+    return np.column_stack([mean, variance**-0.5])

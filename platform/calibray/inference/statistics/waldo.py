@@ -40,6 +40,11 @@ class WaldoRoot(BaseModel, frozen=True):
         matrices = data[:, parameters:].reshape(-1, 1, parameters, parameters)
         return Components(data[:, None, :parameters], matrices, np.zeros((len(data), 1)))
 
+    @staticmethod
+    def location(data: np.ndarray) -> np.ndarray:
+        """With one parameter, each row's mean and one over its deviation."""
+        return data
+
     def __call__(self, data: np.ndarray, theta: np.ndarray, /) -> np.ndarray:
         if theta.ndim == 1:
             return np.abs(data[:, 0] - theta) * data[:, 1]

@@ -1,0 +1,1 @@
+"""One-sided results for one parameter: upper limits, their expected bands, and significances."""

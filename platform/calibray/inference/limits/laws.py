@@ -1,0 +1,135 @@
+"""The upper tail of a statistic at one θ, for each of a grid of ν, from the rows of T′ around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from calibray.inference.critical_values.protocol import ROWS_BEYOND, safety_bound
+from calibray.inference.limits.ordinal import Classes
+from calibray.inference.limits.terms import Term, design, select
+
+# Thresholds are the rows' quantiles at these probits, so that every atom of some weight is one.
+PROBITS = np.arange(-3.3, 5.5, 0.16)
+# Values that are this share of their spread apart are ties, as counts are after a network's rounding.
+TIES = 1e-3
+# The margin is this many standard errors, less what the safety bound allows.
+MARGIN = 2.5
+# The probit that stands for a tail probability of one.
+CERTAIN = -6.0
+# Without nuisance parameters, rows of a class are merged in this many bins of θ on each side.
+BINS = 32
+# The probits of the quantiles that stand for all the background's data, from deficits to excesses.
+TYPICAL = np.arange(24, -25, -1) / 8
+
+
+@dataclass(frozen=True)
+class Window:
+    """Rows near one θ, with the values of a statistic.
+
+    Attributes:
+        places: as `Term` takes them. The θ in question has the offset 0.
+        terms: those that the law is expected to need.
+    """
+
+    values: np.ndarray
+    weights: np.ndarray
+    places: np.ndarray
+    terms: list[Term]
+
+
+@dataclass(frozen=True)
+class TailLaw:
+    """P(t ≥ c) = Φ(−probit), where the probit is linear in c between thresholds.
+
+    Attributes:
+        probits: by ν and threshold, with their standard `errors`. The first ν is the nominal one.
+        rows: by ν, how many rows at that very θ and ν would tell as much.
+        typical: the statistic at `TYPICAL`, for the nominal ν. Each is a value that some row has.
+        tie: how far past each threshold a value still ties with it.
+    """
+
+    thresholds: np.ndarray
+    probits: np.ndarray
+    errors: np.ndarray
+    rows: np.ndarray
+    typical: np.ndarray
+    tie: np.ndarray
+
+    @staticmethod
+    def fit(window: Window, nuisance: np.ndarray) -> TailLaw:
+        """`nuisance` is the grid of ν, with each from −1 to 1."""
+        order = np.argsort(window.values)
+        values, weights, places = window.values[order], window.weights[order], window.places[order]
+        below = (np.cumsum(weights) - weights) / weights.sum()
+        starts, thresholds, tie = _thresholds(values, below)
+        if len(starts) == 1:
+            flat, rows = np.zeros((len(nuisance), 1)), np.full(len(nuisance), weights.sum())
+            return TailLaw(thresholds, flat + CERTAIN, flat, rows, thresholds.repeat(len(TYPICAL)), tie)
+        numbers = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
+        classes = Classes(numbers, weights, weights**2)
+        if places.shape[1] == 1:
+            classes, places = _merged(classes, places[:, 0])
+        terms, fit = select(classes, places, window.terms)
+
+        wanted = design(terms, np.column_stack([np.zeros(len(nuisance)), nuisance]))
+        probits, errors = (np.pad(each, [(0, 0), (1, 0)]) for each in fit.at(wanted))
+        probits[:, 0] = CERTAIN
+        probits = np.maximum.accumulate(probits, axis=1)
+        precisions = np.diag([0, *(term.prior**-2 for term in terms)])
+        gram = fit.design.T @ (classes.weights[:, None] * fit.design) + precisions
+        rows = 1 / np.sum(wanted * np.linalg.solve(gram, wanted.T).T, axis=1)
+        tails = np.append(special.ndtr(probits[0]), 1)
+        shares = np.interp(special.ndtr(TYPICAL), tails, np.append(below[starts], 1))
+        return TailLaw(
+            thresholds, probits, errors, rows, values[below.searchsorted(shares, "right") - 1], tie
+        )
+
+    def safe(self) -> tuple[np.ndarray, np.ndarray]:
+        """Probits that err low where rows are few; and by ν, the last value whose tail the rows resolve.
+
+        They never pass the probit that would leave `ROWS_BEYOND` rows beyond it.
+        """
+        allowed = self.probits - special.ndtri(safety_bound(special.ndtr(self.probits.clip(-1, 6))))
+        allowed -= self.probits - self.probits.clip(-1, 6)
+        lowered = self.probits - np.maximum(MARGIN * self.errors - allowed, 0)
+        safe = np.maximum.accumulate(np.minimum(lowered, self.reach(ROWS_BEYOND)[:, None]), axis=1)
+        safe = np.maximum(safe, CERTAIN)
+        last = np.argmax(safe >= safe[:, -1:], axis=1)
+        is_cut = lowered[np.arange(len(last)), last] > safe[:, -1]
+        return safe, (self.thresholds + self.tie)[np.maximum(last - is_cut, 0)]
+
+    def reach(self, rows_beyond: float) -> np.ndarray:
+        """By ν, the probit that leaves so many rows beyond it."""
+        return np.maximum(-special.ndtri(np.minimum(rows_beyond / self.rows, 1)), CERTAIN)
+
+
+def along(values: np.ndarray, thresholds: np.ndarray, probits: np.ndarray) -> np.ndarray:
+    """Probits by ν and value, from those by ν and threshold. They are level beyond the outer thresholds."""
+    position = np.interp(values, thresholds, np.arange(len(thresholds)))
+    left = position.astype(int)
+    right = np.minimum(left + 1, len(thresholds) - 1)
+    return probits[:, left] + (position - left) * (probits[:, right] - probits[:, left])
+
+
+def _thresholds(values: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From ascending values: the first row of each class, its threshold, and the width of a tie there."""
+    rows = below.searchsorted(special.ndtr(PROBITS), "right") - 1
+    fewest = min(ROWS_BEYOND, len(values) // 2)
+    thresholds = values[np.append(0, rows.clip(fewest, len(values) - max(fewest, 1)))]
+    spread = np.ptp(values[below.searchsorted([0.02, 0.98], "right") - 1]) / 4
+    tie = TIES * np.minimum(spread, 1 + np.abs(thresholds))
+    starts, first = np.unique(values.searchsorted(thresholds - tie), return_index=True)
+    return starts, thresholds[first], tie[first]
+
+
+def _merged(classes: Classes, offsets: np.ndarray) -> tuple[Classes, np.ndarray]:
+    keys = classes.numbers * (2 * BINS + 3) + np.ceil(offsets.clip(-1, 1) * BINS).astype(int) + BINS
+    filled = np.flatnonzero(np.bincount(keys))
+    weights, squares, moments = (
+        np.bincount(keys, each)[filled]
+        for each in (classes.weights, classes.squares, classes.weights * offsets)
+    )
+    return Classes(filled // (2 * BINS + 3), weights, squares), (moments / weights)[:, None]

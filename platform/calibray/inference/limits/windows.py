@@ -1,0 +1,174 @@
+"""Which of the kept rows tell of the law at one θ, in the two views that critical values also take.
+
+The *moved* view, t(Dᵢ, θ), is right for any data, ties included, and pools rows within a resolution or two.
+The *own* view, t(Dᵢ, θᵢ), pools far more, and serves where the data are so sharp that those would be few.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from calibray.inference.grids import grid_points
+from calibray.inference.limits.kept import KeptRows
+from calibray.inference.limits.laws import Window
+from calibray.inference.limits.signed import Signed
+from calibray.inference.limits.terms import hat, power
+from calibray.inference.parameters import Parameter
+from calibray.inference.space import Space
+
+# The moved view's radius, in resolutions, and the most that it may be to reach a few values of a grid.
+RADIUS, WIDEST = 1.5, 2.2
+# It needs this many rows; and this share of T′, unless it is within so many resolutions of a bound.
+MOVED_ROWS, MOVED_SHARE, NEAR_BOUND = 300, 1 / 16, 8
+# The own view takes this share of T′, or this many rows if that is more.
+OWN_SHARE, OWN_ROWS = 1 / 8, 4000
+FEWEST_ROWS, RESOLUTION_ROWS = 100, 3000
+GRID_POINTS = 300
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """One θ, from 0 to 1 on its scale.
+
+    Attributes:
+        resolution: the change of θ that moves the data by one standard deviation.
+        radius: of the window, which takes the moved view or else the own one.
+    """
+
+    point: float
+    resolution: float
+    radius: float
+    is_moved: bool
+
+
+class Surroundings:
+    """The kept rows, in a `space` of θ and the strict nuisance parameters."""
+
+    def __init__(self, signed: Signed, kept: KeptRows, space: Space) -> None:
+        self.signed, self.space, self.parameter = signed, space, space.parameters[0]
+        self.rows, self.weights = signed.completed(kept.brief), kept.weights.astype(float)
+        unit = space.to_unit(kept.points)
+        self.unit, self.nuisance = np.ascontiguousarray(unit[:, 0]), 2 * unit[:, 1:] - 1
+        self.own, self._distinct = signed(self.rows, kept.points[:, 0]), np.unique(self.unit)
+        self._running = np.append(0, np.cumsum(self.weights))
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        """Values of ν, each from −1 to 1: the nominal ones, a lattice with every corner, and some of T′."""
+        nuisance = self.space.parameters[1:]
+        if not nuisance:
+            return np.empty((1, 0))
+        count = int(np.clip(GRID_POINTS ** (1 / len(nuisance)), 2, 37))
+        lattice = grid_points([_on_axis(each, count) for each in nuisance])
+        nominal = [2 * each.to_unit(np.array(each.nominal)) - 1 for each in nuisance]
+        drawn = self.nuisance[:: len(self.nuisance) // GRID_POINTS + 1] if count < 7 else lattice[:0]
+        return np.vstack([nominal, lattice, drawn])
+
+    def theta(self, point: float) -> float:
+        return float(self.parameter.nearest(self.parameter.from_unit(np.array(point))))
+
+    def around(self, point: float, guess: float = 0.1) -> Neighbourhood:
+        """`guess` is the resolution nearby."""
+        if self.parameter.values:
+            return Neighbourhood(point, 1, 1e-9, is_moved=True)
+        least, resolution = self._least_radius(point), guess
+        for _ in range(6):
+            guess, resolution = resolution, self._resolution(point, max(RADIUS * resolution, least))
+            if 0.8 < guess / resolution < 1.25:
+                break
+        radius = max(RADIUS * resolution, least)
+        is_near = min(point, 1 - point) < NEAR_BOUND * resolution
+        needed = max(MOVED_ROWS, 0 if is_near else MOVED_SHARE * self._running[-1])
+        if radius <= WIDEST * resolution and self.count(self.within(point, radius)) >= needed:
+            return Neighbourhood(point, resolution, radius, is_moved=True)
+        return Neighbourhood(point, resolution, max(self.wide_radius(point), radius), is_moved=False)
+
+    def moved(self, near: Neighbourhood, tested: float, sign: int = 1) -> Window:
+        """Rows for the law of `sign` × t(D, tested), where D is simulated at `near`."""
+        radius = (
+            near.radius if near.is_moved else max(RADIUS * near.resolution, self._least_radius(near.point))
+        )
+        rows, steps = self.within(near.point, radius), max(radius / near.resolution, 1)
+        terms = [
+            power(*[0] * degree, prior=prior * steps**degree)
+            for degree, prior in enumerate((2, 0.2, 0.05), 1)
+        ]
+        values = sign * self.signed(self.rows[rows], self.theta(tested))
+        return Window(values, self.weights[rows], self._places(rows, near.point, radius), terms)
+
+    def tested(self, near: Neighbourhood, sign: int = 1) -> Window:
+        """Rows for the law of `sign` × t(D, θ), where D is simulated at that same θ."""
+        if near.is_moved:
+            return self.moved(near, near.point, sign)
+        rows = self.within(near.point, near.radius)
+        # Predictions pile up inside a bound, so the law may be very different there.
+        terms = [power(0), power(0, 0, prior=0.5)] + [
+            hat(0, (bound - near.point) / near.radius, reach * near.resolution / near.radius, prior)
+            for bound in (0, 1)
+            if abs(bound - near.point) <= near.radius
+            for reach, prior in ((1, 0.5), (3, 0.3))
+        ]
+        values = sign * self.own[rows] + self._step(near)
+        return Window(values, self.weights[rows], self._places(rows, near.point, near.radius), terms)
+
+    def within(self, point: float, radius: float) -> slice:
+        return slice(self.unit.searchsorted(point - radius), self.unit.searchsorted(point + radius, "right"))
+
+    def count(self, rows: slice) -> float:
+        """How many rows of T′ these stand for."""
+        return float(self._running[rows.stop] - self._running[rows.start])
+
+    def wide_radius(self, point: float) -> float:
+        """That of the own view."""
+        return _nearest(self.unit, point, int(max(OWN_SHARE * len(self.unit), OWN_ROWS)))
+
+    def _least_radius(self, point: float) -> float:
+        return max(_nearest(self.unit, point, FEWEST_ROWS), _nearest(self._distinct, point, 3))
+
+    def _places(self, rows: slice, point: float, radius: float) -> np.ndarray:
+        return np.column_stack([(self.unit[rows] - point) / radius, self.nuisance[rows]])
+
+    def _resolution(self, point: float, radius: float) -> float:
+        """The residual deviation over the slope, where the normal scores of t are regressed on θ and ν."""
+        span = self.within(point, radius)
+        rows = slice(span.start, span.stop, (span.stop - span.start) // RESOLUTION_ROWS + 1)
+        weights = self.weights[rows] / self.weights[rows].sum()
+        _, ranks = np.unique(self.signed(self.rows[rows], self.theta(point)), return_inverse=True)
+        masses = np.bincount(ranks, weights)
+        scores, roots = special.ndtri(np.cumsum(masses) - masses / 2)[ranks], np.sqrt(weights)
+        design = np.column_stack([self._places(rows, point, radius), np.ones(len(roots))]) * roots[:, None]
+        slopes = np.linalg.lstsq(design, scores * roots)[0]
+        deviation = np.linalg.norm(scores * roots - design @ slopes)
+        # Where the data do not change at all, the window triples.
+        return float(
+            np.clip(radius * (deviation + 2e-6) / (abs(slopes[0]) + 1e-6), radius / 30, min(2 * radius, 1))
+        )
+
+    def _step(self, near: Neighbourhood) -> float:
+        """How far apart the values are that t can take at one θ: for counts, one event.
+
+        The own view blurs such a lattice, and the law at any one θ is at most a step above the blurred one.
+        """
+        rows = self.within(near.point, _nearest(self.unit, near.point, 3 * FEWEST_ROWS))
+        values = np.sort(self.signed(self.rows[rows], self.theta(near.point)))
+        gaps = np.diff(values[len(values) // 10 : -(len(values) // 10)])
+        # By the length that they take up, random gaps have a median of 1.7 times their mean.
+        gaps.sort()
+        typical = gaps[np.cumsum(gaps).searchsorted(gaps.sum() / 2)]
+        return float(typical) if typical > 4 * gaps.mean() else 0.0
+
+
+def _nearest(ascending: np.ndarray, point: float, count: int) -> float:
+    """The radius that holds this many values, or all that there are."""
+    middle = ascending.searchsorted(point)
+    distances = np.sort(np.abs(ascending[max(middle - count, 0) : middle + count] - point))
+    return float(distances[:count][-1]) * (1 + 1e-9) + 1e-12
+
+
+def _on_axis(parameter: Parameter, count: int) -> np.ndarray:
+    unit = np.linspace(0, 1, count)
+    return 2 * np.unique(parameter.to_unit(parameter.nearest(parameter.from_unit(unit)))) - 1
