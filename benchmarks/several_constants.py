@@ -1,4 +1,4 @@
-"""QuantileFit the constants of the estimator for several parameters, or show what is lost without each rule.
+"""Fit the constants of the estimator for several parameters, or show what is lost without each rule.
 
     python benchmarks/several_constants.py ablate [CONSTANT]...
     python benchmarks/several_constants.py fit [CONSTANT]...
@@ -69,7 +69,7 @@ WITHOUT = {
     "Student's prior": {"heavy_from": np.inf},
     "a second, longer training": {"persistence": 1},
     "pockets": {"pocket_significance": np.inf},
-    "bands": {"band_rows": 10**9},
+    "layers": {"layer_significance": np.inf},
     "floors at unseen nodes": {"unseen_shift": np.inf},
     "any margin": {"multiple": 0},
     "the allowance": {"allowance": 0},

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from calibray import InputError, Neyman, Parameter, Waldo
+from calibray.inference.critical_values.ensemble.bands import Bands
 from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.fitting import fit_ensemble
-from calibray.inference.critical_values.ensemble.floors.bands import Bands
 from calibray.inference.critical_values.ensemble.floors.model import Floors
 from calibray.inference.space import Space
 from calibray.inference.stored import ARRAYS
@@ -155,6 +155,52 @@ def test_errors_that_triple_on_a_thin_diagonal_ridge():
     exact = stats.chi2(2).cdf(waldo.critical_values(points) * 0.01 / deviation(points)[:, 0] ** 2)
     assert exact.min() > SAFETY_BOUND
     assert np.median(exact[-8:]) < 0.76
+
+
+def with_noise_times(factor, size, rows):
+    """A calibration whose predicted variance ignores the factor, its rows, and its exact coverage."""
+    waldo, sample = calibrated(
+        lambda theta, rng: diagonal(rng.normal(theta, 0.2 * factor(theta)[:, None]), 0.04),
+        [(0, 10)] * size,
+        rows,
+    )
+    return (
+        waldo,
+        sample,
+        lambda theta, level: stats.chi2(size).cdf(waldo.critical_values(theta, level) / factor(theta) ** 2),
+    )
+
+
+def test_the_very_edge_of_an_oblique_jump_is_covered():
+    *_, exact = with_noise_times(lambda theta: 1 + 0.5 * (theta.sum(axis=1) > 12), 3, 30_000)
+    edge = np.random.default_rng(1).dirichlet([1, 1, 1], 500) * 12.001
+    edge = edge[edge.max(axis=1) < 10]
+    assert exact(edge, 0.683).min() > SAFETY_BOUND
+    assert exact(edge, 0.95).min() > 0.9
+    assert np.median(exact(np.vstack([edge / 2, 5 + edge / 2]), 0.683)) < 0.74
+
+
+def test_every_arc_of_a_thin_ring_is_covered():
+    *_, exact = with_noise_times(
+        lambda theta: 1 + np.exp(-((np.hypot(*(theta - 5).T) - 3) ** 2) / 0.08), 2, 10_000
+    )
+    turns = np.outer([2.85, 3, 3.15], np.exp(2j * np.pi * np.arange(100) / 100)).ravel()
+    ring = 5 + np.c_[turns.real, turns.imag]
+    assert exact(ring, 0.683).min() > SAFETY_BOUND
+    assert exact(ring, 0.95).min() > 0.9
+
+
+def test_a_spot_without_rows_goes_unseen_until_a_diagnosis_has_rows_there():
+    def factor(theta):
+        return 1 + (np.hypot(*(theta - [3, 6]).T) < 0.03)
+
+    waldo, (theta, *_), exact = with_noise_times(factor, 2, 3000)
+    assert factor(theta).max() == 1
+    assert exact(np.array([[3.0, 6]]), 0.683) < 0.4
+    rng = np.random.default_rng(1)
+    theta = np.vstack([rng.uniform(0, 10, (5000, 2)), np.tile([3, 6], (50, 1))])
+    diagnosis = waldo.diagnose(theta, *diagonal(rng.normal(theta, 0.2 * factor(theta)[:, None]), 0.04))
+    assert diagnosis.verdict == "fail"
 
 
 def test_outliers_in_a_small_disc_are_covered_at_a_high_level():

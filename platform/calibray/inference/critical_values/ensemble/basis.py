@@ -39,6 +39,9 @@ class Splines:
     def at(self, theta: np.ndarray) -> np.ndarray:
         return interpolating(self.nodes, theta) @ self.values
 
+    def first(self, count: int) -> Splines:
+        return Splines(self.nodes, self.values[:, :count])
+
     def subdivided(self) -> Splines:
         nodes = np.union1d(self.nodes, self.nodes[:-1, None] + np.outer(np.diff(self.nodes), WITHIN_CELLS))
         return Splines(nodes, self.at(nodes))

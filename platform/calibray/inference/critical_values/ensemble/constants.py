@@ -37,10 +37,15 @@ class Constants:
     # A band is this many spreads of the fit wide, and has at least this many rows.
     band_width: float = 0.15
     band_rows: int = 30
+    # A layer, which is made of half bands, has this many standard errors more misses than the level less
+    # this share of what the safety bound allows. Its two contours rise by these multiples of its bias.
+    layer_significance: float = 3.0
+    layer_allowance: float = 0.3
+    layer_multiples: tuple[float, float] = (2.7, 1.6)
     # A node is unseen if testing its nearest rows there moves their mean by this many spreads, over √p.
     unseen_shift: float = 0.3
-    # A floor is the order statistic that is this many standard errors and this many ranks above the level,
-    # less this share of what the safety bound allows.
+    # A tolerance limit is the order statistic that is this many standard errors and this many ranks above
+    # the level, less this share of what the safety bound allows.
     floor_multiple: float = 3.3
     floor_ranks: float = 4.0
     floor_allowance: float = 0.8

@@ -13,8 +13,8 @@ from calibray.inference.critical_values.ensemble.basis import (
     starting_splines,
 )
 from calibray.inference.critical_values.ensemble.constants import CONSTANTS, Constants
-from calibray.inference.critical_values.ensemble.floors.bands import add_bands
 from calibray.inference.critical_values.ensemble.floors.evidence import Evidence
+from calibray.inference.critical_values.ensemble.floors.layers import add_layers, add_least_values
 from calibray.inference.critical_values.ensemble.floors.model import Floors
 from calibray.inference.critical_values.ensemble.floors.pockets import add_pockets, pockets
 from calibray.inference.critical_values.ensemble.floors.unseen import add_unseen
@@ -22,7 +22,7 @@ from calibray.inference.critical_values.ensemble.margin import fit_margin, misfi
 from calibray.inference.critical_values.ensemble.model import QuantileEnsemble, ascending, probit_of
 from calibray.inference.critical_values.ensemble.networks import Networks, QuantileFit
 from calibray.inference.critical_values.ensemble.sample import StabilisedRows
-from calibray.inference.critical_values.ensemble.training import Members, train_members
+from calibray.inference.critical_values.ensemble.training import train_members
 from calibray.inference.critical_values.protocol import levels_served, safety_bound
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Space
@@ -30,7 +30,6 @@ from calibray.inference.statistics.protocol import Statistic
 
 # The networks give the quantiles at these probits, as far as this many rows lie beyond.
 PROBITS, ROWS_BEYOND = np.array([-1.5, -0.5, 0.476, 1.1, 1.645, 2.3, 2.9, 3.5]), 20
-ITEMS = 2
 # A small T′ still gets this share of the usual steps.
 LEAST_TRAINING, MOST_STEPS = 0.25, 6000
 NOTABLE_MISFIT = 0.002
@@ -51,25 +50,32 @@ def fit_ensemble(
 
 
 def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: Constants) -> QuantileFit:
-    """The members, trained again for longer if they leave structure, as sharp features make them."""
-    splines, (rows, size) = _splines(sample, constants), sample.theta.shape
-    columns = [each.at(theta).astype(np.float32) for each, theta in zip(splines, sample.theta.T, strict=True)]
-    inputs = np.hstack([*columns, np.ones((rows, 1), np.float32)])
+    """The members, trained again for longer if they leave structure, as sharp features make them.
+
+    A curved or oblique feature casts shadows on the axes, which draw the selected splines, and networks that
+    have those seldom find its true shape. So half of the members train again without them.
+    """
+    (selected, plain), (rows, size) = _splines(sample, constants), sample.theta.shape
     probits = PROBITS[rows * special.ndtr(-PROBITS) >= ROWS_BEYOND]
     steps = constants.steps * max(np.sqrt(rows / 100_000 * size / 2), LEAST_TRAINING)
 
-    def trained(longer: float) -> QuantileFit:
+    def trained(longer: float, bases: list[list[Splines]]) -> QuantileFit:
         tuned = replace(constants, learning_rate=longer**0.5 * constants.learning_rate)
         duration, penalty = min(int(longer * steps), MOST_STEPS), constants.penalty * size
-        train = partial(train_members, inputs, sample.response, probits, duration, penalty, tuned)
-        seeds = np.random.SeedSequence(seed).spawn(ITEMS)
-        members = list(mapper(train, [(constants.members // (2 * ITEMS), each) for each in seeds]))
-        networks, unseen = _tabulated(members, splines), np.vstack([each.unseen for each in members])
+        train = partial(train_members, sample.theta, sample.response, probits, duration, penalty, tuned)
+        seeds, pairs = np.random.SeedSequence(seed).spawn(len(bases)), constants.members // (2 * len(bases))
+        members = list(mapper(train, [(pairs, *each) for each in zip(seeds, bases, strict=True)]))
+        networks = Networks(
+            tuple(each.nodes for each in selected),
+            np.hstack([each.terms for each in members]),
+            np.vstack([each.output for each in members]),
+        )
+        unseen = np.vstack([each.unseen for each in members])
         return QuantileFit(networks, probits, networks.held_out(sample.theta, unseen))
 
-    fit = trained(1)
+    fit = trained(1, [selected, selected])
     if constants.persistence > 1 and _leaves_structure(sample, fit, constants):
-        return trained(constants.persistence)
+        return trained(constants.persistence, [selected, plain])
     return fit
 
 
@@ -78,7 +84,8 @@ def safeguarded(
 ) -> QuantileEnsemble:
     """The networks with their floors, their margin and the place of each level."""
     evidence = Evidence(sample, fit, constants)
-    add_bands(evidence)
+    add_least_values(evidence)
+    add_layers(evidence)
     add_pockets(evidence)
     add_unseen(evidence, np.random.default_rng(seed))
     rows, residuals = len(sample.theta), _residuals(sample, fit)
@@ -90,17 +97,21 @@ def safeguarded(
     )
 
 
-def _splines(sample: StabilisedRows, constants: Constants) -> list[Splines]:
-    """A grid that is not well finer than the resolution gets nodes within its cells."""
+def _splines(sample: StabilisedRows, constants: Constants) -> list[list[Splines]]:
+    """By parameter: with the selected splines, and without them.
+
+    A grid that is not well finer than the resolution gets nodes within its cells.
+    """
     columns = list(zip(sample.space.parameters, sample.theta.T, sample.resolutions, strict=True))
     starts = [starting_splines(*column, constants) for column in columns]
     threshold = constants.significance + 2 * np.log(len(columns))
-    splines = select_splines(starts, sample.theta, sample.response, threshold)
+    selected, plain = select_splines(starts, sample.theta, sample.response, threshold), []
     for axis, (parameter, theta, resolutions) in enumerate(columns):
-        widest = np.diff(parameter.to_unit(splines[axis].nodes)).max()
+        widest = np.diff(parameter.to_unit(selected[axis].nodes)).max()
         if not parameter.values and is_grid(theta) and 2 * widest > resolutions.min():
-            splines[axis] = splines[axis].subdivided()
-    return splines
+            selected[axis] = selected[axis].subdivided()
+        plain.append(selected[axis].first(starts[axis][0].values.shape[1]))
+    return [selected, plain]
 
 
 def _leaves_structure(sample: StabilisedRows, fit: QuantileFit, constants: Constants) -> bool:
@@ -111,16 +122,6 @@ def _leaves_structure(sample: StabilisedRows, fit: QuantileFit, constants: Const
 def _residuals(sample: StabilisedRows, fit: QuantileFit) -> np.ndarray:
     """The probit of each row's response under its held-out quantiles."""
     return probit_of(sample.response, ascending(fit.held_out, fit.probits), fit.probits)
-
-
-def _tabulated(trained: list[Members], splines: list[Splines]) -> Networks:
-    """The first layer is linear in splines that are linear between nodes, so it is a table over the nodes."""
-    hidden = np.concatenate([each.hidden for each in trained]).transpose(1, 0, 2)
-    *blocks, biases = np.split(hidden, np.cumsum([each.values.shape[1] for each in splines]))
-    terms = [np.tensordot(each.values, block, 1) for each, block in zip(splines, blocks, strict=True)]
-    terms[0] += biases
-    output = np.concatenate([each.output for each in trained]).mT.copy()
-    return Networks(tuple(each.nodes for each in splines), np.concatenate(terms, dtype=np.float32), output)
 
 
 def _order_statistics(residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:

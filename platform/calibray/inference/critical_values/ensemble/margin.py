@@ -4,9 +4,9 @@ import numpy as np
 from scipy import special, stats
 
 from calibray.inference.checks import DEFAULT_LEVEL
+from calibray.inference.critical_values.ensemble.bands import Bands
 from calibray.inference.critical_values.ensemble.basis import is_categorical
 from calibray.inference.critical_values.ensemble.constants import Constants
-from calibray.inference.critical_values.ensemble.floors.bands import Bands
 from calibray.inference.critical_values.ensemble.model import Margin
 from calibray.inference.critical_values.ensemble.neighbours import shared_variance
 from calibray.inference.critical_values.ensemble.networks import QuantileFit
@@ -53,10 +53,12 @@ def misfit(theta: np.ndarray, fit: QuantileFit, residuals: np.ndarray, constants
     measured in bands of the fit, and is at least that of all rows together. The result is `Margin.misfit`.
     """
     orders = np.argsort(theta, axis=0, kind="stable").T
-    # A quantile's influence function sees a saw-tooth that leaves the mean alone.
+    # Savage's scores, −log(1 − u), are the most sensitive to a law that widens. A quantile's influence
+    # function sees a saw-tooth that leaves their mean alone.
+    savage = -special.log_ndtr(-residuals.clip(max=3))
     exceeds = residuals > np.quantile(residuals, DEFAULT_LEVEL)
     candidates = []
-    for each in (residuals.clip(-3, 3), exceeds / stats.norm.pdf(special.ndtri(DEFAULT_LEVEL))):
+    for each in (savage, exceeds / stats.norm.pdf(special.ndtri(DEFAULT_LEVEL))):
         by_parameter = np.zeros(len(theta))
         for order in orders:
             by_parameter[order] += shared_variance(each[order])

@@ -14,6 +14,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from calibray.inference.critical_values.ensemble.basis import Splines
 from calibray.inference.critical_values.ensemble.constants import Constants
 from calibray.inference.critical_values.ensemble.soap import Soap
 
@@ -26,15 +27,13 @@ SMOOTHING = 0.04
 
 @dataclass(frozen=True)
 class Members:
-    """Trained networks, with the member along the first axis of each matrix.
+    """Trained networks, with the arrays of `Networks`.
 
     Attributes:
-        hidden: A beside S, from the inputs to the hidden units and to the quantiles.
-        output: B, from the hidden units to the quantiles.
-        unseen: whether each row was kept from the member.
+        unseen: by member and row, whether the row was kept from the member.
     """
 
-    hidden: np.ndarray
+    terms: np.ndarray
     output: np.ndarray
     unseen: np.ndarray
 
@@ -67,16 +66,18 @@ class Stack:
 
 
 def train_members(
-    inputs: np.ndarray,
+    theta: np.ndarray,
     response: np.ndarray,
     probits: np.ndarray,
     steps: int,
     penalty: float,
     constants: Constants,
-    item: tuple[int, np.random.SeedSequence],
+    item: tuple[int, np.random.SeedSequence, list[Splines]],
 ) -> Members:
-    """Train a number of pairs of members, from a seed. The two of a pair share no row."""
-    pairs, rng, rows = item[0], np.random.default_rng(item[1]), len(inputs)
+    """Train a number of pairs of members, from a seed, on some splines. The two of a pair share no row."""
+    pairs, rng, splines, rows = item[0], np.random.default_rng(item[1]), item[2], len(theta)
+    columns = [each.at(column).astype(np.float32) for each, column in zip(splines, theta.T, strict=True)]
+    inputs = np.hstack([*columns, np.ones((rows, 1), np.float32)])
     halves = np.vstack([rng.permutation(rows)[: rows // 2 * 2].reshape(2, -1) for _ in range(pairs)])
     batch = max(int(np.clip(rows // 16, *BATCH_ROWS)), FEWEST_EPOCHS * rows // (2 * steps))
     x, y, z, levels = map(_tensor, (inputs, response, probits, special.ndtr(probits)))
@@ -98,7 +99,17 @@ def train_members(
     skip[:, -1] += probits
     unseen = np.ones((len(halves), rows), bool)
     np.put_along_axis(unseen, halves, False, axis=1)
-    return Members(np.dstack([hidden, skip]), output, unseen)
+    return Members(_tabulated(np.dstack([hidden, skip]), splines), output.mT.copy(), unseen)
+
+
+def _tabulated(first_layer: np.ndarray, splines: list[Splines]) -> np.ndarray:
+    """The first layer is linear in splines that are linear between nodes, so it is a table over the nodes."""
+    *blocks, biases = np.split(
+        first_layer.swapaxes(0, 1), np.cumsum([each.values.shape[1] for each in splines])
+    )
+    terms = [np.tensordot(each.values, block, 1) for each, block in zip(splines, blocks, strict=True)]
+    terms[0] += biases
+    return np.concatenate(terms, dtype=np.float32)
 
 
 def _directions(response: np.ndarray, probits: np.ndarray, constants: Constants) -> np.ndarray:

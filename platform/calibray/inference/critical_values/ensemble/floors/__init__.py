@@ -1,1 +1,1 @@
-"""The safety net: wherever rows can be grouped, the quantiles are at least that group's tolerance limits."""
+"""The safety net: quantiles rise wherever a group of held-out rows shows that the networks fall short."""

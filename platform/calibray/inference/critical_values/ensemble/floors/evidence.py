@@ -25,26 +25,39 @@ class Evidence:
         self.floors: list[Floors] = []
         self.levels = special.ndtr(self.fit.probits)
         # The coverage that a group may have. The rest of the way to the safety bound is for its members.
-        self.tolerated = self.levels - self.constants.floor_allowance * (
-            self.levels - safety_bound(self.levels)
-        )
+        self.tolerated = self.lowered(self.constants.floor_allowance)
+
+    def lowered(self, share: float) -> np.ndarray:
+        """The levels, less this share of what the safety bound allows."""
+        return self.levels - share * (self.levels - safety_bound(self.levels))
 
     def add(self, floor: Floors) -> None:
         if floor.rises.any():
             self.residuals -= floor.at(self.fit.networks.axes, self.sample.theta, self.fit.held_out)
         self.floors.append(floor)
 
-    def rises(self, residuals: np.ndarray) -> np.ndarray:
-        """For each quantile, the tolerance limit (Wilks, 1941) of a group's residuals, if it is positive.
+    def limit(self, residuals: np.ndarray, k: int) -> float:
+        """The tolerance limit (Wilks, 1941) of a group's residuals from quantile k.
 
-        That is an upper confidence limit on their quantile at the tolerated level, whatever their law. A
-        quantile that the group has too few rows for rises at least as far as the one below it.
+        That is an upper confidence limit on their quantile at the tolerated level, whatever their law.
         """
-        rows, constants = residuals.shape[1], self.constants
-        error = np.sqrt(rows * self.levels * (1 - self.levels))
-        ranks = np.ceil(rows * self.tolerated + constants.floor_multiple * error + constants.floor_ranks)
-        rises = np.zeros(len(ranks))
-        for k, rank in enumerate(ranks.astype(int).clip(1, rows) - 1):
-            least = rises[k - 1] if k and ranks[k] > rows else 0
-            rises[k] = max(np.partition(residuals[k], rank)[rank], least)
+        rank = np.clip(self._ranks(len(residuals))[k], 1, len(residuals)) - 1
+        return float(np.partition(residuals, rank)[rank])
+
+    def rises(self, residuals: np.ndarray) -> np.ndarray:
+        """Each quantile's limit, if positive. With too few rows it rises at least as far as the one below."""
+        rows, rises = residuals.shape[1], np.zeros(len(residuals))
+        for k, rank in enumerate(self._ranks(rows)):
+            rises[k] = max(self.limit(residuals[k], k), rises[k - 1] if k and rank > rows else 0)
         return rises
+
+    def _ranks(self, rows: int) -> np.ndarray:
+        beyond = self.constants.floor_multiple * np.sqrt(rows * self.levels * (1 - self.levels))
+        return np.ceil(rows * self.tolerated + beyond + self.constants.floor_ranks).astype(int)
+
+
+def significance_of(misses: np.ndarray, rows: np.ndarray, miss_rate: float) -> np.ndarray:
+    """The root of twice the log likelihood ratio for a miss rate above `miss_rate`."""
+    expected = rows * miss_rate
+    ratio = special.rel_entr(misses, expected) + special.rel_entr(rows - misses, rows - expected)
+    return np.sqrt(2 * np.maximum(ratio, 0)) * (misses > expected)

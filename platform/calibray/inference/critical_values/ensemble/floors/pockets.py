@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from scipy import special
 
-from calibray.inference.critical_values.ensemble.floors.evidence import Evidence
+from calibray.inference.critical_values.ensemble.floors.evidence import Evidence, significance_of
 from calibray.inference.critical_values.ensemble.floors.model import Floors
 
 MOST_POCKETS, MOST_ROWS = 96, 4096
@@ -82,7 +81,7 @@ def _balls(
     for axes, order in orders:
         sums, runs = np.append(0, np.cumsum(missed[order])), RUNS[len(order) > RUNS]
         starts = np.array([np.argmax(sums[run:] - sums[:-run]) for run in runs])
-        scores = _score(sums[starts + runs] - sums[starts], runs, miss_rate)
+        scores = significance_of(sums[starts + runs] - sums[starts], runs, miss_rate)
         if scores.max() < least:
             continue
         rows = order[starts[scores.argmax()] :][: runs[scores.argmax()]]
@@ -91,16 +90,9 @@ def _balls(
             squares = np.sum((places[axes] - centre[:, None]) ** 2, axis=0)
             nearest = np.argpartition(squares, min(MOST_ROWS, len(order) - 1))[:MOST_ROWS]
             nearest = nearest[np.argsort(squares[nearest], kind="stable")]
-            scores = _score(np.cumsum(missed[nearest]), np.arange(len(nearest)) + 1, miss_rate)
+            scores = significance_of(np.cumsum(missed[nearest]), np.arange(len(nearest)) + 1, miss_rate)
             # The nodes cannot describe a ball that is smaller than a cell.
             scores[:-1] *= squares[nearest[1:]] >= steps[axes].min() ** 2
             if scores.max() > 0:
                 rows = nearest[: scores.argmax() + 1]
         yield Ball(scores.max(), axes, centre, np.sqrt(squares[rows[-1]]), rows)
-
-
-def _score(misses: np.ndarray, rows: np.ndarray, miss_rate: float) -> np.ndarray:
-    """The root of twice the log likelihood ratio for a miss rate above the tolerated one."""
-    expected = rows * miss_rate
-    ratio = special.rel_entr(misses, expected) + special.rel_entr(rows - misses, rows - expected)
-    return np.sqrt(2 * np.maximum(ratio, 0)) * (misses > expected)

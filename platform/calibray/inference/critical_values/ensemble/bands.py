@@ -1,19 +1,10 @@
-"""Floors for the rows whose fitted laws are alike.
-
-The networks round off a crest, turn a step into a ramp, and stop short in a corner. Wherever in θ that
-happens, it happens at unusual values of the fit. So the rows are sorted by that value and cut into bands, as
-in Mondrian conformal prediction. The floor is nothing where thousands of rows fit well, and generous in a
-rare band.
-"""
+"""Rows in groups by their fitted quantile, wherever in θ they lie."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
-
-from calibray.inference.critical_values.ensemble.floors.evidence import Evidence
-from calibray.inference.critical_values.ensemble.floors.model import Floors
 
 # Bands widen, so that there are about this many at most.
 MOST_BANDS = 40
@@ -55,13 +46,3 @@ class Bands:
         line = np.maximum(padded[1:], padded[:-1]).repeat(3, axis=0)[:-2]
         line[1::3] = line[2::3] = values
         return line
-
-
-def add_bands(evidence: Evidence) -> None:
-    """By the mean of the quantiles for all of them, and then by each one for itself."""
-    fit, constants = evidence.fit, evidence.constants
-    quantiles = len(fit.probits)
-    for weights in np.vstack([np.full(quantiles, 1 / quantiles), np.eye(quantiles)]):
-        bands = Bands.of(weights @ fit.held_out, constants.band_width, constants.band_rows)
-        rises = np.array([evidence.rises(evidence.residuals[:, rows]) for rows in bands.rows]) * (weights > 0)
-        evidence.add(Floors.one(np.zeros(len(fit.networks.terms)), weights, bands.knots, bands.line(rises)))
