@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, stats
+from numpy.typing import ArrayLike
+from scipy import stats
 
-BANDS = np.arange(-2, 3)
+BANDS, SHARES = np.arange(-2, 3), (np.arange(5000) + 0.5) / 5000
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,30 @@ class Search:
     def nus(self) -> np.ndarray:
         return np.linspace(*self.nuisance, 9) if self.nuisance else np.zeros(1)
 
-    def exact(self, x: float, level: float = 0.95, cls: bool = True) -> float:
+    def exact(self, x: ArrayLike, level: float = 0.95, cls: bool = True) -> np.ndarray:
         """The largest limit over ν, where data are ordered by x."""
-
-        def margin(theta: float) -> float:
-            background = self.law(0, self.nus).cdf(x) if cls else 1
-            return np.max(self.law(theta, self.nus).cdf(x) / background) - (1 - level)
-
-        return optimize.brentq(margin, 0, 10 * self.high) if margin(0) > 0 else 0.0
+        x = np.asarray(x, float)[:, None]
+        background = self.law(0, self.nus).cdf(x) if cls else 1
+        low, high = np.zeros_like(x), np.full_like(x, self.high)
+        for _ in range(40):
+            middle = (low + high) / 2
+            is_excluded = np.all(
+                self.law(middle, self.nus).cdf(x) < (1 - level) * background, 1, keepdims=True
+            )
+            low, high = np.where(is_excluded, low, middle), np.where(is_excluded, middle, high)
+        return low[:, 0]
 
     def exact_bands(self, level: float = 0.95) -> np.ndarray:
-        return np.array([self.exact(x, level) for x in self.law(0, self.nominal).ppf(stats.norm.cdf(BANDS))])
+        x, counts = np.unique(self.law(0, self.nominal).ppf(SHARES), return_counts=True)
+        return np.quantile(self.exact(x, level), stats.norm.cdf(BANDS), weights=counts, method="inverted_cdf")
+
+    def coverage(self, limits: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Values of θ, crowded at the bounds, and how often the limit of x is above each, by θ and ν."""
+        near = np.linspace(0.03, min(self.high, 12), 61)
+        theta = np.unique(np.concatenate([near, np.linspace(0, self.high, 41)[1:], self.high - near[:-1:3]]))
+        x = self.law(theta[:, None, None], self.nus[::2, None]).ppf(SHARES[2::5])
+        distinct, places = np.unique(x.round(2), return_inverse=True)
+        return theta, np.mean(limits(distinct)[places] >= theta[:, None, None], axis=2)
 
 
 def unbiased(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

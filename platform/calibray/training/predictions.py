@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from calibray.inference.statistics.likelihood import LikelihoodRatio
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.storage.columns import to_array, to_column
@@ -33,7 +34,7 @@ class Predictions:
             assert self.covariance is not None
             return WaldoRoot.pack(self.mean, self.covariance, self.mean.shape[1])
         assert self.posterior is not None
-        return self.posterior
+        return statistic.pack(self.posterior) if isinstance(statistic, LikelihoodRatio) else self.posterior
 
     def take(self, rows: NDArray) -> Self:
         return type(self)(**{name: array[rows] for name, array in vars(self).items() if array is not None})

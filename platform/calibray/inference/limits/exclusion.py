@@ -15,7 +15,7 @@ from scipy import special
 
 from calibray.errors import InputError
 from calibray.inference.critical_values.protocol import ROWS_BEYOND
-from calibray.inference.limits.laws import TYPICAL, TailLaw, along
+from calibray.inference.limits.laws import MARGIN, TYPICAL, TailLaw, along
 from calibray.inference.limits.windows import Neighbourhood, Surroundings
 
 # The background's tail is resolved as far as this many rows lie beyond, which fix it to a fifth.
@@ -86,17 +86,17 @@ class Node:
     def cls(self) -> Curve:
         """Where either tail is unresolved, data count as the less extreme data that are excluded most.
 
-        So no floor is ever a denominator.
+        There the denominator is a lower confidence limit, and never a floor.
         """
         law = self.background
         if self.near.point == 0:
             return Curve(law.thresholds[:1], np.zeros(1), np.inf)
-        reach = law.reach(BACKGROUND_ROWS)[:, None]
-        ends = (law.thresholds + law.tie)[np.maximum(np.sum(law.probits <= reach, axis=1) - 1, 0)]
+        ends, seen = law.last_with(BACKGROUND_ROWS), law.last_with(ROWS_BEYOND)
         values = np.union1d(self._values, law.thresholds)
         tested = special.ndtr(-along(values, self._values, self._probits))
-        background = special.ndtr(-along(values, law.thresholds, law.probits))
-        ratios = np.where(values <= ends[:, None], np.minimum(tested / np.maximum(background, 1e-300), 1), 1)
+        doubt = MARGIN * along(values, law.thresholds, law.errors) * (values > ends[:, None])
+        background = special.ndtr(-along(values, law.thresholds, law.probits) - doubt)
+        ratios = np.where(values <= seen[:, None], np.minimum(tested / np.maximum(background, 1e-300), 1), 1)
         resolved = np.minimum(self._resolved, ends)
         last = np.maximum(values.searchsorted(resolved, "right") - 1, 0)
         is_held = np.arange(len(values)) >= last[:, None]

@@ -101,6 +101,11 @@ class TailLaw:
         is_cut = lowered[np.arange(len(last)), last] > safe[:, -1]
         return safe, (self.thresholds + self.tie)[np.maximum(last - is_cut, 0)]
 
+    def last_with(self, rows_beyond: float) -> np.ndarray:
+        """By ν, the last value that has so many rows at or beyond it, or else the first of all."""
+        count = np.sum(self.probits <= self.reach(rows_beyond)[:, None], axis=1)
+        return (self.thresholds + self.tie)[count - 1]
+
     def reach(self, rows_beyond: float) -> np.ndarray:
         """By ν, the probit that leaves so many rows beyond it."""
         return np.maximum(-special.ndtri(np.minimum(rows_beyond / self.rows, 1)), CERTAIN)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 # The prior deviations of a stretch and of a bump, as shares of a shift's; and the probits of the bumps.
-STRETCH, BUMP, BUMPS, BUMP_WIDTH = 0.25, 0.12, np.array([-2.0, 0, 2]), 1.3
+STRETCH, BUMP, BUMPS, BUMP_WIDTH = 0.25, 0.1, np.arange(-2.5, 3), 0.8
 # It stands for infinity at the ends of the outer classes.
 FAR = 37.0
 MOST_STEPS, CONVERGED = 30, 0.05

@@ -20,10 +20,11 @@ from calibray.inference.limits.terms import hat, power
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
 
-# The moved view's radius, in resolutions, and the most that it may be to reach a few values of a grid.
-RADIUS, WIDEST = 1.5, 2.2
+# The moved view's radius, in resolutions, and the most that it may be to reach a few values of a grid, or
+# to hold so many rows.
+RADIUS, WIDEST, AMPLE_ROWS = 1.2, 2.2, 2000
 # It needs this many rows; and this share of T′, unless it is within so many resolutions of a bound.
-MOVED_ROWS, MOVED_SHARE, NEAR_BOUND = 300, 1 / 16, 8
+MOVED_ROWS, MOVED_SHARE, NEAR_BOUND = 150, 1 / 16, 8
 # The own view takes this share of T′, or this many rows if that is more.
 OWN_SHARE, OWN_ROWS = 1 / 8, 4000
 FEWEST_ROWS, RESOLUTION_ROWS = 100, 3000
@@ -80,7 +81,7 @@ class Surroundings:
             guess, resolution = resolution, self._resolution(point, max(RADIUS * resolution, least))
             if 0.8 < guess / resolution < 1.25:
                 break
-        radius = max(RADIUS * resolution, least)
+        radius = self._moved_radius(point, resolution)
         is_near = min(point, 1 - point) < NEAR_BOUND * resolution
         needed = max(MOVED_ROWS, 0 if is_near else MOVED_SHARE * self._running[-1])
         if radius <= WIDEST * resolution and self.count(self.within(point, radius)) >= needed:
@@ -89,13 +90,10 @@ class Surroundings:
 
     def moved(self, near: Neighbourhood, tested: float, sign: int = 1) -> Window:
         """Rows for the law of `sign` × t(D, tested), where D is simulated at `near`."""
-        radius = (
-            near.radius if near.is_moved else max(RADIUS * near.resolution, self._least_radius(near.point))
-        )
+        radius = near.radius if near.is_moved else self._moved_radius(near.point, near.resolution)
         rows, steps = self.within(near.point, radius), max(radius / near.resolution, 1)
         terms = [
-            power(*[0] * degree, prior=prior * steps**degree)
-            for degree, prior in enumerate((2, 0.2, 0.05), 1)
+            power(*[0] * degree, prior=prior * steps**degree) for degree, prior in enumerate((2, 0.4, 0.1), 1)
         ]
         values = sign * self.signed(self.rows[rows], self.theta(tested))
         return Window(values, self.weights[rows], self._places(rows, near.point, radius), terms)
@@ -125,6 +123,10 @@ class Surroundings:
     def wide_radius(self, point: float) -> float:
         """That of the own view."""
         return _nearest(self.unit, point, int(max(OWN_SHARE * len(self.unit), OWN_ROWS)))
+
+    def _moved_radius(self, point: float, resolution: float) -> float:
+        ample = np.clip(_nearest(self.unit, point, AMPLE_ROWS), RADIUS * resolution, WIDEST * resolution)
+        return max(float(ample), self._least_radius(point))
 
     def _least_radius(self, point: float) -> float:
         return max(_nearest(self.unit, point, FEWEST_ROWS), _nearest(self._distinct, point, 3))

@@ -8,6 +8,7 @@ import numpy as np
 from calibray.inference.sets.plains import ENOUGH, find_wells, points_below_plain
 from calibray.inference.sets.results import Intervals
 from calibray.inference.space import Space
+from calibray.inference.statistics.likelihood import LikelihoodRatio, density_of
 from calibray.inference.statistics.posterior import MixtureDensity, TabulatedDensity
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
@@ -58,7 +59,9 @@ def _scan(margin: _Margin, data: np.ndarray, count: int, space: Space) -> Interv
     (parameter,), scan = space.parameters, margin.nodes
     if not parameter.values:
         even = np.linspace(0, 1, count)
-        knots = margin.statistic.knots if isinstance(margin.statistic, TabulatedDensity) else ()
+        density = density_of(margin.statistic)
+        knots = density.knots if isinstance(density, TabulatedDensity) else ()
+        knots += margin.statistic.prior.knots[0] if isinstance(margin.statistic, LikelihoodRatio) else ()
         more = [np.interp(even, [0, 1], parameter.bounds), np.array(knots)]
         more += [parameter.from_unit(even)] if parameter.scale == "log" else []
         scan = np.union1d(scan, parameter.nearest(np.concatenate(more)))
@@ -101,12 +104,12 @@ def _invert(margin: _Margin, data: np.ndarray, scan: np.ndarray, dips: int, spac
 
 def _own_points(margin: _Margin, data: np.ndarray, heights: np.ndarray, space: Space) -> np.ndarray:
     """More points to scan for each row: about a mixture's means, or in the wells of a level statistic."""
-    if isinstance(margin.statistic, MixtureDensity):
+    if isinstance(density_of(margin.statistic), TabulatedDensity):
+        return np.empty((len(data), 0))
+
+    if isinstance(margin.statistic, MixtureDensity | LikelihoodRatio):
         means, whiteners, _ = margin.statistic.components(data, 1)
         return (means + OFFSETS / whiteners[..., 0]).reshape(len(data), -1).clip(*space.bounds[0])
-
-    if isinstance(margin.statistic, TabulatedDensity):
-        return np.empty((len(data), 0))
 
     def height(row: np.ndarray, unit: np.ndarray) -> np.ndarray:
         parts = np.array_split(space.from_unit(unit), len(unit) * row.size // NUMBERS_AT_ONCE + 1)

@@ -18,6 +18,7 @@ from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.neyman import Neyman
 from calibray.inference.sets.results import column_names
 from calibray.inference.space import Space
+from calibray.inference.statistics.likelihood import density_of
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.pipeline.safeguards.stored import Safeguards
 from calibray.pipeline.saved.folders import PredictorRecord, read_predictor
@@ -71,7 +72,7 @@ class CalibratedModel:
     ) -> CalibratedModel:
         """`predictor` is for a folder that could not store it."""
         predictor, calibration = predictor or read_predictor(task, record.model, folder), Neyman.load(folder)
-        is_readable = calibration.statistic in (WaldoRoot(), predictor.posterior)
+        is_readable = density_of(calibration.statistic) in (WaldoRoot(), predictor.posterior)
         if not is_readable or calibration.bounds.tolist() != [list(each.bounds) for each in task.parameters]:
             raise InputError(f"{folder}: is damaged: its calibration is not that of its predictor")
         safeguards = Safeguards.read(folder, task)

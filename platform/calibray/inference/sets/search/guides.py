@@ -9,6 +9,7 @@ from calibray.inference.sets.search.landscape import Landscape, Slices
 from calibray.inference.sets.search.quadratic import DOWNHILL, reach, rise
 from calibray.inference.sets.search.records import Records
 from calibray.inference.sets.search.walking import Walkers
+from calibray.inference.statistics.likelihood import LikelihoodRatio
 from calibray.inference.statistics.protocol import Components
 
 
@@ -65,6 +66,8 @@ def components_of(landscape: Landscape, data: np.ndarray) -> tuple[Components, n
     """A built-in statistic's Gaussians, and the greatest depth of each: k of them add up to k times one."""
     components: Components = landscape.statistic.components(data, len(landscape.space))  # type: ignore[attr-defined]
     deepest = landscape.survey.most + components.peaks + np.log(components.peaks.shape[1])
+    if isinstance(landscape.statistic, LikelihoodRatio):
+        deepest += landscape.statistic.prior.variation
     # A listed value that ties with C stays within reach, however the arithmetic rounds.
     return components, deepest * (1 + 1e-9)
 

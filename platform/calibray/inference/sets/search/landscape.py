@@ -14,6 +14,7 @@ from calibray.inference.sets.search.quadratic import kernel
 from calibray.inference.sets.search.records import Records
 from calibray.inference.sets.search.survey import Survey, spread_points, survey_ceiling
 from calibray.inference.space import Space
+from calibray.inference.statistics.likelihood import density_of
 from calibray.inference.statistics.posterior import MixtureDensity
 from calibray.inference.statistics.protocol import Statistic, evaluate
 from calibray.inference.statistics.waldo import WaldoRoot
@@ -45,7 +46,7 @@ class Landscape:
 
     @cached_property
     def is_built_in(self) -> bool:
-        return isinstance(self.statistic, WaldoRoot | MixtureDensity)
+        return isinstance(density_of(self.statistic), WaldoRoot | MixtureDensity)
 
     @cached_property
     def listed(self) -> dict[int, np.ndarray]:
