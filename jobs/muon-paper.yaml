@@ -3,7 +3,7 @@
 problem: muons
 simulation: {engine: geant4, events: 886716}
 split: {train: 689668, calibration: 172417, test: 24631}
-calibration: {method: boosting}
+calibration: {method: boosting, rounds: 0}
 models:
   sum:
     mean: {trees: 100, depth: 2, l2: 1.17, learning_rate: 0.3, leaf_rows: 1, row_share: 1}

@@ -1,7 +1,7 @@
 # Muon energy in a few minutes on two cores. With data.path it also suits a few thousand events.
 problem: muons
-simulation: {events: 40000}
-split: {train: 0.45, calibration: 0.35, test: 0.2}
+simulation: {events: 64000}
+split: {train: 0.45, calibration: 0.35}
 models:
   sum:
     mean: {trees: 300, depth: 2, learning_rate: 0.015, leaf_rows: 30}

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import calibray
-from calibray.pipeline.own.shards import Probe, Shards
+from calibray.pipeline.own.probes import Probe
+from calibray.pipeline.own.shards import OwnForwardModel
 from calibray.pipeline.own.simulator import Simulator
 from calibray.runs.replays import Replay
 from calibray.storage.columns import to_array
@@ -155,7 +156,9 @@ def test_independent_noise_is_accepted(simulate, has_own_stream, tmp_path):
     assert probe.has_stream_of_its_own() == has_own_stream
     noise = Location.of(tmp_path / "noise") if has_own_stream else None
     for start in 0, 10:
-        Shards(probe, "data", "mine", 0, Location.of(tmp_path), noise).write(range(start, start + 10))
+        OwnForwardModel(probe, "mine", {}, noise).write_shard(
+            0, Location.of(tmp_path), (range(start, start + 10), None)
+        )
     assert len(list(tmp_path.glob("part-*"))) == 2
 
 

@@ -15,9 +15,14 @@ def simulator(*parameters, prior=None, simulate=lambda theta, rng: rng.normal(th
     return Simulator(problem.parameters, problem.columns, simulate, prior)
 
 
+def table(simulator, rows, from_prior=False):
+    rng = np.random.default_rng(0)
+    return simulator.table(simulator.draw(rows, from_prior, rng), rng)
+
+
 def test_each_parameter_is_drawn_evenly_on_its_scale_and_a_linear_one_as_numpy_does():
     mass, angle = Parameter("mass", (1, 1e4), scale="log"), Parameter("angle", (-1, 2))
-    rows = simulator(mass, PLANETS, angle).table(9000, False, np.random.default_rng(0))
+    rows = table(simulator(mass, PLANETS, angle), 9000)
     assert np.histogram(np.log10(rows["mass"]), range(5))[0] == pytest.approx([2250] * 4, rel=0.07)
     values, counts = np.unique(rows["planets"], return_counts=True)
     assert (values.tolist(), counts) == ([0, 1, 5], pytest.approx([3000] * 3, rel=0.06))
@@ -27,12 +32,12 @@ def test_each_parameter_is_drawn_evenly_on_its_scale_and_a_linear_one_as_numpy_d
 def test_a_prior_keeps_to_the_listed_values():
     between = simulator(PLANETS, prior=lambda rows, rng: np.full(rows, 2))
     with pytest.raises(InputError, match=r"prior: row 1: theta is 2\.0, not among the values of planets"):
-        between.table(2, True, np.random.default_rng(0))
+        table(between, 2, from_prior=True)
 
 
 def test_a_problem_has_at_most_ten_parameters():
     parameters = [Parameter(name, (0, 1)) for name in "abcdefghijk"]
-    assert simulator(*parameters[:10]).table(2, False, np.random.default_rng(0)).num_columns == 11
+    assert table(simulator(*parameters[:10]), 2).num_columns == 11
     with pytest.raises(InputError, match="11 parameters, but the limit is 10"):
         simulator(*parameters)
 
@@ -70,4 +75,4 @@ def test_a_model_is_known_by_its_scales_and_values():
 )
 def test_a_fault_of_a_simulator_is_reported_with_its_theta(simulate, cause):
     with pytest.raises(InputError, match=cause):
-        simulator(PLANETS, simulate=simulate).table(1000, False, np.random.default_rng(0))
+        table(simulator(PLANETS, simulate=simulate), 1000)

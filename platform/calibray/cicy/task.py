@@ -76,6 +76,10 @@ class CicyTask(Settings):
         return [HodgeNumber(name) for name in HODGE_NAMES[self.dimension]]
 
     @property
+    def nuisance(self) -> Sequence[Parameter]:
+        return ()
+
+    @property
     def model_names(self) -> Sequence[str]:
         return self.models.names
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
@@ -74,6 +74,19 @@ def whole_cluster(needs: TrainingSettings, advance: Advance) -> Iterator[Site]:
             return predict_on_cluster(needs, function, items)
 
         yield Site(partial(actors.map, progress=advance), train, predict)
+
+
+def on_actors(actors: ActorPool, needs: TrainingSettings, advance: Advance) -> Site:
+    """For short pieces of work in a row, which new workers would take longer to start than to do."""
+    mapper = partial(actors.map, progress=advance)
+
+    def predict(function: Predict, items: Sequence[Any]) -> Iterable[pa.Table]:
+        if not allocate(for_prediction(needs), len(items)).gpu_share:
+            return mapper(partial(function, "cpu"), items)
+        actors.release()
+        return predict_on_cluster(needs, function, items)
+
+    return replace(one_process(), map=mapper, predict=predict)
 
 
 def predict_on_cluster(needs: TrainingSettings, predict: Predict, items: Sequence[Any]) -> Iterator[pa.Table]:

@@ -23,7 +23,8 @@ from calibray.muon.files import ROWS_PER_GROUP, rounded, write_tables
 from calibray.muon.readout import recorded
 from calibray.storage.locations import Location
 
-Energy = Annotated[float, Field(ge=10, le=50_000)]
+ENERGIES_GEV = 10, 50_000
+Energy = Annotated[float, Field(ge=ENERGIES_GEV[0], le=ENERGIES_GEV[1])]
 
 # Long enough to repay a shard's start-up, and short enough to lose little to an interruption.
 SHARD_EVENTS = {"fast": 1000, "geant4": 100}

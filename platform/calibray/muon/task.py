@@ -104,6 +104,10 @@ class MuonTask(Settings):
         return [Parameter("energy", self.bounds, "GeV")]
 
     @property
+    def nuisance(self) -> Sequence[Parameter]:
+        return ()
+
+    @property
     def model_names(self) -> Sequence[str]:
         return self.models.names
 

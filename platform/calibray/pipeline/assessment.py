@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from scipy import stats
 
 from calibray.inference.checks import as_groups, as_weights
+from calibray.inference.critical_values.design import Plan
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.diagnostics.diagnosis import (
@@ -28,9 +29,10 @@ from calibray.inference.space import Space
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.inference.stored import Method
+from calibray.pipeline.inputs import NUISANCE
 from calibray.pipeline.lengths import BinnedLengths, binned_lengths
 from calibray.pipeline.related.population import Population
-from calibray.pipeline.splits import Role
+from calibray.pipeline.splits import TESTED, Role
 from calibray.storage.columns import to_array
 from calibray.tables.weights import Weighting
 from calibray.training.predictions import Predictions
@@ -53,11 +55,16 @@ class Errors(BaseModel):
 
 @dataclass(frozen=True)
 class CalibrationPlan:
-    """How a job calibrates, and the level at which it judges sets."""
+    """How a job calibrates, and the level at which it judges sets.
+
+    Attributes:
+        parameters: with their scales, where the job chooses θ, so that the rows cannot tell them.
+    """
 
     level: float
     method: Method
     seed: int
+    parameters: Sequence[Parameter] = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,8 @@ class Predicted:
     parameters: Sequence[Parameter]
     statistics: Mapping[str, Statistic]
     plan: CalibrationPlan | None
+    nuisance: Sequence[Parameter] = ()
+    _starts: dict[str, Neyman] = field(default_factory=dict)
     _calibrated: dict[str, Neyman] = field(default_factory=dict, init=False)
 
     @property
@@ -85,6 +94,9 @@ class Predicted:
 
     def theta(self, role: Role) -> NDArray[np.float64]:
         return to_array(self.tables[role]["theta"])
+
+    def nu(self, role: Role) -> NDArray[np.float64] | None:
+        return to_array(self.tables[role][NUISANCE]) if self.nuisance else None
 
     def data(self, role: Role, statistic: Statistic) -> NDArray[np.float64]:
         return Predictions.from_table(self.tables[role]).data_for(statistic)
@@ -101,19 +113,10 @@ class Predicted:
 
     def calibrate(self, kind: str, mapper: Mapper = map) -> Neyman:
         """The calibration of one of the statistics on T′, which is made only once."""
-        assert self.plan is not None
+        if Role.CHEAP in self.tables and kind not in self._starts:
+            self._starts[kind] = self._calibration(kind, Role.CHEAP, mapper)
         if kind not in self._calibrated:
-            plan, statistic = self.plan, self.statistics[kind]
-            self._calibrated[kind] = Neyman.calibrate(
-                statistic,
-                *self._calibration_rows(statistic),
-                self.parameters,
-                **self.weighting(Role.CALIBRATION),
-                method=plan.method,
-                levels=[plan.level],
-                seed=plan.seed,
-                mapper=mapper,
-            )
+            self._calibrated[kind] = self._calibration(kind, Role.CALIBRATION, mapper)
         return self._calibrated[kind]
 
     def resampled(self, rng: np.random.Generator) -> "Predicted":
@@ -121,15 +124,23 @@ class Predicted:
 
         A half varies about the whole as a resample does, and has no copies for calibration to merge.
         """
-        tables = {}
-        for role, table in self.tables.items():
-            rows = self.population(role)
-            tables[role] = table.take(rows.half(rng) if role == Role.CALIBRATION else rows.resample(rng))
+        tables = dict(self.tables)
+        tables[Role.CALIBRATION] = tables[Role.CALIBRATION].take(self.population(Role.CALIBRATION).half(rng))
+        tables[Role.TEST] = tables[Role.TEST].take(self.population(Role.TEST).resample(rng))
         return replace(self, tables=tables)
 
     def precision(self, neyman: Neyman, mapper: Mapper) -> Precision:
-        rows, weighting = self._calibration_rows(neyman.statistic), self.weighting(Role.CALIBRATION)
-        return neyman.precision(*rows, self.level, **weighting, mapper=mapper)
+        role = Role.CALIBRATION
+        rows = self.theta(role), self.data(role, neyman.statistic)
+        return neyman.precision(
+            *rows, self.level, **self.weighting(role), nuisance=self.nu(role), mapper=mapper
+        )
+
+    def more_rows(self, neyman: Neyman, precision: Precision) -> Plan:
+        role = Role.CALIBRATION
+        return neyman.plan(
+            self.theta(role), self.data(role, neyman.statistic), precision, nuisance=self.nu(role)
+        )
 
     def residuals(self) -> NDArray[np.float64]:
         return to_array(self.tables[Role.TEST]["mean"]) - self.theta(Role.TEST)
@@ -139,13 +150,21 @@ class Predicted:
         return np.sqrt(squared.clip(0)).tolist()
 
     def assess(self, neyman: Neyman, mapper: Mapper, withheld: NDArray[np.bool_] | None = None) -> Assessment:
-        theta, data = self.theta(Role.TEST), self.data(Role.TEST, neyman.statistic)
+        tested = pa.concat_tables(self.tables[role] for role in TESTED if role in self.tables)
+        whole, own = replace(self, tables={Role.TEST: tested}), len(self.tables[Role.TEST])
+        data = whole.data(Role.TEST, neyman.statistic)
         diagnosis = neyman.diagnose(
-            theta, data, self.level, **self.weighting(Role.TEST), withheld=withheld, mapper=mapper
+            whole.theta(Role.TEST),
+            data,
+            self.level,
+            **whole.weighting(Role.TEST),
+            nuisance=whole.nu(Role.TEST),
+            withheld=withheld,
+            mapper=mapper,
         )
         if len(self.space) > 1:
             return Assessment(diagnosis=diagnosis, binned=None)
-        length = neyman.confidence_sets(data, self.level).length
+        length = neyman.confidence_sets(data[:own], self.level).length
         return Assessment(diagnosis=diagnosis, binned=self._binned(length))
 
     def errors(self, mapper: Mapper) -> Errors:
@@ -169,8 +188,22 @@ class Predicted:
         theta, bounds = self.theta(Role.TEST)[:, 0], self.space.bounds[0]
         return binned_lengths(theta, length, bounds, self.population(Role.TEST))
 
-    def _calibration_rows(self, statistic: Statistic) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return self.theta(Role.CALIBRATION), self.data(Role.CALIBRATION, statistic)
+    def _calibration(self, kind: str, role: Role, mapper: Mapper) -> Neyman:
+        assert self.plan is not None
+        return Neyman.calibrate(
+            self.statistics[kind],
+            self.theta(role),
+            self.data(role, self.statistics[kind]),
+            self.parameters,
+            **self.weighting(role),
+            nuisance=self.nu(role),
+            nuisance_bounds=self.nuisance or None,
+            start_from=self._starts.get(kind),
+            method=self.plan.method,
+            levels=[self.plan.level],
+            seed=self.plan.seed,
+            mapper=mapper,
+        )
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate, groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +44,7 @@ class Experiment:
         problem: as the job names it.
         name: of its folders under `models` and `tensorboard` in the `run_folder`.
         plan: None for a problem that gives no sets.
+        simulation: the settings of the problem's simulator, for the model to keep.
         reused: a stored model whose predictor takes the place of a new one.
         is_repeat: as for a `Fit`.
     """
@@ -57,6 +59,7 @@ class Experiment:
     plan: CalibrationPlan | None = None
     reused: Location | None = None
     is_repeat: bool = False
+    simulation: dict[str, Any] | None = None
 
     @property
     def learner(self) -> Learner:
@@ -101,22 +104,30 @@ class Experiment:
     def predict(
         self, predictor: Predictor, site: Site, *roles: Role, advance: Advance = lambda done, total: None
     ) -> dict[Role, pa.Table]:
-        """For each role, a table of `theta`, the `Predictions`, and any columns of `training.weighting`."""
+        """For each role, a table of the `Predictions` and of the columns that the split carries."""
         chunks = {role: self.split.chunks(role) for role in roles}
         rows = {role: sum(int(mask.sum()) for _, mask in chunks[role]) for role in roles}
-        total, done, tables = sum(rows.values()), 0, []
-        work = partial(_predict, predictor, input_column(self.model), self.split.carried(roles[0]))
-        for table in (one_process() if total <= FEW_ROWS else site).predict(work, [*chain(*chunks.values())]):
-            tables.append(table)
-            advance(done := done + len(table), total)
-        whole, ends = pa.concat_tables(tables), accumulate(rows.values())
-        return {role: whole[end - rows[role] : end] for role, end in zip(roles, ends, strict=True)}
+        total, done, found = sum(rows.values()), 0, dict[Role, pa.Table]()
+        site = one_process() if total <= FEW_ROWS else site
+        for carried, group in groupby(roles, self.split.carried):
+            work, alike, tables = (
+                partial(_predict, predictor, input_column(self.model), carried),
+                [*group],
+                [],
+            )
+            for table in site.predict(work, [each for role in alike for each in chunks[role]]):
+                tables.append(table)
+                advance(done := done + len(table), total)
+            whole, ends = pa.concat_tables(tables), accumulate(rows[role] for role in alike)
+            found |= {role: whole[end - rows[role] : end] for role, end in zip(alike, ends, strict=True)}
+        return found
 
     def predicted(self, predictor: Predictor | None, tables: Mapping[Role, pa.Table]) -> Predicted:
         statistics: dict[str, Statistic] = {"waldo": WaldoRoot()} if self.plan else {}
         if self.plan and predictor and (posterior := predictor.posterior):
             statistics["posterior"] = posterior
-        return Predicted(tables, self.task.parameters, statistics, self.plan)
+        parameters = (self.plan and self.plan.parameters) or self.task.parameters
+        return Predicted(tables, parameters, statistics, self.plan, self.task.nuisance)
 
     def folder(self, kind: str = "waldo") -> Location:
         return self.run_folder / "models" / model_folder(self.name, kind)
@@ -130,6 +141,7 @@ class Experiment:
             model=self.model,
             description=self.task.description(self.model),
             calibrated_on=simulators_of(self.split.origins, Role.CALIBRATION),
+            simulation=self.simulation,
         )
         safeguards = None
         if isinstance(calibration, Neyman):

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from calibray.cluster.streams import stream
 from calibray.errors import InputError
 from calibray.guards.batches import check_row_by_row
+from calibray.inference.sharing import Mapper
 from calibray.pipeline.related.signatures import SIGNATURE, in_single_precision, signatures
 from calibray.pipeline.splits import Deal, Role
 from calibray.pipeline.tasks import Task
@@ -37,7 +38,7 @@ CHUNK_BYTES = 8 << 20
 MOST_CHUNK_ROWS = 50_000
 # Every epoch reads the models' inputs again, and never searches them.
 QUICK_TO_READ: dict[str, Any] = {"compression": "lz4", "use_dictionary": ["file"], "write_statistics": False}
-QUANTITIES = "quantities"
+QUANTITIES, NUISANCE = "quantities", "nuisance"
 
 ChosenRows = tuple[Chunk, NDArray[np.bool_]]
 """A chunk, and a mask over its rows."""
@@ -73,17 +74,22 @@ class Inputs:
     """Data sets with a column for each model, `theta`, and each row's `identity`, `file` and `row`.
 
     Arrays of numbers also have a `signature`, and a user's rows may have the columns of `training.weighting`.
+    `nuisance` is there if the task has such parameters.
     """
 
     datasets: Mapping[Role, Dataset]
     origins: Mapping[str, Origin]
 
     def __or__(self, other: "Inputs") -> "Inputs":
-        return Inputs({**self.datasets, **other.datasets}, {**self.origins, **other.origins})
+        """The other's rows follow those that have the same role here."""
+        datasets = dict(self.datasets)
+        for role, data in other.datasets.items():
+            datasets[role] = Dataset(datasets[role].parts + data.parts) if role in datasets else data
+        return Inputs(datasets, {**self.origins, **other.origins})
 
     @property
     def held_out(self) -> list[Role]:
-        return [role for role in (Role.CALIBRATION, Role.TEST) if role in self.datasets]
+        return sorted(role for role in self.datasets if role > Role.VALIDATION)
 
     def training_set(self, model: str, folder: Location) -> "Inputs":
         return Inputs({role: self.datasets[role] for role in (Role.TRAIN, Role.VALIDATION)}, {})
@@ -92,21 +98,27 @@ class Inputs:
         return [(chunk, np.full(chunk.rows, True)) for chunk in chunks_of(self.datasets[role])]
 
     def carried(self, role: Role) -> list[str]:
-        return ["theta", *weighting_columns(self.datasets[role].schema)]
+        schema = self.datasets[role].schema
+        return ["theta", *[NUISANCE] * (NUISANCE in schema.names), *weighting_columns(schema)]
 
     def theta(self, role: Role) -> NDArray[np.float64]:
         return to_array(self.datasets[role].read(["theta"])["theta"])
 
 
-def prepare(run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal]) -> Inputs:
+def prepare(
+    run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal], mapper: Mapper = stream
+) -> Inputs:
     """Run this stage, unless it is done and the data has not changed since."""
+    ranges = [
+        (each.name, each.bounds, each.scale, each.values) for each in (*task.parameters, *task.nuisance)
+    ]
     encodings = {
         name: run.watch(
             f"{stage}-{name}",
             f"the input of model {name}",
             partial(_replayed, task, name, data),
             [f"stages/{stage}"],
-            repr([(each.name, each.bounds, each.scale, each.values) for each in task.parameters]),
+            repr(ranges),
         )
         for name in task.model_names
     }
@@ -128,7 +140,7 @@ def prepare(run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], 
         shares = [share for share in shares if not finished.issuperset(share.files.values())]
         encoders = {name: task.model(name).encode for name in task.model_names}
         done = data.rows - sum(share.chunk.rows for share in shares)
-        for table in stream(partial(_encode, task, encoders, folder), shares):
+        for table in mapper(partial(_encode, task, encoders, folder), shares):
             done += sum(table["rows"].to_pylist())
             advance(done, data.rows)
         return Origin(
@@ -192,6 +204,8 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
         "file": pa.repeat(str(batch.file), len(batch.table)),
         "row": batch.first_row + 1 + np.arange(len(batch.table)),
     }
+    if task.nuisance:
+        columns[NUISANCE] = to_column(np.column_stack([parameter.read(batch) for parameter in task.nuisance]))
     if isinstance(observations, np.ndarray | EventLists):
         columns[SIGNATURE] = to_column(signatures(in_single_precision(observations)))
     if watch := task.watch:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from calibray.pipeline.saved.calibrated_model import StoredModel
     from calibray.pipeline.saved.folders import PredictorRecord
     from calibray.pipeline.setups import Setup
+    from calibray.pipeline.sources import ForwardModel
     from calibray.pipeline.tasks import Task
     from calibray.storage.locations import Location
 
@@ -42,6 +43,10 @@ class ProblemDefinition(ABC):
     @abstractmethod
     def stored_task(self, record: PredictorRecord, folder: Location) -> Task:
         """The task of the model in a folder. Settings that are newer than the model have their defaults."""
+
+    def forward_model(self, record: PredictorRecord, folder: Location) -> ForwardModel:
+        """The simulator of the model in a folder, with the settings that its job gave it."""
+        raise InputError(f"{folder}: the problem {record.problem} has no simulator")
 
     def stored_model(self, record: PredictorRecord, folder: Location) -> StoredModel:
         from calibray.pipeline.saved.calibrated_model import CalibratedModel

@@ -35,7 +35,7 @@ class Split(Protocol):
     def chunks(self, role: Role) -> list[ChosenRows]: ...
 
     def carried(self, role: Role) -> list[str]:
-        """The columns that go with the predictions. All held-out roles have the same."""
+        """The columns that go with the predictions."""
 
     def theta(self, role: Role) -> NDArray[np.float64]: ...
 

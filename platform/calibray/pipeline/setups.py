@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, Self, TypeVar
@@ -11,6 +11,7 @@ from calibray.cluster.resources import provide
 from calibray.errors import InputError
 from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.gaps import check_covered
+from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
 from calibray.pipeline.assessment import CalibrationPlan
 from calibray.pipeline.experiment import Experiment
@@ -20,6 +21,7 @@ from calibray.pipeline.measures import Length, Measure, Rmse
 from calibray.pipeline.related.dealing import Sizes, deal_families
 from calibray.pipeline.related.overlap import check_disjoint, check_unrelated
 from calibray.pipeline.related.survey import survey
+from calibray.pipeline.rounds.design import Design
 from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.pipeline.selections import Split
 from calibray.pipeline.sources import Source
@@ -93,24 +95,42 @@ class Setup(ABC, Generic[AnyJob]):
 
 @dataclass(frozen=True)
 class _Supply:
-    """A source, the `key` of the job that may name tables for it, and the shares that it goes into."""
+    """A source, and how its rows get their roles."""
 
     source: Source
-    key: str
-    sizes: Sizes
+    deal: Callable[[Dataset], Deal]
 
 
 class CalibratingSetup(Setup[AnyCalibratingJob]):
-    """`source` supplies T, and also T′ and T″ unless `calibration` does. `stored_task` is the problem's."""
+    """`source` supplies T, and also T′ and T″ unless `calibration` or the `design` does.
+
+    `stored_task` is the problem's. A job has a `design` if it simulates rows at θ of its own choice.
+    """
 
     def __init__(
-        self, job: AnyCalibratingJob, source: Source, calibration: Source | None, stored_task: StoredTask
+        self,
+        job: AnyCalibratingJob,
+        source: Source,
+        calibration: Source | None,
+        stored_task: StoredTask,
+        design: Design | None,
     ) -> None:
         super().__init__(job)
-        self.source, self.calibration, self.stored_task = source, calibration, stored_task
-        for supply in self._plan().values():
-            if Role.CALIBRATION in (sizes := supply.sizes(supply.source.rows)):
-                check_rows_serve(job.level, sizes[Role.CALIBRATION])
+        self.source, self.stored_task, self.design = source, stored_task, design
+        self._supplies: dict[str, _Supply] = {}
+        if calibration is not None:
+            self._supplies[CALIBRATION_STAGE] = self._dealt(calibration, "calibration", trains=False)
+        if design is not None and design.first_rows:
+            name = "cheap" if calibration else "calibration"
+            chosen, deal = design.first_source(name, job.seed)
+            self._supplies[f"{name}-inputs"] = _Supply(chosen, lambda data: deal)
+        if not job.reuse:
+            self._supplies[TRAINING_STAGE] = self._dealt(source, "data", calibrates=not self._supplies)
+
+    @property
+    def held_out_source(self) -> Source:
+        """That of T″."""
+        return next(iter(self._supplies.values())).source
 
     @property
     def observed_columns(self) -> Sequence[str]:
@@ -130,11 +150,11 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
         """T′ comes first, so that its faults show before a long simulation of T."""
         earlier, task = self.job.reused_run, self.task
         inputs = _reused(Location.of(earlier), TRAINING_STAGE + suffix) if earlier else Inputs({}, {})
-        for stage, supply in self._plan().items():
+        for stage, supply in self._supplies.items():
             data = supply.source.open(run)
-            prepared = prepare(run, stage + suffix, task, data, partial(self._deal, supply, data))
+            prepared = prepare(run, stage + suffix, task, data, partial(supply.deal, data))
             inputs |= prepared
-            if Role.CALIBRATION in prepared.datasets:
+            if Role.CALIBRATION in prepared.datasets and not self.job.chooses_theta:
                 try:
                     theta = inputs.theta(Role.CALIBRATION)
                     check_rows_serve(self.job.level, len(theta))
@@ -150,7 +170,9 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
 
     def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
         job, experiment = self.job, super().experiment(run, model, split, name)
-        experiment = replace(experiment, plan=CalibrationPlan(job.level, job.calibration.method, job.seed))
+        plan = CalibrationPlan(job.level, job.calibration.method, job.seed, self._settled)
+        simulation = None if self.design is None else self.design.forward.settings
+        experiment = replace(experiment, plan=plan, simulation=simulation)
         if not job.reused_run:
             return experiment
         folder = Location.of(job.reused_run) / "models" / experiment.name
@@ -162,23 +184,23 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
             )
         return replace(experiment, reused=folder)
 
-    def _plan(self) -> Mapping[str, _Supply]:
-        split, source, plan = self.job.split, self.source, {}
-        if (other := self.calibration) is not None:
-            plan[CALIBRATION_STAGE] = _Supply(
-                other, "calibration", partial(split.sizes, source=other.label, trains=False)
-            )
-        if not self.job.reuse:
-            sizes = partial(split.sizes, source=source.label, calibrates=other is None)
-            plan[TRAINING_STAGE] = _Supply(source, "data", sizes)
-        return plan
+    @property
+    def _settled(self) -> Sequence[Parameter]:
+        return self.design.space.interest.parameters if self.design and self.job.chooses_theta else ()
 
-    def _deal(self, supply: _Supply, data: Dataset) -> Deal:
+    def _dealt(self, source: Source, key: str, trains: bool = True, calibrates: bool = True) -> _Supply:
+        """Rows that are shared out at random. `key` is that of the job which may name tables for them."""
+        sizes = partial(self.job.split.sizes, source=source.label, trains=trains, calibrates=calibrates)
+        if rows := sizes(source.rows).get(Role.CALIBRATION):
+            check_rows_serve(self.job.level, rows)
+        return _Supply(source, partial(self._deal, source.label, key, sizes))
+
+    def _deal(self, label: str, key: str, sizes: Sizes, data: Dataset) -> Deal:
         """Rows that the job simulates itself are independent."""
-        if (named := self.job.weighting(supply.key)) is None:
-            return Deal.at_random(supply.sizes(data.rows), self.job.seed)
-        found = survey(self.task, data, named, supply.key, self.observed_columns)
-        return deal_families(found, supply.sizes, self.job.seed, supply.source.label)
+        if (named := self.job.weighting(key)) is None:
+            return Deal.at_random(sizes(data.rows), self.job.seed)
+        found = survey(self.task, data, named, key, self.observed_columns)
+        return deal_families(found, sizes, self.job.seed, label)
 
 
 def _reused(earlier: Location, name: str) -> Inputs:

@@ -70,7 +70,12 @@ class ModelChoice(Settings):
 
 class Task(Protocol):
     @property
-    def parameters(self) -> Sequence[Parameter]: ...
+    def parameters(self) -> Sequence[Parameter]:
+        """Those of interest, which models predict."""
+
+    @property
+    def nuisance(self) -> Sequence[Parameter]:
+        """The others with which rows are simulated. Stored rows have a column for each of both kinds."""
 
     def observe(self, batch: Batch) -> Any:
         """The checked observations in a batch of stored rows, which may lack θ."""

@@ -64,6 +64,10 @@ class Job(Settings):
         """Whether this job may go on in the folder of the `earlier` one."""
         return type(self).model_validate(earlier) == self
 
+    def earlier_design(self, earlier: dict[str, Any]) -> dict[str, Any]:
+        """By dotted key, what it keeps of the `earlier` job in its folder, unless the user says otherwise."""
+        return {}
+
     def to_yaml(self) -> str:
         text = io.StringIO()
         yaml = YAML(typ="safe")
@@ -77,29 +81,41 @@ Typed = TypeVar("Typed", bound=Job)
 
 @dataclass(frozen=True)
 class JobFile:
-    """A job as it was written, with `--set` applied, before its kind is known."""
+    """A job as it was written, with `--set` applied, before its kind is known.
+
+    Attributes:
+        stated: the dotted keys that the user gave, as opposed to a built-in job.
+    """
 
     name: str
     source: str
     content: dict[str, Any]
+    stated: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, job: str, overrides: Sequence[str] = ()) -> Self:
         """Read a YAML file, or the built-in job of that name."""
         file = Location.of(job)
-        if not file.is_file():
+        if is_built_in := not file.is_file():
             names = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
             if job not in names:
                 raise InputError(f"{job}: no such file; the built-in jobs are {', '.join(names)}")
             file = Location.of(BUILT_IN / f"{job}.yaml")
         content = read_yaml(file)
+        given = {} if is_built_in else content
         for override in overrides:
             key, equals, text = override.partition("=")
             with naming(f"--set {key}"):
                 if not equals or not key.strip():
                     raise InputError("expected KEY=VALUE")
-                content = _with(content, _keys_in(key), _value(text.strip()))
-        return cls(Path(file.name).stem, job, content)
+                path, value = _keys_in(key), _value(text.strip())
+                content, given = _with(content, path, value), given | {".".join(path): value}
+        return cls(
+            Path(file.name).stem,
+            job,
+            content,
+            frozenset(key for key, value in leaves(given) if value is not None),
+        )
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """A copy with each dotted key set to its value."""

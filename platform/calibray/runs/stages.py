@@ -129,15 +129,18 @@ class Run:
             replay.write(file)
         elif not replay.repeats(earlier := Replay.read(file), resolution):
             cause = "has changed" if basis == earlier.basis else "has other rows, parameters or settings"
-            self._forget(f"{subject} {cause}", results)
+            self.forget(results, f"{subject} {cause}")
             replay.write(file)
         return hashlib.sha256(file.read_bytes()).hexdigest()
 
     def replay_file(self, name: str) -> Location:
         return self.folder / "replays" / f"{name}.npz"
 
-    def _forget(self, reason: str, results: Sequence[str]) -> None:
-        """Delete what matches these patterns. A manifest goes first, so that no part seems whole."""
+    def forget(self, results: Sequence[str], reason: str | None = None) -> None:
+        """Delete what matches these patterns. A manifest goes first, so that no part seems whole.
+
+        A `reason` is something that the user has not asked for, and may not know of.
+        """
         paths = [name.split("/") for name in self.folder.files()]
         stale = {
             name
@@ -145,7 +148,7 @@ class Run:
             for path in paths
             if fnmatchcase(name := "/".join(path[: pattern.count("/") + 1]), pattern)
         }
-        if stale:
+        if stale and reason:
             self.reopen(reason)
             self.bars.say(f"{reason}, so what depends on it is made again")
         for name in stale:

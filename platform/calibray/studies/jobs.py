@@ -54,6 +54,7 @@ class ComparisonJob(StudyJob):
     """
 
     study_class = "calibray.studies.compare.study:CompareStudy"
+    adapts = False
 
     measure: str | None = None
     training_seeds: int = Field(default=2, ge=2, le=100)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from calibray.runs.jobs import JobFile
+from calibray.runs.jobs import JobFile, read_yaml
 from calibray.runs.progress import progress_bars
 from calibray.runs.stages import running, versions
 from calibray.storage.datasets import is_data_set
@@ -43,6 +43,10 @@ def run_file(
 ) -> Finished:
     """`statements` is as for a `Run`."""
     settings, folder = job_of(file), run_folder(file, out)
+    if (folder / "job.yaml").is_file():
+        design = settings.earlier_design(read_yaml(folder / "job.yaml"))
+        if kept := {key: value for key, value in design.items() if key not in file.stated}:
+            settings = job_of(file.with_values(kept))
     study = settings.start()
 
     from calibray.cluster.session import connect

@@ -24,7 +24,7 @@ DISPLAYED_GEV = 3200
 
 class MuonStudy(SingleStudy):
     def report(self, run: Run, outcome: Outcome) -> Report:
-        shown = (self.setup.calibration or self.setup.source).open(run)
+        shown = self.setup.held_out_source.open(run)
         return muon_report(outcome, next(read_events(shown, columns=["cell", "deposit", "energy"])))
 
 

@@ -40,6 +40,10 @@ class DesignTask:
         return self.design.parameters
 
     @property
+    def nuisance(self) -> Sequence[Parameter]:
+        return self.design.nuisance
+
+    @property
     def model_names(self) -> Sequence[str]:
         return self.design.model_names
 

@@ -14,7 +14,7 @@ from calibray.training.settings import Settings, TrainingSettings
 class OwnSimulation(Settings):
     """How many rows the simulator makes, for T, T′ and T″ together, and how many in one call."""
 
-    rows: int = Field(default=30_000, ge=1, le=1_000_000_000)
+    rows: int = Field(default=60_000, ge=1, le=1_000_000_000)
     shard_rows: int = Field(default=10_000, ge=1, le=1_000_000)
 
 

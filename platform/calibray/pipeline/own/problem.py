@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from calibray.errors import InputError, first_fault
+from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.parameters import Parameter
-from calibray.inference.space import Space
 from calibray.pipeline.own.jobs import OwnJob, OwnSimulation, own_job_class
 from calibray.pipeline.own.models import OwnModel, check_model, settings_of, with_settings
 from calibray.pipeline.own.simulator import Prior, Simulate, Simulator
 from calibray.pipeline.own.task import OwnTask, described_parameter
 from calibray.pipeline.problems import ProblemDefinition
 from calibray.pipeline.saved.folders import PredictorRecord, described
+from calibray.runs.jobs import JobFile
 from calibray.storage.locations import Location
 from calibray.training.settings import Settings, TrainingSettings
 
 if TYPE_CHECKING:
     from calibray.pipeline.own.setup import OwnSetup
+    from calibray.pipeline.own.shards import OwnForwardModel
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,17 @@ class Problem(ProblemDefinition):
     """What a job names as `problem: package.module:name`.
 
     Attributes:
+        parameters: those of interest and any nuisance parameters, in the order in which `simulate` gets them.
         models: by name, each an `Estimator`, `BoostedTrees` or a `Module`, or `Settings` whose method `model`
             returns one.
         simulate: from θ `(n, p)` and a NumPy generator to observations `(n, ...)`: a function, or `Settings`
             that can be called. A sample of several draws at one θ is one observation. Jobs that give
             `data.path` need no simulator.
-        prior: from a count and a generator to the θ of T. By default, and always in T′ and T″, θ is uniform
-            on each parameter's scale, or over its values.
+        prior: from a count and a generator to the parameters of interest in T. By default, and always in
+            T″, they are uniform on their scales, or over their values.
         columns: where tables hold the observation: columns of numbers, or one column of arrays.
+        auxiliary: by the name of a nuisance parameter, the Gaussian error with which it is measured apart.
+            Those measurements follow the simulator's numbers, in its array or in columns `NAME_measured`.
     """
 
     parameters: Sequence[Parameter]
@@ -44,15 +50,19 @@ class Problem(ProblemDefinition):
     simulate: Simulate | None = None
     prior: Prior | None = None
     columns: Sequence[str] = ("x",)
+    auxiliary: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         names = [parameter.name for parameter in self.parameters]
-        spelt = [name.casefold() for name in (*names, *self.columns)]
+        spelt = [name.casefold() for name in (*names, *self._columns)]
         if not names or not self.models or len(set(spelt)) < len(spelt):
             raise InputError(
                 "a problem needs parameters and models, and names of parameters and columns that all differ"
             )
-        Space(tuple(self.parameters))
+        nuisance = [each.name for each in self._space.nuisance]
+        for name, error in self.auxiliary.items():
+            if name not in nuisance or not 0 < error < math.inf:
+                raise InputError(f"auxiliary: {name} must be a nuisance parameter, with a positive error")
         for name, model in self.models.items():
             check_model(name, model)
         for name in dict(self._simulator_settings).keys() & OwnSimulation.model_fields.keys():
@@ -67,21 +77,23 @@ class Problem(ProblemDefinition):
     def setup(self, job: OwnJob) -> OwnSetup:
         from calibray.pipeline.own.setup import OwnSetup
 
-        simulate: Any = self.simulate
-        if isinstance(simulate, Settings):
-            simulate = simulate.model_copy(
-                update={name: getattr(job.simulation, name) for name, _ in simulate}
-            )
-        simulator = (
-            None if simulate is None else Simulator(self.parameters, self.columns, simulate, self.prior)
-        )
+        simulator = self._simulator(job.simulation)
         return OwnSetup(job, self._task(TrainingSettings(), None), simulator, self.stored_task)
+
+    def forward_model(self, record: PredictorRecord, folder: Location) -> OwnForwardModel:
+        from calibray.pipeline.own.shards import OwnForwardModel
+
+        content = {"problem": record.problem, "simulation": record.simulation or {}}
+        job = JobFile("", str(folder), content).as_job(self.job_class(content))
+        if (simulator := self._simulator(job.simulation)) is None:
+            raise InputError(f"{record.problem} has no simulator")
+        return OwnForwardModel.of(job, simulator)
 
     def stored_task(self, record: PredictorRecord, folder: Location) -> OwnTask:
         stored, name = described(_Description, record, folder), record.model
         if (stored.parameters, stored.columns) != (
-            list(map(described_parameter, self.parameters)),
-            list(self.columns),
+            list(map(described_parameter, self._space.parameters)),
+            list(self._columns),
         ):
             raise InputError(
                 f"{folder}: was trained with other parameters, bounds, scales or columns than the problem has"
@@ -102,8 +114,25 @@ class Problem(ProblemDefinition):
     def _simulator_settings(self) -> Settings:
         return self.simulate if isinstance(self.simulate, Settings) else Settings()
 
+    @property
+    def _space(self) -> JointSpace:
+        return JointSpace.of(self.parameters)
+
+    @property
+    def _columns(self) -> Sequence[str]:
+        return [*self.columns, *(f"{name}_measured" for name in self.auxiliary if len(self.columns) > 1)]
+
+    def _simulator(self, settings: OwnSimulation) -> Simulator | None:
+        simulate: Any = self.simulate
+        if simulate is None:
+            return None
+        if isinstance(simulate, Settings):
+            simulate = simulate.model_copy(update={name: getattr(settings, name) for name, _ in simulate})
+        return Simulator(self.parameters, self._columns, simulate, self.prior, self.auxiliary)
+
     def _task(self, training: TrainingSettings, shape: tuple[int, ...] | None) -> OwnTask:
-        return OwnTask(self.parameters, self.columns, self.models, training, shape)
+        space = self._space
+        return OwnTask(space.interest.parameters, space.nuisance, self._columns, self.models, training, shape)
 
 
 class _Description(Settings):

@@ -13,9 +13,10 @@ from calibray.guards.probes import made_up
 from calibray.pipeline.inputs import Inputs
 from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.models import with_settings
-from calibray.pipeline.own.shards import simulated
+from calibray.pipeline.own.shards import OwnForwardModel
 from calibray.pipeline.own.simulator import Simulator
 from calibray.pipeline.own.task import OwnTask
+from calibray.pipeline.rounds.design import Design
 from calibray.pipeline.setups import CalibratingSetup, StoredTask
 from calibray.pipeline.sources import Source
 from calibray.pipeline.splits import Role
@@ -34,24 +35,28 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         self, job: OwnJob, default: OwnTask, simulator: Simulator | None, stored_task: StoredTask
     ) -> None:
         send_with_tasks(sys.modules[str(job.own_module)])
-        columns = [*(each.name for each in default.parameters), *default.columns]
+        columns = [*(each.name for each in (*default.parameters, *default.nuisance)), *default.columns]
         calibration = _given("calibration", job.calibration.path, columns) if job.calibration.path else None
+        design = None
+        if simulator is not None and not job.data.path:
+            forward = OwnForwardModel.of(job, simulator)
+            design = Design.of(job, simulator.space, forward, job.simulation.rows, "simulation.rows")
         if job.data.path:
             source = _given("data", job.data.path, columns)
         elif job.reuse:
             assert calibration is not None
             source = calibration
-        elif simulator is None:
+        elif simulator is None or design is None:
             raise InputError(f"{job.problem} has no simulator, so the job needs data.path")
         else:
-            sizes = job.split.sizes(job.simulation.rows, "simulation.rows", calibrates=calibration is None)
-            trained = sizes[Role.TRAIN] + sizes[Role.VALIDATION]
-            source = simulated(job, simulator, "data", trained)
-            calibration = calibration or simulated(
-                job, simulator, "calibration", job.simulation.rows - trained
-            )
+            rows = design.budget.source
+            if calibration is None and not job.chooses_theta:
+                sizes = job.split.sizes(rows, "simulation.rows")
+                held_out = sizes[Role.CALIBRATION] + sizes[Role.TEST]
+                rows, calibration = rows - held_out, forward.drawn(held_out, job.seed)
+            source = OwnForwardModel.of(job, simulator, from_prior=True).drawn(rows, job.seed)
         self.default = default
-        super().__init__(job, source, calibration, stored_task)
+        super().__init__(job, source, calibration, stored_task, design)
 
     @property
     def task(self) -> OwnTask:
@@ -72,7 +77,7 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         return "rmse"
 
     def prepare(self, run: Run, suffix: str = "") -> Inputs:
-        data = (self.calibration or self.source).open(run)
+        data = self.held_out_source.open(run)
         task = replace(self.default, shape=self.default.observe(next(data.batches(1))).shape[1:])
         # Files are often sorted by θ, so the examples come from all along them.
         chunks = data.chunks(EXAMPLE_ROWS)

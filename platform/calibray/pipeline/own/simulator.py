@@ -1,7 +1,7 @@
 """New rows from a user's simulator. A fault in it is reported with the θ at which it shows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from calibray.errors import InputError, naming
+from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.parameters import Parameter
-from calibray.inference.space import Space
 from calibray.storage.columns import to_column
 
 Simulate = Callable[[NDArray[np.float64], np.random.Generator], Any]
@@ -19,14 +19,24 @@ Prior = Callable[[int, np.random.Generator], Any]
 
 @dataclass(frozen=True)
 class Simulator:
+    """Its own arrays of θ have the `parameters` as the user lists them, nuisance parameters among them."""
+
     parameters: Sequence[Parameter]
     columns: Sequence[str]
     simulate: Simulate
     prior: Prior | None
+    auxiliary: Mapping[str, float] = field(default_factory=dict)
 
-    def table(self, rows: int, from_prior: bool, rng: np.random.Generator) -> pa.Table:
+    @property
+    def space(self) -> JointSpace:
+        return JointSpace.of(self.parameters)
+
+    def as_listed(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From rows that have the parameters of interest first."""
+        return points[:, [self.space.parameters.index(each) for each in self.parameters]]
+
+    def table(self, theta: NDArray[np.float64], rng: np.random.Generator) -> pa.Table:
         """New rows, in the layout of a user's table."""
-        theta = self.draw(rows, from_prior, rng)
         x = self.observations(theta, rng)
         if len(self.columns) > 1 and x.shape[1:] != (len(self.columns),):
             raise InputError(
@@ -38,14 +48,17 @@ class Simulator:
         )
 
     def draw(self, rows: int, from_prior: bool, rng: np.random.Generator) -> NDArray[np.float64]:
-        space = Space(tuple(self.parameters))
         if not (from_prior and self.prior):
-            return space.draw(rows, rng)
-        theta = _one_per_row(self.prior(rows, rng), rows, "prior")
+            return self.as_listed(self.space.draw(rows, rng))
+        space, theta = self.space.interest, _one_per_row(self.prior(rows, rng), rows, "prior")
         if theta.shape[1:] != (len(space),):
-            raise InputError(f"prior must return an array of shape (n, {len(space)}), not {theta.shape}")
+            which = ", for the parameters of interest" * bool(self.space.nuisance)
+            raise InputError(
+                f"prior must return an array of shape (n, {len(space)}){which}, not {theta.shape}"
+            )
+        nu = [each.spread(rng.random(rows)) for each in self.space.nuisance]
         with naming("prior"):
-            return space.check_inside(theta)
+            return self.as_listed(np.column_stack([space.check_inside(theta), *nu]))
 
     def observations(self, theta: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.float64]:
         try:
@@ -65,7 +78,18 @@ class Simulator:
         x = _one_per_row(returned, len(theta), "simulate")
         for row in np.flatnonzero(~np.isfinite(x.reshape(len(x), -1)).all(1))[:1]:
             raise InputError(f"simulate returned {x[row][~np.isfinite(x[row])][0]} at {self._at(theta[row])}")
-        return x
+        return self._with_auxiliary(x, theta, rng) if self.auxiliary else x
+
+    def _with_auxiliary(
+        self, x: NDArray[np.float64], theta: NDArray[np.float64], rng: np.random.Generator
+    ) -> NDArray[np.float64]:
+        if x.ndim != 2:
+            raise InputError(
+                f"auxiliary measurements follow a row of numbers, not one of shape {x.shape[1:]}"
+            )
+        names = [each.name for each in self.parameters]
+        true = theta[:, [names.index(name) for name in self.auxiliary]]
+        return np.hstack([x, rng.normal(true, list(self.auxiliary.values()))])
 
     def _where_it_raises(
         self, theta: NDArray[np.float64], rng: np.random.Generator, kind: type[Exception]

@@ -31,6 +31,7 @@ class OwnTask:
     """
 
     parameters: Sequence[Parameter]
+    nuisance: Sequence[Parameter]
     columns: Sequence[str]
     models: Mapping[str, OwnModel]
     training: TrainingSettings
@@ -72,7 +73,7 @@ class OwnTask:
         return {
             "shape": list(self.shape or ()),
             "training": self.training.model_dump(mode="json"),
-            "parameters": list(map(described_parameter, self.parameters)),
+            "parameters": list(map(described_parameter, (*self.parameters, *self.nuisance))),
             "columns": list(self.columns),
             "settings": settings_of(self.models[name]).model_dump(mode="json"),
         }
@@ -91,11 +92,12 @@ class OwnTask:
 
 
 def described_parameter(parameter: Parameter) -> list[Any]:
-    """Its name and bounds, and then whatever sets it apart from a linear, continuous parameter."""
+    """Its name and bounds, and then whatever sets it apart from a linear, continuous one of interest."""
     scale = ["log"] if parameter.scale == "log" else []
     return [
         parameter.name,
         *parameter.bounds,
         *scale,
         *([list(parameter.values)] if parameter.values else []),
+        *[parameter.model_dump(mode="json", include={"nominal", "constraint"})] * parameter.nuisance,
     ]

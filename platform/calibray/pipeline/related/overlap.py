@@ -34,7 +34,7 @@ def check_disjoint(inputs: Inputs) -> None:
 def check_unrelated(inputs: Inputs, space: Space) -> None:
     """Refuse copies, near copies and groups that lie both in T and in the source of T′ and T″."""
     trained = _together(inputs, Role.TRAIN, Role.VALIDATION)
-    both = Dataset(trained.parts + _together(inputs, *inputs.held_out).parts)
+    both = Dataset(trained.parts + _together(inputs, Role.CALIBRATION, Role.TEST).parts)
     columns = set.intersection(*(set(part.schema.names) for part in both.parts))
     if SIGNATURE in columns:
         table = both.read(["theta", SIGNATURE])

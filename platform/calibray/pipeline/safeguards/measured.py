@@ -12,7 +12,7 @@ from calibray.guards.sets import has_reason
 from calibray.inference.space import Space
 from calibray.pipeline.inputs import QUANTITIES
 from calibray.pipeline.selections import Split
-from calibray.pipeline.splits import Role
+from calibray.pipeline.splits import TESTED, Role
 from calibray.pipeline.tasks import Task
 from calibray.storage.columns import to_array
 
@@ -31,8 +31,9 @@ def fitted_envelope(task: Task, split: Split, space: Space) -> Envelope | None:
 
 
 def withheld_rows(envelope: Envelope, split: Split, level: float) -> NDArray[np.bool_]:
-    """Whether each row of T″ gets no set."""
-    found = [reasons(envelope, to_array(table[QUANTITIES]), level) for table in _tables(split, Role.TEST)]
+    """Whether each row of T″ gets no set. Those on the boundary come last."""
+    tables = (table for role in split.held_out if role in TESTED for table in _tables(split, role))
+    found = [reasons(envelope, to_array(table[QUANTITIES]), level) for table in tables]
     return has_reason(np.concatenate(found))
 
 

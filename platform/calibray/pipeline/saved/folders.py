@@ -30,12 +30,14 @@ class PredictorRecord(BaseModel):
     Attributes:
         problem: as the job named it. A user's module is never imported on this word alone.
         calibrated_on: the simulators that made T′, for which alone coverage holds.
+        simulation: the settings with which its job simulated rows, if it did.
     """
 
     problem: str
     model: str
     description: dict[str, Any]
     calibrated_on: list[str]
+    simulation: dict[str, Any] | None = None
 
     @staticmethod
     def read(folder: Location) -> PredictorRecord:

@@ -25,7 +25,7 @@ from calibray.studies.search.results import SearchResults
 from calibray.studies.search.settings import EarlyStopping, Search
 from calibray.studies.search.trials import Trial
 from calibray.studies.sharing import Prepared, SharedRows
-from calibray.studies.single.study import after_training
+from calibray.studies.single.fitted import after_training
 from calibray.studies.variants import Variant, searched_variants
 from calibray.training.learners import CHECKPOINT
 from calibray.training.settings import TrainingSettings

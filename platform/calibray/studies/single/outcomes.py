@@ -4,8 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from pydantic import BaseModel
+
+from calibray.inference.critical_values.design import Plan
+from calibray.inference.critical_values.guided.difference import SimulatorDifference
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.diagnostics.diagnosis import Verdict
 from calibray.inference.diagnostics.summary import size_label
@@ -17,6 +22,8 @@ from calibray.pipeline.jobs import CalibratingJob
 from calibray.pipeline.splits import Role
 from calibray.reports.numbers import figure, with_error
 from calibray.reports.page import Table
+from calibray.storage.locations import Location
+from calibray.studies.single.advice import Advice
 from calibray.training.history import Epoch
 
 _FIGURES = (
@@ -30,10 +37,21 @@ _FIGURES = (
 )
 
 
+class Round(BaseModel):
+    """A later round of T′, and the worst error of any model's coverage before it. No rows mean a stop."""
+
+    rows: int
+    error_before: float
+
+
 @dataclass(frozen=True)
 class SetsOutcome:
+    """`plan` says where more rows would help, and `difference` how far a cheap simulator is from T′."""
+
     precision: Precision
     assessment: Assessment
+    plan: Plan
+    difference: SimulatorDifference | None
 
     @property
     def effective_rows(self) -> dict[Role, int]:
@@ -45,10 +63,12 @@ class SetsOutcome:
     def metrics(self) -> dict[str, Any]:
         precision = {
             "calibration_error": self.precision.typical_error,
+            "worst_calibration_error": self.plan.worst_error,
             "rows_for_one_point": self.precision.rows_needed(),
             "effective_rows": {str(role): rows for role, rows in self.effective_rows.items()},
         }
-        return _metrics(self.assessment) | precision
+        cheap = {"cheap_simulator": self.difference.model_dump()} if self.difference else {}
+        return _metrics(self.assessment) | precision | cheap
 
 
 @dataclass(frozen=True)
@@ -77,6 +97,8 @@ class Outcome:
     parameters: Sequence[Parameter]
     origins: Mapping[str, Origin]
     models: Mapping[str, ModelOutcome]
+    rounds: Sequence[Round]
+    folder: Location
 
     def procedures(self) -> Iterator[tuple[str, ModelOutcome, SetsOutcome]]:
         """Each model under each of its statistics, by the name of its folder."""
@@ -88,6 +110,10 @@ class Outcome:
     def verdict(self) -> Verdict:
         return worst_verdict(sets.assessment.diagnosis.verdict for _, _, sets in self.procedures())
 
+    @cached_property
+    def advice(self) -> Advice:
+        return Advice.of(self.job, {name: sets.plan for name, _, sets in self.procedures()}, self.folder)
+
     @property
     def space(self) -> Space:
         """The parameters, each on the scale on which it was diagnosed."""
@@ -95,8 +121,8 @@ class Outcome:
         pairs = zip(self.parameters, diagnosed, strict=True)
         return Space(tuple(own.model_copy(update={"scale": other.scale}) for own, other in pairs))
 
-    def rows(self, role: Role) -> int:
-        return sum(origin.rows.get(str(role), 0) for origin in self.origins.values())
+    def rows(self, *roles: Role) -> int:
+        return sum(origin.rows.get(str(role), 0) for origin in self.origins.values() for role in roles)
 
     def effective_rows(self, role: Role) -> int:
         """Of T′ or T″, for the model to which they are worth least."""
@@ -110,6 +136,8 @@ class Outcome:
             "level": self.job.level,
             "verdict": self.verdict,
             "models": {name: model.metrics() for name, model in self.models.items()},
+            "rounds": [each.model_dump() for each in self.rounds],
+            "more_rows": self.advice.model_dump(),
             "data": {stage: origin.summary() for stage, origin in self.origins.items()},
         }
 

@@ -5,7 +5,7 @@ from itertools import cycle
 
 from calibray.inference.diagnostics.explanation import too_few_rows
 from calibray.inference.diagnostics.summary import size_name, size_unit
-from calibray.pipeline.splits import Role
+from calibray.pipeline.splits import TESTED, Role
 from calibray.reports.numbers import with_error
 from calibray.reports.page import MARKERS, Picture, Report, Section, Table, as_text, panels
 from calibray.reports.parameter_axes import show_parameter
@@ -23,11 +23,15 @@ def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Rep
         f"{outcome.simulators(Role.CALIBRATION)}. A verdict holds for the simulator that made the test "
         "data, and for real data only as far as that simulator is right.",
     ]
+    if (advice := outcome.advice).command:
+        answer += [f"{advice.explanation} This simulates them, and trains nothing again:", advice.command]
     verdicts = [
         [name, sets.assessment.diagnosis.verdict, sets.assessment.diagnosis.explanation]
         for name, _, sets in procedures
     ]
     tested = f"{outcome.rows(Role.TEST):,} test rows{_worth(outcome, Role.TEST)}"
+    if on_bounds := outcome.rows(Role.BOUNDARY):
+        tested += f", spread as the problem's are. Verdicts also count {on_bounds:,} on the bounds"
     sections = [
         Section(
             "Results",
@@ -39,6 +43,7 @@ def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Rep
         *findings,
         Section("Verdicts", [Table(["model", "verdict", "why"], verdicts)]),
         _precision(outcome),
+        *_simulators(outcome),
         *_learning(outcome),
         _data(outcome),
     ]
@@ -82,7 +87,34 @@ def _precision(outcome: Outcome) -> Section:
         content.append(
             Picture("precision", picture, "More calibration rows help most where this error is largest.")
         )
-    return Section("How exactly the coverage is known", content)
+    if outcome.rounds:
+        content += [
+            "The first round covers the whole space and its bounds. Each later one went where the coverage "
+            "of some model was least certain.",
+            _rounds(outcome),
+        ]
+    advice = outcome.advice
+    return Section(
+        "How exactly the coverage is known", [*content, *[advice.explanation] * (not advice.command)]
+    )
+
+
+def _rounds(outcome: Outcome) -> Table:
+    first = outcome.rows(Role.CALIBRATION) - sum(each.rows for each in outcome.rounds)
+    rows = [
+        [str(number), f"{each.rows:,}", f"{100 * each.error_before:.1f}"]
+        for number, each in enumerate(outcome.rounds, 2)
+    ]
+    return Table(["round", "rows", "worst error before it (points)"], [["1", f"{first:,}", ""], *rows])
+
+
+def _simulators(outcome: Outcome) -> list[Section]:
+    rows = [[name, sets.difference.explanation] for name, _, sets in outcome.procedures() if sets.difference]
+    text = (
+        f"Rows from {outcome.simulators(Role.CHEAP)}, which trained nothing, give the shape of the critical "
+        f"values. Those from {outcome.simulators(Role.CALIBRATION)} correct it, and have the last word."
+    )
+    return [Section("The two simulators", [text, Table(["model", "how far they differ"], rows)])] * bool(rows)
 
 
 def _learning(outcome: Outcome) -> list[Section]:
@@ -110,13 +142,16 @@ def _data(outcome: Outcome) -> Section:
     sets = {
         "T, training": (Role.TRAIN, Role.VALIDATION),
         "T′, calibration": (Role.CALIBRATION,),
+        "T′, from the cheap simulator": (Role.CHEAP,),
         "T″, test": (Role.TEST,),
+        "T″, on the bounds": (Role.BOUNDARY,),
     }
     rows = [
-        [name, f"{sum(map(outcome.rows, roles)):,}{_worth(outcome, roles[0])}", outcome.simulators(roles[0])]
+        [name, f"{outcome.rows(*roles):,}{_worth(outcome, roles[0])}", outcome.simulators(roles[0])]
         for name, roles in sets.items()
+        if outcome.rows(*roles)
     ]
-    note = f"The three share no row. The seed is {outcome.job.seed}; metrics.json has the rest."
+    note = f"They share no row. The seed is {outcome.job.seed}; metrics.json has the rest."
     if left_out := sum(origin.left_out for origin in outcome.origins.values()):
         note += (
             f" Another {left_out:,} rows weigh 0, or are copies, which add to the weight of their original."
@@ -125,6 +160,7 @@ def _data(outcome: Outcome) -> Section:
 
 
 def _worth(outcome: Outcome, role: Role) -> str:
-    if role is Role.TRAIN or (effective := outcome.effective_rows(role)) == outcome.rows(role):
+    counted = {Role.CALIBRATION: [Role.CALIBRATION], Role.TEST: TESTED}.get(role)
+    if not counted or (effective := outcome.effective_rows(role)) == outcome.rows(*counted):
         return ""
     return f" ({effective:,} effective)"

@@ -1,0 +1,35 @@
+"""The muon simulators, for a job that chooses its events' energies."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from calibray.inference.sharing import Mapper
+from calibray.muon.jobs.campaign import simulate_at
+from calibray.muon.simulation import ENERGIES_GEV, Simulation
+from calibray.runs.stages import Run
+from calibray.storage.locations import Location
+
+
+@dataclass(frozen=True)
+class MuonForwardModel:
+    simulation: Simulation
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.simulation.model_dump(mode="json")
+
+    def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        (low, high), own = self.simulation.energy_gev, self.simulation
+        even = rng.random(rows)
+        energy = low + (high - low) * even if own.spectrum == "uniform" else low * (high / low) ** even
+        return np.column_stack([energy, *(rng.uniform(*bounds, rows) for bounds in own.nuisance.values())])
+
+    def write(self, points: np.ndarray, seed: int, folder: Location, mapper: Mapper) -> None:
+        """Bounds may reach a little further than the simulators do."""
+        points = np.column_stack([points[:, 0].clip(*ENERGIES_GEV), points[:, 1:]])
+        simulate_at(self.simulation, points, folder, (seed << 32) + self.simulation.seed, mapper)
+
+    def within(self, run: Run) -> Self:
+        return self
