@@ -63,11 +63,9 @@ def metrics_of(folder):
 
 def test_the_run_folder_records_what_was_done(run):
     metrics = metrics_of(run)
-    assert metrics["data"]["inputs"]["rows"] == {
-        "train": 972,
-        "validation": 108,
-        "calibration": 840,
-        "test": 480,
+    assert {stage: origin["rows"] for stage, origin in metrics["data"].items()} == {
+        "inputs": {"train": 972, "validation": 108},
+        "calibration-inputs": {"calibration": 840, "test": 384, "boundary": 96},
     }
     assert len(metrics["data"]["inputs"]["fingerprint"]) == 64
     assert {"simulate", "inputs", "train-cnn", "calibrate-track", "diagnose-sum"} <= set(
@@ -88,11 +86,9 @@ def test_the_run_folder_records_what_was_done(run):
 
 
 def test_the_three_sets_share_no_event(run):
-    roles = ("train", "validation", "calibration", "test")
-    places = [
-        pq.read_table(run / "stages/inputs" / role, columns=["file", "row"]).to_pylist() for role in roles
-    ]
-    assert len({tuple(place.values()) for part in places for place in part}) == sum(map(len, places)) == 2400
+    files = list(run.glob("stages/*inputs/*/*.parquet"))
+    identities = pq.read_table(files, columns=["identity"])["identity"].to_pylist()
+    assert len(set(identities)) == len(identities) == 2400
 
 
 @pytest.mark.parametrize("name", [*MODELS, "track-posterior"])
@@ -183,7 +179,7 @@ def test_trained_models_are_calibrated_anew_on_other_events(run, no_actors, fres
     assert "tested on data from &lt;b&gt;mine" in (tmp_path / "new/report.html").read_text()
     weights = "models/track/predictor/weights.safetensors"
     assert (tmp_path / "new" / weights).read_bytes() == (run / weights).read_bytes()
-    trained_on = saved(pq.read_table(next((run / "data").glob("*.parquet"))), tmp_path / "b.parquet")
+    trained_on = saved(pq.read_table(min((run / "data").glob("*.parquet"))), tmp_path / "b.parquet")
     with pytest.raises(calibray.InputError, match="are the same observation"):
         calibray.run_job("muon-quick", [*settings, f"calibration.path={trained_on}"], tmp_path / "leak")
 
