@@ -15,7 +15,7 @@ from calibray.inference.critical_values.ensemble.floors.model import Floors
 FIRST_SCANNED = 2
 # The groups of the lowest rows double, from one that expects this many misses.
 FEWEST_MISSES = 10
-# In spreads. It keeps the two ends of a floor's foot apart where no row lies beyond the layer.
+# In spreads. It keeps a floor continuous where rows tie.
 LEAST_FOOT = 1e-3
 
 
@@ -64,8 +64,10 @@ def _raise_layer(evidence: Evidence, k: int, rows: np.ndarray) -> None:
     A step is worst at the layer's lower contour, and may in places lie below it. So the floor goes on beyond
     that contour, as far as the bias but for no more rows than the layer has, and then fades over as much.
     """
-    biases = np.array(list(map(np.quantile, evidence.residuals[:, rows], evidence.levels))).clip(0)
-    # The layer has too few rows to show the bias of the highest quantiles.
+    constants = evidence.constants
+    # The lower quantiles have passed their own scans, and the highest have too few rows to show their bias.
+    levels = np.r_[evidence.lowered(constants.layer_allowance)[:k], evidence.levels[k:]]
+    biases = np.array(list(map(np.quantile, evidence.residuals[:, rows], levels))).clip(0)
     biases[k:] = np.maximum.accumulate(biases[k:])
     fitted, ordered = evidence.fit.held_out[k, rows], np.sort(evidence.fit.held_out[k])
     low, high, first = fitted.min(), fitted.max(), np.searchsorted(ordered, fitted.min())
@@ -76,7 +78,9 @@ def _raise_layer(evidence: Evidence, k: int, rows: np.ndarray) -> None:
         high,
         min(end, high + biases[k]) + LEAST_FOOT,
     ]
-    _add(evidence, k, np.array(knots), np.outer([0, *evidence.constants.layer_multiples, 0], biases))
+    # The first and the last layer go on to the fits that are more extreme than any row's, as in a corner.
+    multiples = np.repeat(constants.layer_multiples, 2) * [low == ordered[0], 1, 1, high == ordered[-1]]
+    _add(evidence, k, np.array(knots), np.outer(multiples, biases))
 
 
 def _add(evidence: Evidence, k: int, knots: np.ndarray, rises: np.ndarray) -> None:
