@@ -15,11 +15,13 @@ from pydantic import Field, model_validator
 
 from calibray.errors import InputError
 from calibray.inference.parameters import Parameter
+from calibray.muon.columns import DIRECTION
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
 from calibray.muon.guards.probes import made_up_events
 from calibray.muon.guards.quantities import QUANTITIES, measure
+from calibray.muon.networks.direction import Direction
 from calibray.pipeline.tasks import Model, ModelChoice, Watch
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
@@ -76,12 +78,14 @@ class TrackSettings(Settings):
             which teaches the network to place the track. Predictions never depend on them.
         variance: that of the learnt `density`, or a function of the mean that is fitted to held-out
             `residuals`, as for the paper's CNN.
+        direction: what is known of the muons' angle. A job takes it from T's conditions unless it is given.
     """
 
     width: int = Field(default=48, ge=4, le=1024)
     blocks: int = Field(default=2, ge=0, le=16)
     learn_from_truth: bool = False
     variance: Literal["density", "residuals"] = "density"
+    direction: Direction | None = None
     training: TrainingSettings = TrainingSettings()
 
 
@@ -128,7 +132,11 @@ class MuonTask(Settings):
         teaches = self.models.track is not None and self.models.track.learn_from_truth
         columns = batch.table.column_names
         if teaches and all(name in columns and not batch.table[name].null_count for name in PATH_TRUTH):
-            wanted |= PATH_TRUTH
+            wanted |= PATH_TRUTH | {"angle_x_mrad"}
+        if self._needs_tracker:
+            if DIRECTION not in columns or batch.table[DIRECTION].null_count == len(batch.table) > 0:
+                raise InputError(f"{source}: has no {DIRECTION}, the tracker's angle, which the model track reads")
+            wanted.add(DIRECTION)
         table = batch.table.select([name for name in columns if name in wanted])
         return Events.from_table(table, detector, source, batch.first_row)
 
@@ -156,10 +164,15 @@ class MuonTask(Settings):
                 partial(_hits, settings.features), NetworkLearner(self._cnn, settings.training), encoding
             )
         learner = NetworkLearner(self._track, settings.training, settings.variance == "residuals")
-        return Model(_track_frame, learner, encoding)
+        return Model(partial(_track_frame, settings.direction), learner, encoding)
 
     def description(self, name: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"detector": True, "bounds": True, "models": {name}})
+
+    @property
+    def _needs_tracker(self) -> bool:
+        direction = self.models.track and self.models.track.direction
+        return direction is not None and direction.tracker_mrad is not None
 
     def _cnn(self) -> Network:
         from calibray.muon.networks.cnn import CalorimeterCNN
@@ -173,9 +186,10 @@ class MuonTask(Settings):
         from calibray.muon.networks.track import TrackNetwork
         from calibray.training.networks.heads import DensityHead
 
-        assert self.models.track is not None
+        track = self.models.track
+        assert track is not None
         head = DensityHead(density_knots(*self.bounds))
-        return TrackNetwork(self.detector, head, self.models.track.width, self.models.track.blocks)
+        return TrackNetwork(self.detector, head, track.width, track.blocks, track.direction)
 
 
 def density_knots(low: float, high: float) -> NDArray[np.float64]:
@@ -216,7 +230,7 @@ def _hits(with_features: bool, events: Events) -> pa.Array:
     return table.to_struct_array().combine_chunks()
 
 
-def _track_frame(events: Events) -> pa.Array:
+def _track_frame(direction: Direction | None, events: Events) -> pa.Array:
     from calibray.muon.networks.frame import track_frame
 
-    return to_column(track_frame(events))
+    return to_column(track_frame(events, direction))

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from calibray.muon.columns import DIRECTION
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
 from calibray.muon.files import rounded
@@ -29,4 +30,4 @@ def made_up_events(detector: Detector) -> pa.Table:
     table = Events.from_deposits(events, detector).to_table()
     for name, entry, size in zip("xy", entries.T, detector.size_mm[1:], strict=True):
         table = table.append_column(name, pa.array(entry * size))
-    return table
+    return table.append_column(DIRECTION, pa.array(np.linspace(-1, 1, EVENTS)))

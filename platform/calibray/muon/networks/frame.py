@@ -10,9 +10,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from calibray.muon.beam import START_MM
+from calibray.muon.beam import MRAD, START_MM
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
+from calibray.muon.networks.direction import Direction
 
 # Distances from the track are in cells, the larger of those in x and in y. The patch's rim gathers all cells
 # out to PATCH_REACH, and the first ring of the halo those out to RING_REACH.
@@ -25,6 +26,7 @@ CENTROID = 29  # in x, of the middle 3 × 3 cells, in cells from the track's
 DRIFT = 30  # in x, of the track's cell from the first layer's
 TRUTH = 31  # where a simulation put the muon, measured like DRIFT; NaN if that is not known
 NUMBERS = 32
+LINE = 32  # only with a `Direction`: how far the expected angle alone moves the track, in cells like DRIFT
 
 # Energies are in units of what a minimum-ionising muon leaves in a layer of lead tungstate, and enter
 # as log(E + FAINT).
@@ -34,11 +36,15 @@ FAINT = 0.003
 STEP_COST = 1.0
 
 
-def track_frame(events: Events) -> NDArray[np.float16]:
-    """`(events, layers, NUMBERS)`, for any segmentation."""
+def track_frame(events: Events, direction: Direction | None = None) -> NDArray[np.float16]:
+    """`(events, layers, NUMBERS)`, or one number more with a `direction`, for any segmentation."""
     detector = events.detector
     unit = IONISATION_GEV_PER_MM * detector.cell_size_mm[0]
-    frames = _frames(events.offsets, events.cell, events.deposit, _true_path(events), *detector.cells, unit)
+    truth = _true_path(events)
+    frames, signs = _frames(events.offsets, events.cell, events.deposit, truth, *detector.cells, unit)
+    if direction is not None:
+        line = np.outer(signs * MRAD * direction.expected_mrad(events), detector.centres_mm(0))
+        frames = np.dstack([frames, line / detector.cell_size_mm[1]])
     return frames.astype(np.float16)
 
 
@@ -63,14 +69,17 @@ def _true_path(events: Events) -> NDArray[np.float64]:
         return np.full((len(events), detector.cells[0]), np.nan)
     bend = -events.charge * bend_mm_gev(detector) / events.energy
     path = events.x[:, None] + bend[:, None] * depths(detector) ** 2
+    if events.angle_x_mrad is not None:
+        path += np.outer(MRAD * events.angle_x_mrad, detector.centres_mm(0))
     return (path - detector.centres_mm(1)[0]) / detector.cell_size_mm[1]
 
 
 @njit(cache=True)
 def _frames(
     offsets: NDArray, cell: NDArray, deposit: NDArray, truth: NDArray, nz: int, nx: int, ny: int, unit: float
-) -> NDArray:
-    frames = np.zeros((len(offsets) - 1, nz, NUMBERS), np.float32)
+) -> tuple[NDArray, NDArray]:
+    """The frames, and −1 for each that is mirrored in x."""
+    frames, signs = np.zeros((len(offsets) - 1, nz, NUMBERS), np.float32), np.empty(len(offsets) - 1)
     for event in range(len(frames)):
         frame, cells = frames[event], cell[offsets[event] : offsets[event + 1]]
         energy = deposit[offsets[event] : offsets[event + 1]]
@@ -82,11 +91,12 @@ def _frames(
             layer = z[hit]
             _add_hit(frame, layer, x[hit] - track_x[layer], y[hit] - track_y[layer], energy[hit] / unit)
         sign_x, sign_y = _orientation(frame, track_x, track_y)
+        signs[event] = sign_x
         for layer in range(nz):
             _finish(frame[layer], sign_x, sign_y)
             frame[layer, DRIFT] = sign_x * (track_x[layer] - track_x[0])
             frame[layer, TRUTH] = sign_x * (truth[event, layer] - track_x[0])
-    return frames
+    return frames, signs
 
 
 @njit(cache=True)

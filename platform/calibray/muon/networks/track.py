@@ -2,8 +2,8 @@
 
 It measures the two things that tell a muon's energy. The mean of its layers' states is a learnt spectrum of
 the deposits. And each layer says where in its cell the track lies, and how surely, from which a weighted
-least-squares fit inside the network takes the bend. The posterior's logarithm is a smooth function of both,
-plus the log likelihood of that bend.
+least-squares fit inside the network takes the bend, and the slope if the beam is not parallel. The posterior's
+logarithm is a smooth function of the spectrum and the bend, plus the log likelihood of that bend.
 """
 
 import math
@@ -13,8 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from calibray.muon.beam import MRAD, START_MM
 from calibray.muon.detector import Detector
 from calibray.muon.networks import frame
+from calibray.muon.networks.direction import Direction
 from calibray.training.networks.heads import DensityHead
 from calibray.training.networks.network import Network
 
@@ -38,7 +40,9 @@ class AlongZ(nn.Module):
 
 @dataclass(frozen=True)
 class Parabola:
-    """The fit of x = a + bend · depth², in mm, with the depth running from 0 to 1.
+    """The fit of x = a + slope · depth + bend · depth², in mm, with the depth running from 0 to 1.
+
+    The slope has a Gaussian prior about 0, of standard deviation `slope_error`.
 
     Attributes:
         path, variance: the fitted x and its variance, `(events, layers)`.
@@ -51,15 +55,23 @@ class Parabola:
     information: Tensor
 
     @staticmethod
-    def fit(depth: Tensor, x: Tensor, log_weight: Tensor) -> "Parabola":
+    def fit(depth: Tensor, x: Tensor, log_weight: Tensor, slope_error: float = 0) -> "Parabola":
         weight = log_weight.clamp(-8, 6).exp()
         total = weight.sum(1, keepdim=True)
         square = depth**2 - (weight * depth**2).sum(1, keepdim=True) / total
-        centre = (weight * x).sum(1, keepdim=True) / total
+        line, variance, curve = (weight * x).sum(1, keepdim=True) / total, 1 / total, square
+        rest = x - line
+        if slope_error:
+            # The best straight line comes first. The bend is then fitted to what of depth² no line can follow.
+            along = depth - (weight * depth).sum(1, keepdim=True) / total
+            lever = along / ((weight * along**2).sum(1, keepdim=True) + slope_error**-2)
+            line = line + lever * (weight * along * rest).sum(1, keepdim=True)
+            curve = square - lever * (weight * along * square).sum(1, keepdim=True)
+            variance = variance + lever * along
         # The constant is a weak prior on the bend, which keeps the fit finite with a single layer.
-        information = (weight * square**2).sum(1, keepdim=True) + 0.005
-        bend = (weight * square * (x - centre)).sum(1, keepdim=True) / information
-        return Parabola(centre + bend * square, 1 / total + square**2 / information, bend, information)
+        information = (weight * (square * curve)).sum(1, keepdim=True) + 0.005
+        bend = (weight * curve * rest).sum(1, keepdim=True) / information
+        return Parabola(line + bend * curve, variance + curve**2 / information, bend, information)
 
 
 class TrackNetwork(Network):
@@ -68,8 +80,9 @@ class TrackNetwork(Network):
     bumps: Tensor
     per_gev: Tensor
 
-    def __init__(self, detector: Detector, head: DensityHead, width: int, blocks: int) -> None:
+    def __init__(self, detector: Detector, head: DensityHead, width: int, blocks: int, direction: Direction | None = None) -> None:
         super().__init__(head)
+        self.slope_error = MRAD * direction.error_mrad * (detector.size_mm[0] - START_MM) if direction else 0
         self.cell_mm, self.bend_mm_gev = detector.cell_size_mm[1], abs(frame.bend_mm_gev(detector))
         self.scattering_mm_gev = SCATTERING_MM_GEV * (detector.size_mm[0] / 1000) ** 1.5
         self.register_buffer("depth", torch.tensor(frame.depths(detector)).float())
@@ -98,7 +111,7 @@ class TrackNetwork(Network):
         """Where a simulation's true path is given, training also teaches each fit to follow it."""
         [layers] = tensors
         logits, fits = self._read(layers)
-        losses, truth = self.head.loss(logits, theta), self.cell_mm * layers[..., frame.TRUTH]
+        losses, truth = self.head.loss(logits, theta), self.cell_mm * (layers[..., frame.TRUTH] - _line(layers))
         is_known = truth[:, 0].isfinite()
         # The true path leaves out scattering, of which a parabola follows about this share.
         scattering = 0.6 * self.scattering_mm_gev / theta.float() * self.depth**1.5
@@ -116,9 +129,11 @@ class TrackNetwork(Network):
         state = F.silu(self.stem(torch.cat(inputs, 2)))
         for block in self.blocks:
             state = state + F.silu(block(state))
-        first = self._fit(self.cell_mm * (drift + centroid)[..., 0], self.place(state))
+        # The fits are of the track's distance from the line that it is expected to start along.
+        drift = drift[..., 0] - _line(layers)
+        first = self._fit(self.cell_mm * (drift + centroid[..., 0]), self.place(state))
         # Knowing roughly where the track lies in its cell, each layer can say better what its deposits imply.
-        offset = 4 * (first.path / self.cell_mm - drift[..., 0])
+        offset = 4 * (first.path / self.cell_mm - drift)
         context = torch.stack([offset.tanh(), offset.abs().clamp(max=3), first.variance.log() / 2 + 1], 2)
         second = self._fit(first.path, self.replace(F.silu(self.from_state(state) + self.from_fit(context))))
         bend = [torch.asinh(2 * second.bend), (second.bend**2 + 0.01).log() / 2, second.information.log() / 2]
@@ -130,7 +145,7 @@ class TrackNetwork(Network):
         """Corrections are in quarters of a cell, and so are the errors that the weights imply."""
         shift, sureness = correction.unbind(2)
         unit = self.cell_mm / 4
-        return Parabola.fit(self.depth, x + unit * shift, sureness - 1 - 2 * math.log(unit))
+        return Parabola.fit(self.depth, x + unit * shift, sureness - 1 - 2 * math.log(unit), self.slope_error)
 
     def _bend_likelihood(self, fit: Parabola, spread: Tensor) -> Tensor:
         """At each knot, for a muon of either charge. `spread` scales the fit's own error."""
@@ -139,6 +154,10 @@ class TrackNetwork(Network):
         return torch.logaddexp(
             _student(fit.bend - expected, variance), _student(fit.bend + expected, variance)
         )
+
+
+def _line(layers: Tensor) -> Tensor | float:
+    return layers[..., frame.LINE] if layers.shape[2] > frame.LINE else 0.0
 
 
 def _student(miss: Tensor, variance: Tensor, freedom: float = 6) -> Tensor:
