@@ -41,7 +41,7 @@ def test_the_quantities_of_an_event_worked_by_hand():
     events = Events.from_deposits(
         [event, Deposits(event.cell[:0], event.deposit[:0])], Detector(cells=(3, 2, 2))
     )
-    assert measure(events).tolist() == [[5.3125, 6, 0.0625, 0.375, 0.875], [0] * 5]
+    assert measure(events)[:, :5].tolist() == [[5.3125, 6, 0.0625, 0.375, 0.875], [0] * 5]
 
 
 @pytest.mark.parametrize(
@@ -60,17 +60,38 @@ def test_events_of_another_kind_are_refused(envelope, change, cause):
         Tally(envelope).add(measure(change(simulated(20, seed=1)))).check(False, "")
 
 
+@pytest.mark.parametrize("beam", [{"angle_spread_mrad": 1}, {"tilt_mrad": -1}])
+def test_so_is_a_beam_that_is_not_parallel(envelope, beam):
+    values = measure(simulated(100, **beam))
+    with pytest.raises(ValueError, match=r"the track's angle.* is high in \d+ of 100 rows"):
+        Tally(envelope).add(values).check(False, "")
+    # A model from before that check keeps its others.
+    older = Envelope.model_validate(envelope.model_dump(exclude={"bulks"}))
+    assert older.is_of(QUANTITIES)
+    assert not envelope.is_of(QUANTITIES[:-1])
+    assert Tally(older).add(values).complaint() is None
+
+
+def test_the_steepness_of_a_straight_line_of_showers():
+    layer = np.arange(50)
+    line = Deposits(np.int32((layer * 200 + layer) * 32 + 7), np.full(50, 0.04 * np.e**2, np.float32))
+    events = Events.from_deposits([line], Detector(cells=(50, 200, 32), size_mm=(2000, 12, 120)))
+    assert measure(events)[0, -1] == pytest.approx(2 * np.tanh(1))
+
+
 @pytest.mark.parametrize(
     "settings", [{"energy_gev": (50, 50), "events": 1000}, {"energy_gev": (8000, 8000), "events": 200}]
 )
 def test_a_beam_of_one_energy_is_not(envelope, settings):
     values = measure(simulated(**settings))
     assert Tally(envelope).add(values).outlying < 0.05 * len(values)
+    assert Tally(envelope).add(values).high < 0.1 * len(values)
     assert has_reason(reasons(envelope, values, 0.683)).mean() <= 1 / 500
 
 
 def test_nor_are_geant4s_events(envelope, shared_data):
     values = np.vstack([*map(measure, read_events(Dataset.open(shared_data / "muons-low-energy")))])
+    assert Tally(envelope).add(values).high < 0.1 * len(values)
     assert Tally(envelope).add(values).outlying < 0.05 * len(values)
     assert has_reason(reasons(envelope, values, 0.683)).mean() <= 1 / 500
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
+from calibray.guards.bulk import FEWEST_ROWS, Bulk
 from calibray.guards.fences import Fence
 from calibray.guards.layout import Positions
 from calibray.guards.quantities import Quantity
@@ -53,6 +54,7 @@ class Envelope(BaseModel, frozen=True):
 
     Attributes:
         medians: of the quantities, rounded, for messages.
+        bulks: for the quantities that are judged in bulk, which are not among `quantities`.
     """
 
     quantities: list[Quantity] = Field(min_length=1)
@@ -60,6 +62,7 @@ class Envelope(BaseModel, frozen=True):
     rulers: list[Ruler]
     relations: Relations | None
     sides: list[Side] = Field(min_length=1)
+    bulks: list[Bulk] = []
 
     @staticmethod
     def fit(quantities: Sequence[Quantity], values: np.ndarray, theta: np.ndarray, space: Space) -> Envelope:
@@ -67,7 +70,14 @@ class Envelope(BaseModel, frozen=True):
         distinct = first_rows(copy_labels(theta, np.nan_to_num(values), space))
         if len(distinct) > MOST_ROWS:
             distinct = np.random.default_rng(0).choice(distinct, MOST_ROWS, replace=False)
-        values, layout = np.asfortranarray(values[distinct]), Positions(space.to_unit(theta[distinct]))
+        values, unit = values[distinct], space.to_unit(theta[distinct])
+        bulks = [
+            Bulk.fit(each, column, values, unit)
+            for column, each in enumerate(quantities[: values.shape[1]])
+            if each.in_bulk and len(values) >= FEWEST_ROWS
+        ]
+        quantities = [each for each in quantities if not each.in_bulk]
+        values, layout = np.asfortranarray(values[:, : len(quantities)]), Positions(unit)
         rulers = [Ruler.fit(own, each.is_magnitude) for each, own in zip(quantities, values.T, strict=True)]
         candidates = [number for number, each in enumerate(quantities) if not each.is_summary]
         relations = Relations.fit(distances(rulers, values), candidates)
@@ -87,6 +97,7 @@ class Envelope(BaseModel, frozen=True):
             medians=[float(f"{each:.3g}") for each in np.ma.filled(medians, 0)],
             rulers=rulers,
             relations=relations,
+            bulks=bulks,
             sides=[
                 Side(
                     score=j,
@@ -95,6 +106,13 @@ class Envelope(BaseModel, frozen=True):
                 )
                 for j, is_high in fenced
             ],
+        )
+
+    def is_of(self, quantities: Sequence[Quantity]) -> bool:
+        """Whether it judges these. It may lack any that are judged in bulk."""
+        measured = dict(enumerate(quantities))
+        return self.quantities == [each for each in quantities if not each.in_bulk] and all(
+            measured.get(each.column) == each.quantity for each in self.bulks
         )
 
     def past_inner(self, values: np.ndarray) -> np.ndarray:
@@ -119,6 +137,7 @@ class Envelope(BaseModel, frozen=True):
         return text if side.score < len(self.quantities) else f"{text} for the rest of the observation"
 
     def _outwards(self, values: np.ndarray) -> np.ndarray:
+        values = values[:, : len(self.quantities)]
         found = _scores(self.rulers, self.relations, values)[:, [each.score for each in self.sides]]
         return found * [1 if each.is_high else -1 for each in self.sides]
 

@@ -23,6 +23,7 @@ class Quantity(BaseModel, frozen=True):
         is_magnitude: it cannot be negative, and is compared on a logarithmic scale.
         is_summary: it takes no part in relations, as one that follows from the others must not.
         sides: on which it can be unlike T′. On the other, rare but ordinary rows lie too far out to fence.
+        in_bulk: it has no fence, but a limit on a sample's share of high rows. Such quantities come last.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Quantity(BaseModel, frozen=True):
     is_magnitude: bool = False
     is_summary: bool = False
     sides: Literal["both", "high", "low"] = "both"
+    in_bulk: bool = False
 
 
 SUMMARIES = (

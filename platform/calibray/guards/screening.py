@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from calibray.errors import InputError
+from calibray.guards.bulk import BULK_SHARE
 from calibray.guards.envelope import OUTLYING_SHARE, Envelope
 from calibray.guards.sets import has_reason
 from calibray.inference.checks import DEFAULT_LEVEL
@@ -44,16 +45,19 @@ class Tally:
     Attributes:
         crossed: how many rows are past each side of the envelope.
         examples: by side, the first such row and its quantities.
+        high: how many rows are above the level of each of the envelope's `bulks`.
     """
 
     envelope: Envelope
     rows: int = 0
     outlying: int = 0
     crossed: np.ndarray = field(init=False)
+    high: np.ndarray = field(init=False)
     examples: dict[int, tuple[int, np.ndarray]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.crossed = np.zeros(len(self.envelope.sides), int)
+        self.high = np.zeros(len(self.envelope.bulks), int)
 
     def add(self, values: np.ndarray) -> Tally:
         for block in _blocks(values):
@@ -66,12 +70,15 @@ class Tally:
             row = int(is_past[:, side].argmax())
             self.examples.setdefault(side, (self.rows + row, values[row].copy()))
         self.crossed += is_past.sum(axis=0)
+        self.high += np.array(
+            [np.sum(values[:, each.column] > each.level) for each in self.envelope.bulks], int
+        )
         self.rows, self.outlying = self.rows + len(values), self.outlying + int(is_past.any(axis=1).sum())
 
     def complaint(self) -> str | None:
         """What differs, if significantly more rows are outlying than any θ explains."""
         if tail(np.array(self.outlying), np.array(self.rows), OUTLYING_SHARE) > RISK:
-            return None
+            return self._bulk_complaint()
         envelope = self.envelope
         # A quantity is easier to check than a relation, so it is named unless it explains far less.
         number = int(np.argmax(self.crossed * np.where(envelope.is_direct, 3, 1)))
@@ -84,6 +91,15 @@ class Tally:
             f"{self.outlying:,} of {self.rows:,} rows are {UNLIKE}, and no θ explains more than "
             f"{OUTLYING_SHARE:.0%}: in {self.crossed[number]:,} of them {envelope.crossing(side)}, {example}"
         )
+
+    def _bulk_complaint(self) -> str | None:
+        for bulk, high in zip(self.envelope.bulks, self.high, strict=True):
+            if tail(high, np.array(self.rows), BULK_SHARE) <= RISK:
+                return (
+                    f"the sample is {UNLIKE}: {bulk.quantity.name} is high in {high:,} of {self.rows:,} rows, "
+                    f"and no θ explains more than {BULK_SHARE:.0%}"
+                )
+        return None
 
     def check(self, insist: bool, how_to_insist: str) -> str | None:
         """Refuse the sample, or return a warning for a user who insists on it."""

@@ -135,7 +135,9 @@ class MuonTask(Settings):
             wanted |= PATH_TRUTH | {"angle_x_mrad"}
         if self._needs_tracker:
             if DIRECTION not in columns or batch.table[DIRECTION].null_count == len(batch.table) > 0:
-                raise InputError(f"{source}: has no {DIRECTION}, the tracker's angle, which the model track reads")
+                raise InputError(
+                    f"{source}: has no {DIRECTION}, the tracker's angle, which the model track reads"
+                )
             wanted.add(DIRECTION)
         table = batch.table.select([name for name in columns if name in wanted])
         return Events.from_table(table, detector, source, batch.first_row)

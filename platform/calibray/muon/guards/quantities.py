@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from calibray.guards.quantities import Quantity
 from calibray.muon.events import Events
+from calibray.muon.guards.angles import steepness
 
 _quantity = partial(Quantity, is_magnitude=True, is_summary=True)
 
@@ -22,6 +23,7 @@ QUANTITIES = (
     # A muon may stop, or leave through a side. At the front it has not yet, but it may have showered.
     _quantity(name="the track's least deposit in a layer", unit="GeV", sides="high"),
     _quantity(name="the least deposit in a front layer", unit="GeV", sides="low"),
+    _quantity(name="the track's angle, for a muon that radiates so much,", in_bulk=True),
 )
 # A layer's track is in the cells that have this share of its hottest cell's deposit.
 HOT = 1 / 3
@@ -40,7 +42,8 @@ def measure(events: Events) -> NDArray[np.float64]:
         if len(deposit := deposit[deposit > 0]):
             faint = int(FAINT * len(deposit))
             out[:] = deposit.sum(dtype=np.float64), len(deposit), np.partition(deposit, faint)[faint]
-    return np.column_stack([found, track.min(axis=1), whole[:, : int(np.ceil(FRONT * layers))].min(axis=1)])
+    front = whole[:, : int(np.ceil(FRONT * layers))]
+    return np.column_stack([found, track.min(axis=1), front.min(axis=1), steepness(events)])
 
 
 @njit(cache=True)

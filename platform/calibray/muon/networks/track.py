@@ -80,7 +80,14 @@ class TrackNetwork(Network):
     bumps: Tensor
     per_gev: Tensor
 
-    def __init__(self, detector: Detector, head: DensityHead, width: int, blocks: int, direction: Direction | None = None) -> None:
+    def __init__(
+        self,
+        detector: Detector,
+        head: DensityHead,
+        width: int,
+        blocks: int,
+        direction: Direction | None = None,
+    ) -> None:
         super().__init__(head)
         self.slope_error = MRAD * direction.error_mrad * (detector.size_mm[0] - START_MM) if direction else 0
         self.cell_mm, self.bend_mm_gev = detector.cell_size_mm[1], abs(frame.bend_mm_gev(detector))
@@ -111,7 +118,10 @@ class TrackNetwork(Network):
         """Where a simulation's true path is given, training also teaches each fit to follow it."""
         [layers] = tensors
         logits, fits = self._read(layers)
-        losses, truth = self.head.loss(logits, theta), self.cell_mm * (layers[..., frame.TRUTH] - _line(layers))
+        losses, truth = (
+            self.head.loss(logits, theta),
+            self.cell_mm * (layers[..., frame.TRUTH] - _line(layers)),
+        )
         is_known = truth[:, 0].isfinite()
         # The true path leaves out scattering, of which a parabola follows about this share.
         scattering = 0.6 * self.scattering_mm_gev / theta.float() * self.depth**1.5

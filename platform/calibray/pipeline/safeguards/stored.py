@@ -42,7 +42,7 @@ class Safeguards(BaseModel):
         watch = task.watch
         assert watch is not None
         # Fences around other quantities than this version measures are of no use.
-        if found.envelope and found.envelope.quantities != list(watch.quantities):
+        if found.envelope and not found.envelope.is_of(watch.quantities):
             found.envelope = None
         return found
 
