@@ -6,15 +6,19 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
 from calibray.muon.networks import cnn, frame
+from calibray.muon.networks.direction import Direction
 from calibray.muon.networks.folding import FoldedConvolution
 from calibray.muon.networks.track import Parabola
 from calibray.muon.readout import merged
 from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
+from calibray.storage.datasets import Batch
+from calibray.storage.locations import Location
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +66,38 @@ def test_the_fit_is_weighted_least_squares():
     np.testing.assert_allclose(
         [1 / fit.information.item(), fit.variance[0, 0]], np.diag(covariance), rtol=1e-3
     )
+
+
+def test_with_a_slope_it_is_the_posterior_under_the_slopes_prior():
+    rng = np.random.default_rng(0)
+    depth, x, weight = np.linspace(0, 1, 50), rng.normal(size=50), rng.uniform(1, 30, 50)
+    basis = np.vander(depth, 3)
+    covariance = np.linalg.inv(basis.T * weight @ basis + np.diag([0.005, 0.3**-2, 0]))
+    best = covariance @ basis.T @ (weight * x)
+    fit = Parabola.fit(torch.tensor(depth), torch.tensor(x)[None], torch.tensor(weight).log()[None], 0.3)
+    np.testing.assert_allclose([fit.bend.item(), 1 / fit.information.item()], [best[0], covariance[0, 0]])
+    np.testing.assert_allclose(fit.path[0], basis @ best)
+    np.testing.assert_allclose(fit.variance[0], np.diag(basis @ covariance @ basis.T))
+
+
+@pytest.mark.parametrize("beam", [{"tilt_mrad": 8}, {"angle_spread_mrad": 8, "tracker_mrad": 0.05}])
+def test_a_known_direction_is_not_taken_for_a_bend(beam):
+    simulation = Simulation(events=20, energy_gev=(2000, 2000), **beam)
+    [events] = simulation.batches()
+    model = model_for("track", events.detector, direction=Direction.under(simulation))
+    network = model.learner.build()
+    [layers] = network.collate(model.encode(events))
+    # The field bends these muons by 0.65 mm, and their direction moves them by 16.
+    assert network._read(layers)[1][0].bend.abs().median() < 1.5
+    assert (layers[..., frame.TRUTH] - layers[..., frame.DRIFT]).std() < 0.4
+
+
+def test_a_model_that_reads_a_tracker_needs_its_column(events):
+    direction = {"spread_mrad": 1, "tracker_mrad": 0.1}
+    task = MuonTask(detector=events.detector, bounds=(50, 8000), models={"track": {"direction": direction}})
+    with pytest.raises(InputError, match="has no direction_mrad"):
+        task.observe(Batch(events.to_table(), Location("a"), 0))
+    assert task.observe(Batch(task.watch.probes(), Location("a"), 0)).direction_mrad is not None
 
 
 @pytest.mark.parametrize("name", ["cnn", "track"])

@@ -20,7 +20,7 @@ FEWEST_ROWS = 5 * FEWEST_NEIGHBOURS
 
 
 class Bulk(BaseModel, frozen=True):
-    """At no θ are more than `BULK_SHARE` of the rows above the `level`, in this `column` of the quantities."""
+    """At no θ are more than `BULK_SHARE` of the rows above the `level`, in this `column` of the values."""
 
     quantity: Quantity
     column: int = Field(ge=0)

@@ -96,8 +96,8 @@ class Tally:
         for bulk, high in zip(self.envelope.bulks, self.high, strict=True):
             if tail(high, np.array(self.rows), BULK_SHARE) <= RISK:
                 return (
-                    f"the sample is {UNLIKE}: {bulk.quantity.name} is high in {high:,} of {self.rows:,} rows, "
-                    f"and no θ explains more than {BULK_SHARE:.0%}"
+                    f"the sample is {UNLIKE}: {bulk.quantity.name} is high in {high:,} of {self.rows:,} "
+                    f"rows, and no θ explains more than {BULK_SHARE:.0%}"
                 )
         return None
 

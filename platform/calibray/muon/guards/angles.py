@@ -41,7 +41,7 @@ def steepness(events: Events) -> NDArray[np.float64]:
 def _layers(
     offsets: NDArray, cell: NDArray, deposit: NDArray, nz: int, nx: int, ny: int
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Each layer's hottest place in x and y, in cells; the energy in 3 × 3 cells there; and all its energy."""
+    """Each layer's hottest place in x and y, in cells; the energy in 3 × 3 cells there; and its total."""
     count = len(offsets) - 1
     places, core, whole = np.zeros((2, count, nz)), np.zeros((count, nz)), np.zeros((count, nz))
     sums = np.empty((2, 3))

@@ -2,8 +2,8 @@
 
 It measures the two things that tell a muon's energy. The mean of its layers' states is a learnt spectrum of
 the deposits. And each layer says where in its cell the track lies, and how surely, from which a weighted
-least-squares fit inside the network takes the bend, and the slope if the beam is not parallel. The posterior's
-logarithm is a smooth function of the spectrum and the bend, plus the log likelihood of that bend.
+least-squares fit inside the network takes the bend, and the slope if the beam is not parallel. The
+posterior's logarithm is a smooth function of the spectrum and the bend, plus the log likelihood of that bend.
 """
 
 import math
@@ -62,7 +62,7 @@ class Parabola:
         line, variance, curve = (weight * x).sum(1, keepdim=True) / total, 1 / total, square
         rest = x - line
         if slope_error:
-            # The best straight line comes first. The bend is then fitted to what of depth² no line can follow.
+            # The best straight line comes first. The bend is fitted to what of depth² no line can follow.
             along = depth - (weight * depth).sum(1, keepdim=True) / total
             lever = along / ((weight * along**2).sum(1, keepdim=True) + slope_error**-2)
             line = line + lever * (weight * along * rest).sum(1, keepdim=True)
