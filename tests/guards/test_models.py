@@ -172,3 +172,31 @@ def test_a_jobs_diagnosis_counts_withheld_sets_as_misses(run, no_actors, monkeyp
     assert found["withheld_share"] == pytest.approx(0.5)
     assert found["coverage"] == pytest.approx(covered / 2, abs=0.025)
     assert KeptVerdict.read("again/models/net").is_unsafe
+
+
+def test_limits_and_pictures_have_the_guards_of_predict(cli):
+    own = ["net", "new.csv", "--problem=guarded:problem"]
+    outcome = cli("limits", *own, "--out=limits.csv", "--level=0.9")
+    assert re.search("Wrote 2 upper limits at 90% CLs.*1 without a limit.*verdict", outcome.stdout, re.DOTALL)
+    table, X = pd.read_csv("limits.csv"), pd.read_csv("new.csv")[["a", "b"]]
+    # The mean of two unit Gaussians has a deviation of 1 / √2.
+    assert table.limit.to_numpy() == pytest.approx([5.91, np.nan, 2.91], abs=0.25, nan_ok=True)
+    assert (table.reason.notna().tolist(), table.sigma_is_floor[0]) == ([False, True, False], True)
+    model = calibray.load_model("net", "guarded:problem")
+    assert model.limits(X, 0.9).observed == pytest.approx(table.limit.to_numpy(), nan_ok=True)
+    with pytest.warns(UserWarning, match="row 2 is unlike"):
+        assert model.significance(X).p == pytest.approx(table.p.to_numpy())
+
+    assert cli("plot", *own, "--out=a.pdf", "--row=3").status == 0
+    for row, cause in ((2, "row 2 is unlike"), (4, "has no row 4")):
+        outcome = cli("plot", *own, "--out=b.pdf", f"--row={row}")
+        assert (outcome.status, cause in outcome.stderr, Path("b.pdf").exists()) == (2, True, False)
+    with pytest.raises(calibray.InputError, match="row 1 is unlike"):
+        calibray.plot_cls(model, X[1:2])
+
+    table.dropna(subset="limit").to_csv("predicted.csv")
+    cli("limits", "net", "predicted.csv", "--mean=mean", "--out=again.csv", "--level=0.9")
+    assert pd.read_csv("again.csv").limit.to_numpy() == pytest.approx(table.limit.dropna().to_numpy())
+    edit("nn.SiLU", "nn.GELU")
+    del sys.modules["guarded"]
+    assert "code has changed" in cli("limits", *own, "--out=limits.csv").stderr

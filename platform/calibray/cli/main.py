@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from calibray.cicy import commands as cicy
-from calibray.cli import calibration, clusters, data, jobs
+from calibray.cli import calibration, clusters, data, jobs, limits
 from calibray.errors import CalibrayError, InputError
 from calibray.interrupts import interruptible
 from calibray.muon import commands as muon
@@ -38,7 +38,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (jobs, clusters, calibration, cicy):
+for commands in (jobs, clusters, calibration, limits, cicy):
     app.add_typer(commands.app)
 data.app.add_typer(muon.app)
 data.app.add_typer(cicy.enumerate_app, name="enumerate")

@@ -9,7 +9,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import jinja2
 import matplotlib
@@ -42,7 +42,7 @@ class Picture:
     figure: Figure
     caption: str
 
-    def render(self, format: Literal["png", "pdf"]) -> bytes:
+    def render(self, format: str, dots: int = 130) -> bytes:
         if layout := self.figure.get_layout_engine():
             # Left to itself, Matplotlib would draw and lay out the figure again for each file.
             layout.execute(self.figure)
@@ -50,7 +50,7 @@ class Picture:
         buffer = io.BytesIO()
         # Journals refuse Matplotlib's default, Type 3 fonts.
         with matplotlib.rc_context({"pdf.fonttype": 42}):
-            self.figure.savefig(buffer, format=format, dpi=130)
+            self.figure.savefig(buffer, format=format, dpi=dots)
         return buffer.getvalue()
 
     @property

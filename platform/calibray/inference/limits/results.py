@@ -62,7 +62,7 @@ class Significance:
         """
         from scipy.special import ndtri
 
-        return np.where(self.p < 0.5, -ndtri(self.p), 0.0)
+        return np.where(self.p >= 0.5, 0.0, -ndtri(self.p))
 
     @property
     def scope(self) -> Literal["local", "global"]:

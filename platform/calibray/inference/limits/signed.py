@@ -5,6 +5,7 @@ Any such statistic gives valid tests, since its law is taken from simulations. A
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,7 +61,7 @@ class Sided:
     shape: tuple[int, ...]
 
     def brief(self, data: np.ndarray) -> np.ndarray:
-        return data.reshape(len(data), -1)
+        return data.reshape(len(data), math.prod(self.shape))
 
     def rough(self, brief: np.ndarray, theta: np.ndarray) -> np.ndarray:
         beside = self.parameter.nearest(self.parameter.from_unit(self._beside(self.parameter.to_unit(theta))))

@@ -38,6 +38,9 @@ RAY_BYTES = 500 << 20
 MEASURED = "calibray:quantities"
 INSIST = "add --insist (in Python, insist=True)"
 
+Results = Callable[[Predictions, np.ndarray], pa.Table]
+"""From the predictions for some rows, and what was measured of them, to their columns."""
+
 
 class StoredModel(Protocol):
     """What `calibray predict` applies. It may leave some rows empty, and then gives their `reason`."""
@@ -88,9 +91,12 @@ class CalibratedModel:
         assert self.task.watch is not None
         return self.task.watch.measure(observations)
 
-    def sets(self, predictions: Predictions, measured: np.ndarray, level: float) -> ScreenedSets:
+    def reasons(self, measured: np.ndarray, level: float) -> np.ndarray:
         envelope = self.safeguards.envelope
-        reason = reasons(envelope, measured, level) if envelope else np.full(len(measured), None)
+        return reasons(envelope, measured, level) if envelope else np.full(len(measured), None)
+
+    def sets(self, predictions: Predictions, measured: np.ndarray, level: float) -> ScreenedSets:
+        reason = self.reasons(measured, level)
         data = predictions.take(~has_reason(reason)).data_for(self.calibration.statistic)
         return ScreenedSets(self.calibration.confidence_sets(data, level), reason)
 
@@ -102,9 +108,15 @@ class CalibratedModel:
         self, source: Location, level: float, insist: bool, write: Callable[[pa.Table], None]
     ) -> list[str]:
         self.calibration.critical_values(self.calibration.bounds[None, :, 0], level)
+        return self.stream(source, partial(self._set_columns, level), insist, write)
+
+    def stream(
+        self, source: Location, results: Results, insist: bool, write: Callable[[pa.Table], None]
+    ) -> list[str]:
+        """As `apply`, for any results."""
         self.check_verdict(insist)
         tally = Tally(self.safeguards.envelope) if self.safeguards.envelope else None
-        with closing(self._tables(source, level)) as tables:
+        with closing(self._tables(source, results)) as tables:
             for table in tables:
                 if tally:
                     tally.add(to_array(table[MEASURED]))
@@ -125,16 +137,16 @@ class CalibratedModel:
             *[f"  {left_empty:,} more rows have no set, and the column `reason` says why"] * bool(left_empty),
         ]
 
-    def _tables(self, source: Location, level: float) -> Generator[pa.Table]:
+    def _tables(self, source: Location, results: Results) -> Generator[pa.Table]:
         if not is_data_set(source):
             table = read_table(source)
             for start in range(0, len(table), BATCH_ROWS):
                 batch = Batch(table[start : start + BATCH_ROWS], source, start)
-                yield beside(batch.table, self._results(batch, level, None))
+                yield beside(batch.table, self._results(batch, results, None))
             return
         data = Dataset.open(source)
         # Files may differ in the columns that pass through; a row gets nulls where its own file has none.
-        work, chunks = partial(self._chunk, level, _passing_columns(data)), data.chunks(4 * BATCH_ROWS)
+        work, chunks = partial(self._chunk, results, _passing_columns(data)), data.chunks(4 * BATCH_ROWS)
         if sum(file.size for file in data.files) < RAY_BYTES:
             yield from map(partial(work, None), chunks)
             return
@@ -146,7 +158,7 @@ class CalibratedModel:
         with connect():
             yield from predict_on_cluster(TrainingSettings() if is_network else ONE_CPU, work, chunks)
 
-    def _chunk(self, level: float, passing: pa.Schema, device: str | None, chunk: Chunk) -> pa.Table:
+    def _chunk(self, results: Results, passing: pa.Schema, device: str | None, chunk: Chunk) -> pa.Table:
         tables = []
         for batch in chunk.batches(BATCH_ROWS):
             own = batch.table.select([name for name in passing.names if name in batch.table.column_names])
@@ -155,16 +167,18 @@ class CalibratedModel:
                 if passing
                 else own
             )
-            tables.append(beside(filled, self._results(batch, level, device)))
+            tables.append(beside(filled, self._results(batch, results, device)))
         return pa.concat_tables(tables)
 
-    def _results(self, batch: Batch, level: float, device: str | None) -> pa.Table:
+    def _results(self, batch: Batch, results: Results, device: str | None) -> pa.Table:
         observations = self.task.observe(batch)
         found, measured = self.predict(observations, device), self.measure(observations)
+        return results(found, measured).append_column(MEASURED, to_column(measured))
+
+    def _set_columns(self, level: float, found: Predictions, measured: np.ndarray) -> pa.Table:
         assert found.covariance is not None
         names = column_names(Space(tuple(self.task.parameters)))
-        table = set_table(found.mean, found.covariance, self.sets(found, measured, level), names)
-        return table.append_column(MEASURED, to_column(measured))
+        return set_table(found.mean, found.covariance, self.sets(found, measured, level), names)
 
 
 def _passing_columns(data: Dataset) -> pa.Schema:

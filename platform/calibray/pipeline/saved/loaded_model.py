@@ -11,16 +11,18 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
+from calibray.guards.limits import ScreenedLimits
 from calibray.guards.screening import check_sample, flag_sample
 from calibray.guards.sets import ScreenedSets
 from calibray.guards.verdicts import KeptVerdict
-from calibray.inference.checks import DEFAULT_LEVEL, check_level
+from calibray.inference.checks import DEFAULT_LEVEL, LIMIT_LEVEL, check_level
+from calibray.inference.limits.results import Significance
 from calibray.inference.neyman import Neyman
 from calibray.inference.p_values import PValues
 from calibray.inference.statistics.posterior import Moments
 from calibray.pipeline.problems import ProblemDefinition
 from calibray.pipeline.saved.calibrated_model import BATCH_ROWS, CalibratedModel
-from calibray.pipeline.saved.prediction import read_model
+from calibray.pipeline.saved.upper_limits import read_calibrated, screened_limits
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location, Place
 from calibray.training.predictions import Predictions
@@ -35,10 +37,7 @@ def load_model(
         problem: for a model of your own problem, the `Problem` or its `package.module:name`.
         insist: take a model whose sets broke the safety bound.
     """
-    model = read_model(Location.of(path), problem)
-    if not isinstance(model, CalibratedModel):
-        raise InputError(f"{path}: gives no confidence sets; apply it with calibray.predict")
-    return checked(model, insist)
+    return checked(read_calibrated(path, problem), insist)
 
 
 def checked(model: CalibratedModel, insist: bool) -> LoadedModel:
@@ -102,6 +101,31 @@ class LoadedModel:
         if envelope:
             flag_sample(envelope, measured)
         return self.calibration.p_values(theta0, found.data_for(self.calibration.statistic))
+
+    def limits(
+        self, X: Any, level: float = LIMIT_LEVEL, *, cls: bool = True, insist: bool = False
+    ) -> ScreenedLimits:
+        """Upper limits, by CLs or plain. Rows are screened as for `confidence_sets`."""
+        check_level(level)
+        (found, measured), envelope = self._predicted(X), self.stored.safeguards.envelope
+        if envelope:
+            check_sample(envelope, measured, insist)
+        return screened_limits(self.stored, found, measured, level, cls)
+
+    def significance(self, X: Any, null: float | None = None) -> Significance:
+        """Of an excess over `null`, by default the lower bound. Rows are flagged as for `p_values`."""
+        (found, measured), envelope = self._predicted(X), self.stored.safeguards.envelope
+        if envelope:
+            flag_sample(envelope, measured)
+        return self.calibration.significance(found.data_for(self.calibration.statistic), null)
+
+    def screened_data(self, X: Any) -> np.ndarray:
+        """The rows that `calibration` reads. A row that could get no set is refused."""
+        found, measured = self._predicted(X)
+        for row, reason in enumerate(self.stored.reasons(measured, LIMIT_LEVEL)):
+            if reason:
+                raise InputError(f"row {row + 1} is {reason}")
+        return found.data_for(self.calibration.statistic)
 
     def _predicted(self, X: Any) -> tuple[Predictions, np.ndarray]:
         stored, predictions, measured = self.stored, [], []
