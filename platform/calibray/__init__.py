@@ -42,6 +42,7 @@ _MODULES = {
     "run": "studies.interactive",
     "run_job": "studies.running",
     "predict": "pipeline.saved.prediction",
+    "diagnose_at": "pipeline.saved.at_point",
     "load_model": "pipeline.saved.loaded_model",
     "Configuration": "cicy.configuration",
     "HodgeNumbers": "cicy.hodge",

@@ -4,6 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from calibray.cli.toys import TOYS, coverage_at
+from calibray.errors import InputError
+
 app = typer.Typer()
 
 FAILED = 3
@@ -186,6 +189,25 @@ def diagnose(
         str | None, typer.Option(metavar="DIR", help="Write report.html and diagnosis.json.")
     ] = None,
     level: Level = 0.683,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME=VALUE,...",
+            help="In place of a table, simulate at this point.",
+            rich_help_panel="Toys",
+        ),
+    ] = None,
+    toys: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many.", show_default=f"{TOYS:,}", rich_help_panel="Toys"),
+    ] = None,
+    problem: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODULE:NAME", help="Your own problem, which is then imported.", rich_help_panel="Toys"
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Of the toys.", rich_help_panel="Toys")] = 0,
     bounds: Bounds = None,
     scale: Scales = None,
     values: Values = None,
@@ -201,6 +223,16 @@ def diagnose(
     group: Group = None,
 ) -> None:
     """Test the coverage at every θ, on independent rows. Exit status 3 means that it fails."""
+    if at is not None:
+        if table or out or bounds or scale or values:
+            raise InputError(
+                "--at simulates its own rows, and takes no TABLE, --out, --bounds, --scale or --values"
+            )
+        raise typer.Exit(
+            FAILED * (coverage_at(model, at, TOYS if toys is None else toys, level, problem, seed) == "fail")
+        )
+    if toys is not None or problem:
+        raise InputError("--toys and --problem need --at NAME=VALUE")
     from calibray.inference.diagnostics.summary import summary_rows
     from calibray.tables.columns import Columns
     from calibray.tables.commands import SIMULATOR_CAVEAT

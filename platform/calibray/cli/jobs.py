@@ -94,4 +94,5 @@ def _show(tables: Sequence["Table"], paragraphs: Sequence[str]) -> None:
             drawn.add_row(*row)
         console.print(drawn)
     for paragraph in paragraphs:
-        console.print(paragraph)
+        # A command must stay on one line, to be copied.
+        console.print(paragraph, soft_wrap=paragraph.startswith("calibray "))

@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from calibray.errors import InputError
 from calibray.muon.jobs.settings import MuonJob
 from calibray.muon.segmentation.settings import SegmentationJob
+from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
 from calibray.pipeline.problems import ProblemDefinition
 from calibray.pipeline.saved.folders import PredictorRecord, described
+from calibray.runs.jobs import JobFile
 from calibray.storage.locations import Location
 
 if TYPE_CHECKING:
     from calibray.pipeline.setups import Setup
+    from calibray.pipeline.sources import ForwardModel
 
 
 class MuonProblem(ProblemDefinition):
@@ -26,6 +30,13 @@ class MuonProblem(ProblemDefinition):
 
     def stored_task(self, record: PredictorRecord, folder: Location) -> MuonTask:
         return described(MuonTask, record, folder)
+
+    def forward_model(self, record: PredictorRecord, folder: Location) -> "ForwardModel":
+        from calibray.muon.jobs.forward import MuonForwardModel
+
+        if record.simulation is None:
+            raise InputError(f"{folder}: does not say how to simulate its events: test it on a table instead")
+        return MuonForwardModel(JobFile("", str(folder), record.simulation).as_job(Simulation))
 
 
 problem = MuonProblem()

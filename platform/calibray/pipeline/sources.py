@@ -24,6 +24,10 @@ class ForwardModel(Protocol):
     def settings(self) -> dict[str, Any]:
         """As JSON, all that its problem needs to make it again."""
 
+    @property
+    def shard_rows(self) -> int:
+        """How many rows are worth a task."""
+
     def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         """Points from the problem's own distribution, over which mean lengths are taken."""
 

@@ -76,7 +76,7 @@ class Job(Settings):
         return text.getvalue()
 
 
-Typed = TypeVar("Typed", bound=Job)
+Typed = TypeVar("Typed", bound=Settings)
 
 
 @dataclass(frozen=True)

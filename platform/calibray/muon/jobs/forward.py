@@ -7,7 +7,7 @@ import numpy as np
 
 from calibray.inference.sharing import Mapper
 from calibray.muon.jobs.campaign import simulate_at
-from calibray.muon.simulation import ENERGIES_GEV, Simulation
+from calibray.muon.simulation import ENERGIES_GEV, SHARD_EVENTS, Simulation
 from calibray.runs.stages import Run
 from calibray.storage.locations import Location
 
@@ -19,6 +19,10 @@ class MuonForwardModel:
     @property
     def settings(self) -> dict[str, Any]:
         return self.simulation.model_dump(mode="json")
+
+    @property
+    def shard_rows(self) -> int:
+        return SHARD_EVENTS[self.simulation.engine]
 
     def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         (low, high), own = self.simulation.energy_gev, self.simulation

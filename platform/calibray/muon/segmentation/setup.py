@@ -14,7 +14,10 @@ from calibray.muon.jobs.setup import MuonSetup
 from calibray.muon.readout import Readout, coarser, merged
 from calibray.muon.segmentation.settings import SegmentationJob
 from calibray.muon.task import MuonTask
+from calibray.pipeline.experiment import Experiment
+from calibray.pipeline.selections import Split
 from calibray.pipeline.tasks import Model, Watch
+from calibray.runs.stages import Run
 from calibray.storage.datasets import Batch
 
 
@@ -78,6 +81,10 @@ class SegmentationSetup(MuonSetup):
     """Each variant of the study has one design. A search has them all, and ranks on the finest."""
 
     job: SegmentationJob
+
+    def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
+        """The job's simulator does not give events as a design records them, so no model keeps it."""
+        return replace(super().experiment(run, model, split, name), simulation=None)
 
     @property
     def task(self) -> DesignTask:

@@ -48,6 +48,10 @@ class OwnForwardModel:
         label = f"{job.problem} ({own})" if isinstance(own, Settings) else job.problem
         return OwnForwardModel(probe, label, job.simulation.model_dump(mode="json"))
 
+    @property
+    def shard_rows(self) -> int:
+        return self.settings["shard_rows"]
+
     def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         return self.probe.simulator.space.draw(rows, rng)
 
@@ -102,5 +106,5 @@ class OwnForwardModel:
         write_table(table.replace_schema_metadata({"simulator": self.label}), file)
 
     def _shards(self, rows: int) -> list[range]:
-        size = self.settings["shard_rows"]
+        size = self.shard_rows
         return [range(rows)[start : start + size] for start in range(0, rows, size)]

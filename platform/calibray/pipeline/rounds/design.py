@@ -65,11 +65,14 @@ class Design:
     def first_source(self, name: str, seed: int) -> tuple[Source, Deal]:
         """The `first_rows`, in random order, with their roles."""
         deal, rng = Deal.at_random(self.first_rows, seed), np.random.default_rng([seed, *self.first_rows])
-        draws = {Role.TEST: self.forward.draw, Role.BOUNDARY: self._on_boundary}
         points = np.empty((len(deal.roles), len(self.stated.parameters)))
         for role, rows in deal.sizes.items():
-            points[deal.roles == role] = rng.permutation(draws.get(role, self._everywhere)(rows, rng))
+            points[deal.roles == role] = self.points(role, rows, rng)
         return Source.chosen(self.label, name, self.forward, points, seed), deal
+
+    def points(self, role: Role, rows: int, rng: np.random.Generator) -> np.ndarray:
+        draws = {Role.TEST: self.forward.draw, Role.BOUNDARY: self._on_boundary}
+        return rng.permutation(draws.get(role, self._everywhere)(rows, rng))
 
     def _everywhere(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         half = rows // 2

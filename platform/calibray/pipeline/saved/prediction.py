@@ -60,8 +60,14 @@ def predict(
 
 
 def read_model(folder: Location, problem: str | ProblemDefinition | None = None) -> StoredModel:
-    """Read `models/NAME`. A model of a user's problem needs that `problem`, as `package.module:name`."""
     record = PredictorRecord.read(folder)
+    return problem_of(record, folder, problem).stored_model(record, folder)
+
+
+def problem_of(
+    record: PredictorRecord, folder: Location, problem: str | ProblemDefinition | None
+) -> ProblemDefinition:
+    """That of a stored model. A user's own must be given, as an object or as `package.module:name`."""
     if record.problem in BUILT_IN_PROBLEMS:
         problem = record.problem
     elif problem is None and record.problem == IN_MEMORY:
@@ -75,4 +81,4 @@ def read_model(folder: Location, problem: str | ProblemDefinition | None = None)
                 f"{folder / RECORD}: is damaged: its problem is not of the form package.module:name"
             )
         raise InputError(f"{folder}: needs your own code; if you trust it, add --problem {record.problem}")
-    return (find_problem(problem) if isinstance(problem, str) else problem).stored_model(record, folder)
+    return find_problem(problem) if isinstance(problem, str) else problem
