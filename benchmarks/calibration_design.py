@@ -84,7 +84,7 @@ def one(seeds: int) -> None:
 
 def three(seeds: int) -> None:
     errors_of = partial(excess, theta=grid_points([np.linspace(0, 10, 13)] * 3), level=LEVEL)
-    designs = [(uniform, 100_000), (in_rounds, 20_000)]
+    designs = [(uniform, 100_000), (uniform, 20_000), (in_rounds, 20_000)]
     compare(Space.between([(0, 10)] * 3), simulate, errors_of, designs, -(-seeds // 3))
 
 

@@ -65,12 +65,14 @@ class Plan:
         found = sets(KDTree(unit).query(centres, NEAREST_ROWS)[1].ravel())
         low, high = (space.to_unit(np.reshape(end, (-1, len(space)))) for end in (found.lower, found.upper))
         widths = np.nan_to_num(high - low).reshape(len(centres), NEAREST_ROWS, -1)
-        # Inside, the boxes fill the space between the places. Across a bound, they are as deep as a set.
+        # Inside, the boxes fill the space between the places. Across a bound, they are as deep as a set,
+        # over the number of parameters: about one resolution.
         is_on_bound = (centres == 0) | (centres == 1)
         bounds = is_on_bound.sum(axis=1)
         alike = np.bincount(bounds)[bounds] / np.where(bounds, 2 * len(space), 1)
         spacing = alike ** (-1 / np.maximum(len(space) - bounds, 1))
-        reaches = np.where(is_on_bound, np.median(widths, axis=1), spacing[:, None] / 2).clip(max=0.5)
+        depths = np.median(widths, axis=1) / len(space)
+        reaches = np.where(is_on_bound, depths, spacing[:, None] / 2).clip(max=0.5)
         for axis, parameter in enumerate(space.parameters):
             if 0 < len(parameter.values or ()) <= len(np.unique(centres[:, axis])):
                 reaches[:, axis] = 0
