@@ -13,6 +13,7 @@ from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.statistics.waldo import WaldoRoot
 
 Field = Callable[[np.ndarray, np.ndarray], np.ndarray]
+THETA = Parameter("theta", (0, 30))
 
 
 def strict(count: int) -> list[Parameter]:
@@ -21,13 +22,13 @@ def strict(count: int) -> list[Parameter]:
 
 @dataclass(frozen=True)
 class Biased:
-    """A prediction is θ + bias + spread × noise, and claims a variance of one. The first `active` ν matter."""
+    """A prediction is θ + bias + spread × noise, with a stated variance of 1. The first `active` ν matter."""
 
     bias: Field
     spread: Field
     active: int
     count: int
-    parameter: Parameter = Parameter("theta", (0, 30))
+    parameter: Parameter = THETA
     statistic = WaldoRoot()
 
     @property
@@ -77,7 +78,9 @@ class OnOff:
 
     def _chances(self, mu: float, nu: np.ndarray) -> list[np.ndarray]:
         means = (self.signal * mu + self.background * nu, self.background * nu)
-        return [stats.poisson.pmf(counts, mean[:, None]) for counts, mean in zip(self._counts, means, strict=True)]
+        return [
+            stats.poisson.pmf(counts, mean[:, None]) for counts, mean in zip(self._counts, means, strict=True)
+        ]
 
     @cached_property
     def _posterior(self) -> np.ndarray:
@@ -146,11 +149,18 @@ def _one(unit: np.ndarray, nu: np.ndarray) -> np.ndarray:
 PROBLEMS = {
     "two of six": Biased(lambda u, nu: (0.3 + 0.7 * u) * nu[0], lambda u, nu: 1 + 0.2 * nu[1] + 0 * u, 2, 6),
     "none of six": Biased(lambda u, nu: 0 * u, _one, 0, 6),
-    "six of six": Biased(lambda u, nu: (0.2 + 0.2 * u) * nu[:4].sum(axis=0), lambda u, nu: 1 + 0.05 * nu[4:].sum(axis=0) + 0 * u, 6, 6),
+    "six of six": Biased(
+        lambda u, nu: (0.2 + 0.2 * u) * nu[:4].sum(axis=0),
+        lambda u, nu: 1 + 0.05 * nu[4:].sum(axis=0) + 0 * u,
+        6,
+        6,
+    ),
     "strong": Biased(lambda u, nu: 3 * nu[0] + 2 * u * nu[1], _one, 2, 4),
     "product": Biased(lambda u, nu: 0 * u, lambda u, nu: 1 + 0.3 * nu[0] * nu[1] + 0 * u, 2, 4),
     "narrow peak": Biased(lambda u, nu: 1.2 * _bump(nu[0], 0.3, 0.05) + 0 * u, _one, 1, 3),
-    "moving peak": Biased(lambda u, nu: 0 * u, lambda u, nu: 1 + 0.5 * _bump(nu[0], 1.4 * u - 0.7, 0.2), 1, 3),
+    "moving peak": Biased(
+        lambda u, nu: 0 * u, lambda u, nu: 1 + 0.5 * _bump(nu[0], 1.4 * u - 0.7, 0.2), 1, 3
+    ),
     "step": Biased(lambda u, nu: 0 * u, lambda u, nu: 1 + 0.5 * (nu[0] > 0.9) + 0 * u, 1, 3),
     # As a calorimeter's tilt and scales are: slight, but for the highest of two decades of energy.
     "detector": Biased(
@@ -163,4 +173,4 @@ PROBLEMS = {
     "on/off": OnOff(15, 70),
     "on/off, few": OnOff(2, 3),
     "on/off, BFF": OnOff(15, 70, is_bff=True),
-}  # fmt: skip
+}

@@ -20,6 +20,7 @@ from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.limits.kept import KeptRows
 from calibray.inference.limits.signed import signed_statistic
+from calibray.inference.nuisance.inputs import check_drawn_from_constraints
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.sample import Sample
 from calibray.inference.sharing import Mapper
@@ -29,6 +30,7 @@ from calibray.inference.stored import Calibration, CalibrationRecord, Method, Us
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
+    from calibray.inference.nuisance.law import NuisanceLaw
 
 BOOSTED_LEVELS = (checks.DEFAULT_LEVEL, 0.9, 0.95)
 
@@ -38,6 +40,7 @@ def calibrate(
     given: Sample,
     *,
     bounds_given: bool,
+    nuisance_bounds_given: bool,
     weights: ArrayLike | None,
     groups: ArrayLike | None,
     start_from: Calibration | None,
@@ -49,8 +52,6 @@ def calibrate(
     """`Neyman.calibrate` describes the arguments."""
     if method not in get_args(Method):
         raise InputError(f"method is {method!r}, but must be one of {', '.join(get_args(Method))}")
-    if given.space.is_strict.any():
-        raise InputError("strict nuisance parameters cannot be calibrated yet")
     space, sample = given.space.interest, _covering(statistic, given, weights, groups)
     for level in levels or ():
         checks.check_level(level)
@@ -67,18 +68,22 @@ def calibrate(
         parameters=list(space.parameters),
         bounds_given=bounds_given,
         nuisance=list(given.space.nuisance),
+        nuisance_bounds_given=nuisance_bounds_given,
     )
     start = None
     if start_from:
         start = checked_start(start_from, settings)
         check_independent(start_from.sketch, sample.theta, sample.data, "calibrate")
-        settings.difference = SimulatorDifference.of(start, sample.theta, sample.own(statistic), space)
-    critical = fit_critical_values(statistic, sample, settings, levels, start, mapper)
+    law = _law(statistic, sample, seed)
+    worst, carried = at_worst(statistic, sample, law)
+    if start:
+        settings.difference = SimulatorDifference.of(start, sample.theta, carried.own(worst), space)
+    critical = fit_critical_values(worst, carried, settings, levels, start, mapper)
     kept = None
     if len(space) == 1:
         signed = signed_statistic(statistic, space.parameters[0], settings.data_shape)
         kept = KeptRows.of(signed, sample.points, sample.data)
-    return Calibration(settings, critical, sketch_rows(given.theta, given.data, space), start, kept)
+    return Calibration(settings, critical, sketch_rows(given.theta, given.data, space), start, kept, law=law)
 
 
 def fit_critical_values(
@@ -104,6 +109,23 @@ def fit_critical_values(
     return fit_ensemble(statistic, theta, data, space, seed, mapper)
 
 
+def at_worst(statistic: Statistic, sample: Sample, law: NuisanceLaw | None) -> tuple[Statistic, Sample]:
+    """A statistic and rows whose critical values are the largest over ν of those given."""
+    if law is None:
+        return statistic, sample
+    from calibray.inference.nuisance.worst_case import carried_to_worst
+
+    return carried_to_worst(statistic, sample, law)
+
+
+def _law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | None:
+    if not sample.space.is_strict.any():
+        return None
+    from calibray.inference.nuisance.fitting import fit_law
+
+    return fit_law(statistic, sample, seed)
+
+
 def _covering(
     statistic: Statistic, given: Sample, weights: ArrayLike | None, groups: ArrayLike | None
 ) -> Sample:
@@ -117,4 +139,5 @@ def _covering(
             raise
         worth = f"{len(given):,} weighted or related rows are worth {len(sample):,}"
         raise InputError(f"{worth}, and then {error}") from None
+    check_drawn_from_constraints(sample.space, sample.nu)
     return sample

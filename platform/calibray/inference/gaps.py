@@ -1,5 +1,6 @@
 """The refusal of a T′ that leaves part of the parameter space without rows."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +19,8 @@ GRID_SPACINGS = 3.5
 WIDEST_GAP = 0.26
 # So many uneven values are random draws, or a random part of a grid, however many rows each has.
 MANY_VALUES = 30
+# A hole reaches this share of each range from its centre. Rows crowd at the worst ν, so there it takes more.
+NARROWEST_HOLE, NARROWEST_OVER_NU = 0.05, 0.15
 
 
 def check_covered(theta: np.ndarray, space: Space) -> None:
@@ -31,8 +34,8 @@ def check_covered(theta: np.ndarray, space: Space) -> None:
     gap = _missing_values(unit, space)
     if gap is None:
         gap = _gap_along_an_axis(unit, space)
-    if gap is None and theta.shape[1] > 1:
-        gap = _hole(unit, space)
+    if gap is None:
+        gap = next(_holes(unit, space), None)
     if gap is not None:
         raise InputError(
             f"no row has {space.describe(space.from_unit(gap.T).T)}, so no critical value is known there: "
@@ -83,7 +86,20 @@ def _gap_along_an_axis(unit: np.ndarray, space: Space) -> np.ndarray | None:
     return None
 
 
-def _hole(unit: np.ndarray, space: Space) -> np.ndarray | None:
+def _holes(unit: np.ndarray, space: Space) -> Iterator[np.ndarray]:
+    """Among the parameters of interest, and over each pair of parameters that has a nuisance parameter."""
+    size = sum(not each.nuisance for each in space.parameters)
+    searches = [(list(range(size)), NARROWEST_HOLE)] * (size > 1)
+    searches += [([a, b], NARROWEST_OVER_NU) for a, b in combinations(range(len(space)), 2) if b >= size]
+    for axes, narrowest in searches:
+        hole = _hole(unit[:, axes], Space(tuple(space.parameters[axis] for axis in axes)), narrowest)
+        if hole is not None:
+            box = np.tile([0.0, 1.0], (len(space), 1))
+            box[axes] = hole
+            yield box
+
+
+def _hole(unit: np.ndarray, space: Space, narrowest: float) -> np.ndarray | None:
     """The widest empty box around a probe, if it is far wider than the spacing of the rows at its edge."""
     from scipy.spatial import KDTree
 
@@ -93,7 +109,7 @@ def _hole(unit: np.ndarray, space: Space) -> np.ndarray | None:
     probes = space.to_unit(space.nearest(space.from_unit(probes)))
     distance, nearest = tree.query(probes, p=np.inf)
     spacing = tree.query(tree.data[nearest], k=[min(20, tree.n)], p=np.inf)[0][:, 0]
-    distance[(distance < 0.05) | (distance < 2.5 * spacing)] = 0
+    distance[(distance < narrowest) | (distance < 2.5 * spacing)] = 0
     if not distance.any():
         return None
     widest = distance.argmax()

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from calibray.inference.limits.one_sided import OneSided
     from calibray.inference.limits.results import Limits, Significance
     from calibray.inference.limits.toys import BackgroundToys, ToyPlan
+    from calibray.inference.nuisance.design import JointPlan
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +105,7 @@ class Neyman:
             statistic,
             Sample(space, space.interest.check_inside(points), nu, rows),
             bounds_given=bounds is not None,
+            nuisance_bounds_given=nuisance_bounds is not None,
             weights=weights,
             groups=groups,
             start_from=start_from.calibration if start_from else None,
@@ -143,6 +145,17 @@ class Neyman:
 
     def critical_values(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
         return self.calibration.critical_values.surface(level).at(self._points(theta))
+
+    def worst_nuisance(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
+        """The ν that sets the critical value at each θ, shaped `(n, k)`. Idle ones are nominal."""
+        checks.check_level(level)
+        points, space = self._points(theta), self.joint_space
+        nu = np.tile(space.nominal, (len(points), 1))
+        if law := self.calibration.law:
+            from calibray.inference.nuisance.search import worst_nu
+
+            nu[:, space.is_strict] = worst_nu(law, points, level)
+        return nu
 
     def confidence_sets(self, data: ArrayLike, level: float = DEFAULT_LEVEL) -> ConfidenceSets:
         rows = self._rows(data)
@@ -198,12 +211,15 @@ class Neyman:
         groups: ArrayLike | None = None,
         nuisance: ArrayLike | None = None,
         withheld: np.ndarray | None = None,
+        added: np.ndarray | None = None,
         mapper: Mapper = map,
     ) -> Diagnosis:
         """Test the sets that users receive on T″, which must share no rows with T′.
 
         Args:
             withheld: whether each row gets no set, which is a miss.
+            added: whether each row was put on the bounds on purpose. Those can fail the sets, but do not
+                count towards a pass, the bins or the means.
         """
         from calibray.inference.assessing import diagnose
 
@@ -211,7 +227,7 @@ class Neyman:
         checks.check_paired(points, rows)
         self.calibration.critical_values.surface(level)
         options = {"weights": weights, "groups": groups, "nuisance": nuisance}
-        return diagnose(self, points, rows, level, withheld=withheld, mapper=mapper, **options)
+        return diagnose(self, points, rows, level, withheld=withheld, added=added, mapper=mapper, **options)
 
     def precision(
         self,
@@ -236,7 +252,7 @@ class Neyman:
 
     def plan(
         self, theta: ArrayLike, data: ArrayLike, precision: Precision, *, nuisance: ArrayLike | None = None
-    ) -> Plan:
+    ) -> Plan | JointPlan:
         """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
         from calibray.inference.assessing import plan
 

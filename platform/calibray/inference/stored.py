@@ -29,6 +29,7 @@ from calibray.storage.locations import Location, Place
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
+    from calibray.inference.nuisance.law import NuisanceLaw
 
 FORMAT = 2
 SETTINGS, ARRAYS = "calibration.json", "calibration.safetensors"
@@ -36,6 +37,7 @@ SETTINGS, ARRAYS = "calibration.json", "calibration.safetensors"
 START, CORRECTION = "start.", "correction."
 # And of what one-sided results need.
 KEPT, TOYS = "kept.", "toys."
+LAW = "law."
 
 Method = Literal["adaptive", "boosting", "lightgbm"]
 
@@ -72,6 +74,7 @@ class CalibrationRecord(Versioned, Counted):
     bounds_given: bool
     parameters: list[Parameter] = []
     nuisance: list[Parameter] = []
+    nuisance_bounds_given: bool = True
     difference: SimulatorDifference | None = None
 
     @property
@@ -93,7 +96,8 @@ class CalibrationRecord(Versioned, Counted):
 class Calibration:
     """All that is kept of T′. `sketch` recognises its rows, and `start` is a cheaper simulator's result.
 
-    Limits and significances come from the `kept` rows, and from any background-only `toys`.
+    Limits and significances come from the `kept` rows, and from any background-only `toys`. The `law`
+    says how the statistic depends on the strict nuisance parameters, if it does.
     """
 
     settings: CalibrationRecord
@@ -102,6 +106,7 @@ class Calibration:
     start: CriticalTable | QuantileEnsemble | None = None
     kept: KeptRows | None = None
     toys: BackgroundToys | None = None
+    law: NuisanceLaw | None = None
 
 
 def write_calibration(calibration: Calibration, place: Place) -> None:
@@ -113,7 +118,7 @@ def write_calibration(calibration: Calibration, place: Place) -> None:
         arrays |= _to_arrays(critical.correction, CORRECTION) | _to_arrays(critical.alone)
     else:
         arrays |= _to_arrays(critical)
-    for prefix, part in ((KEPT, calibration.kept), (TOYS, calibration.toys)):
+    for prefix, part in ((KEPT, calibration.kept), (TOYS, calibration.toys), (LAW, calibration.law)):
         arrays |= {prefix + name: array for name, array in (part.to_arrays() if part else {}).items()}
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     (folder / ARRAYS).write_bytes(safetensors.numpy.save(contiguous))
@@ -129,10 +134,10 @@ def read_calibration(place: Place) -> Calibration:
     settings = read_record(CalibrationRecord, folder / SETTINGS)
     try:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
-        kept, toys = _taken(arrays, KEPT), _taken(arrays, TOYS)
+        kept, toys, law = (_taken(arrays, each) for each in (KEPT, TOYS, LAW))
         if calibration := _calibration(arrays, settings):
             with naming(folder / ARRAYS):
-                calibration = _with_one_sided(calibration, kept, toys)
+                calibration = _with_law(_with_one_sided(calibration, kept, toys), law)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{folder / ARRAYS}: is damaged: {error}") from None
     if calibration is None:
@@ -163,6 +168,14 @@ def _with_one_sided(
         kept=KeptRows.from_arrays(kept, bounds, width) if kept else None,
         toys=BackgroundToys.from_arrays(toys).checked(bounds) if toys else None,
     )
+
+
+def _with_law(calibration: Calibration, arrays: Mapping[str, np.ndarray]) -> Calibration:
+    if not arrays:
+        return calibration
+    from calibray.inference.nuisance.law import NuisanceLaw
+
+    return replace(calibration, law=NuisanceLaw.from_arrays(arrays, calibration.settings.joint_space.strict))
 
 
 def _to_arrays(critical: CriticalTable | QuantileEnsemble, prefix: str = "") -> dict[str, np.ndarray]:

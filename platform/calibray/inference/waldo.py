@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from calibray.inference.critical_values.precision import Precision
     from calibray.inference.diagnostics.diagnosis import Diagnosis
     from calibray.inference.limits.results import Limits, Significance
+    from calibray.inference.nuisance.design import JointPlan
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,10 @@ class Waldo:
         """The largest τ that the test of each θ accepts."""
         return np.maximum(self.neyman.critical_values(theta, level), 0) ** 2
 
+    def worst_nuisance(self, theta: ArrayLike, level: float = DEFAULT_LEVEL) -> np.ndarray:
+        """The ν that sets the critical value at each θ, shaped `(n, k)`."""
+        return self.neyman.worst_nuisance(theta, level)
+
     def confidence_sets(
         self, mean: ArrayLike, variance: ArrayLike, level: float = DEFAULT_LEVEL
     ) -> ConfidenceSets:
@@ -185,7 +190,7 @@ class Waldo:
         precision: Precision,
         *,
         nuisance: ArrayLike | None = None,
-    ) -> Plan:
+    ) -> Plan | JointPlan:
         """Where more rows would help most, and how many it takes, from T′ and its `precision`."""
         return self.neyman.plan(theta, self._data(mean, variance), precision, nuisance=nuisance)
 

@@ -33,11 +33,11 @@ def draw_curves(axes: Axes, curves: Sequence[Curve], axis: int = 0) -> None:
         draw_bounds(axes, curve.diagnosis, curve.colour, axis=axis)
 
 
-def profiles(curves: Sequence[Curve]) -> Picture:
-    """Coverage along every parameter, on one scale."""
-    count = len(curves[0].diagnosis.bounds)
-    figure, axes = _grid(count, 2 if count in (2, 4) else 3, height=2.9)
-    for axis, panel in enumerate(axes):
+def profiles(curves: Sequence[Curve], shown: Sequence[int] = (), name: str = "coverage") -> Picture:
+    """Coverage along some parameters, by default those that all curves have, on one scale."""
+    shown = shown or range(min(len(curve.diagnosis.bounds) for curve in curves))
+    figure, axes = _grid(len(shown), 2 if len(shown) == 4 else min(len(shown), 3), height=2.9)
+    for axis, panel in zip(shown, axes, strict=True):
         draw_curves(panel, curves, axis)
     lows, highs = zip(*(panel.get_ylim() for panel in axes), strict=True)
     for panel in axes:
@@ -46,7 +46,7 @@ def profiles(curves: Sequence[Curve]) -> Picture:
         figure.legend(
             *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
         )
-    return Picture("coverage", figure, f"Along each parameter, pooled over the others. {BANDS} {BOUNDS}")
+    return Picture(name, figure, f"Along each parameter, pooled over the others. {BANDS} {BOUNDS}")
 
 
 def maps(shown: Sequence[tuple[Curve, Sequence[int]]]) -> Picture:

@@ -13,6 +13,7 @@ from calibray.storage.commits import committing, write_record
 from calibray.storage.locations import Place
 from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
 from calibray.studies.coverage_plots import draw_length
+from calibray.studies.systematics_report import systematics_sections
 from calibray.tables.commands import SIMULATOR_CAVEAT
 
 COUNTS = "Rows", "Coverage", "Band"
@@ -21,14 +22,14 @@ COUNTS = "Rows", "Coverage", "Band"
 def write_diagnosis(diagnosis: Diagnosis, place: Place, title: str = "Coverage of confidence sets") -> None:
     """Commit a folder with `report.html`, `diagnosis.json` and the figures as PDFs."""
     curve = Curve(diagnosis)
-    if len(diagnosis.bounds) == 1:
-        coverage = Section(
-            f"Coverage against {diagnosis.space.names[0]}", [_picture(curve), _bins(diagnosis)]
-        )
+    pairs = [maps([(curve, pair) for pair in diagnosis.pairs])] if diagnosis.pairs else []
+    if len(diagnosis.interest) == 1:
+        heading = f"Coverage against {diagnosis.space.names[0]}"
+        coverage = Section(heading, [_picture(curve), _bins(diagnosis), *pairs])
     else:
-        coverage = Section("Coverage", [profiles([curve]), maps([(curve, pair) for pair in diagnosis.pairs])])
+        coverage = Section("Coverage", [profiles([curve], range(len(diagnosis.interest))), *pairs])
     summary = Section("Summary", [Table(("Quantity", "Value"), summary_rows(diagnosis))])
-    sections = [summary, coverage, *_bounds(diagnosis), *_corners(diagnosis)]
+    sections = [summary, coverage, *systematics_sections([curve]), *_bounds(diagnosis), *_corners(diagnosis)]
     report = Report(title, [diagnosis.explanation, SIMULATOR_CAVEAT], sections, diagnosis.verdict)
     with committing(place, "report") as folder:
         write_record(diagnosis, folder / "diagnosis.json")
@@ -51,7 +52,7 @@ def _bins(diagnosis: Diagnosis) -> Table:
             *_counts(each, diagnosis),
             "–" if each.median_length is None else f"{each.median_length:.4g}",
         )
-        for each in diagnosis.bins
+        for each in diagnosis.along(0)
     ]
     return Table(("Bin", *COUNTS, f"Median {size_label(diagnosis.space.parameters)}"), rows)
 

@@ -11,13 +11,16 @@ from pydantic import BaseModel
 from calibray.errors import InputError
 from calibray.inference import checks
 from calibray.inference.diagnostics import explanation
+from calibray.inference.diagnostics.binomial import tail
 from calibray.inference.diagnostics.bins import BINS, View, tile, views
+from calibray.inference.diagnostics.judging import Judged, judged
 from calibray.inference.diagnostics.regions import Bin, Region, pooled
 from calibray.inference.diagnostics.search.boundary import Boundary
 from calibray.inference.diagnostics.search.scan import scan
 from calibray.inference.diagnostics.search.slabs import Slabs, weakest_tenth
 from calibray.inference.diagnostics.standard import RISK, Standard
-from calibray.inference.diagnostics.trials import Trials, key_of
+from calibray.inference.diagnostics.systematics import Systematics
+from calibray.inference.diagnostics.trials import Trials
 from calibray.inference.diagnostics.unseen import unseen_places
 from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
@@ -29,10 +32,8 @@ from calibray.inference.weighting.effective import EffectiveRows
 
 Verdict = Literal["pass", "inconclusive", "fail"]
 
-ROWS_PER_ITEM = 20_000
-# A region's volume takes many evaluations, so it is measured for about this many rows, evenly spread.
-# Past four parameters they are fewer, since each costs more.
-MEASURED_REGIONS, MEASURED_PER_ITEM = 3000, 250
+# The share of the risk that goes to the rows at the worst values of any nuisance parameters.
+AT_WORST = 0.25
 
 
 class Diagnosis(Counted, BaseModel):
@@ -59,6 +60,9 @@ class Diagnosis(Counted, BaseModel):
             miss rate if that is less.
         withheld_share: of the rows, those that got no set. They count as misses, but not in the lengths.
         measured_rows: how many sets the lengths come from, if not from all.
+        added_rows: those that were put on the bounds on purpose. They can fail the sets, and count in
+            `worst`, `faces` and `corners`, but in no bin, tenth or mean.
+        parameters: those of interest, then any strict nuisance parameters. The sets are for the first.
     """
 
     verdict: Verdict
@@ -84,10 +88,17 @@ class Diagnosis(Counted, BaseModel):
     measured_rows: int | None = None
     is_unsafe: bool = False
     withheld_share: float = 0
+    added_rows: int = 0
+    systematics: Systematics | None = None
 
     @property
     def space(self) -> Space:
         return Space(tuple(self.parameters)) if self.parameters else Space.between(self.bounds)
+
+    @property
+    def interest(self) -> Space:
+        """Of the parameters that the sets are for."""
+        return Space(tuple(each for each in self.space.parameters if not each.nuisance))
 
     @property
     def standard(self) -> Standard:
@@ -144,7 +155,7 @@ def diagnose_intervals(
     covered = np.all((low <= points) & (points <= high), axis=1)
     outside, ends = partial(_outside, points, low, high, space), np.hstack([low, high])
     effective = EffectiveRows.of(points, ends, space, weights, groups, outside, ~covered)
-    return _diagnose(space, points, ~covered, length, is_empty, effective, level)
+    return diagnosed(space, points, Judged(~covered, length, is_empty), effective, level)
 
 
 def diagnose_misses(
@@ -153,9 +164,8 @@ def diagnose_misses(
     """Diagnose sets of any form, from whether each misses and its size. The rows must be independent."""
     points, rows = checks.as_rows(theta, "theta"), np.arange(len(theta))
     plain = EffectiveRows(rows, np.ones(len(rows)), rows)
-    return _diagnose(
-        Space.of(bounds, points), points, missed, length.astype(float), length == 0, plain, level
-    )
+    found = Judged(missed, length.astype(float), length == 0)
+    return diagnosed(Space.of(bounds, points), points, found, plain, level)
 
 
 def _outside(theta: np.ndarray, lower: np.ndarray, upper: np.ndarray, space: Space) -> np.ndarray:
@@ -192,58 +202,42 @@ def diagnose_sets(
 
     The sets' `statistic` shows how alike related rows are, even at levels that have too few misses to.
     """
-    if not len(theta):
-        raise InputError("there are no rows")
-    measured = int(MEASURED_REGIONS * min(4 / len(space), 1) ** 2)
-    stride = 1 if len(space) == 1 else -(-len(theta) // measured)
-    size = ROWS_PER_ITEM if len(space) == 1 else MEASURED_PER_ITEM * stride
-    order = np.argsort(key_of(space.to_unit(theta)), kind="stable") if stride > 1 else np.arange(len(theta))
-    items = [(theta[rows], data[rows]) for rows in np.split(order, range(size, len(theta), size))]
-    judged, back = zip(*mapper(partial(_judge, make_sets, stride), items), strict=True), np.argsort(order)
-    missed, length, empty = (np.concatenate(each)[back] for each in judged)
-    withheld = np.full(len(theta), False) if withheld is None else withheld
-    missed, empty = missed | withheld, empty * ~withheld
-    # With no set at all there would be no length to report.
-    length = np.where(withheld, 0 if np.isnan(length[~withheld]).all() else np.nan, length)
-    own = partial(evaluate, statistic, data, theta) if statistic else partial(np.asarray, missed, float)
-    effective = EffectiveRows.of(theta, data, space, weights, groups, own, missed)
-    diagnosis = _diagnose(space, theta, missed, length, empty, effective, level)
-    return diagnosis.model_copy(update={"withheld_share": max(effective.mean(withheld * 1.0)[0], 0)})
+    found = judged(make_sets, theta, data, space, mapper, withheld)
+    own = partial(evaluate, statistic, data, theta) if statistic else partial(np.asarray, found.missed, float)
+    effective = EffectiveRows.of(theta, data, space, weights, groups, own, found.missed)
+    return diagnosed(space, theta, found, effective, level)
 
 
-def _judge(
-    make_sets: Callable[[np.ndarray], ConfidenceSets], stride: int, item: tuple[np.ndarray, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which rows are missed, the length of every `stride`-th set, and the chance that each is empty."""
-    theta, data = item
-    sets = make_sets(data)
-    missed = ~sets.contains(theta)
-    if stride == 1:
-        return missed, sets.length, sets.is_empty & missed
-    length = np.full(len(theta), np.nan)
-    length[::stride] = make_sets(data[::stride]).length
-    # Only a set that misses can be empty, so a sample of those never counts more empty sets than misses.
-    suspects = np.flatnonzero(missed)
-    sample = suspects[:: 1 + 2 * len(suspects) // MEASURED_PER_ITEM]
-    return missed, length, missed * (make_sets(data[sample]).is_empty.mean() if len(sample) else 0.0)
-
-
-def _diagnose(
+def diagnosed(
     space: Space,
     theta: np.ndarray,
-    missed: np.ndarray,
-    length: np.ndarray,
-    empty: np.ndarray,
+    found: Judged,
     effective: EffectiveRows,
     level: float,
+    *,
+    added: np.ndarray | None = None,
+    at_worst: Bin | None = None,
 ) -> Diagnosis:
-    if not len(effective):
+    """The verdict on judged rows. `theta` holds any strict nuisance parameters too.
+
+    Args:
+        added: whether each row was put on the bounds on purpose.
+        at_worst: the effective rows that are nearest the worst values of the nuisance parameters.
+    """
+    chosen, added = effective.chosen, np.zeros(len(theta), bool) if added is None else added
+    if not len(chosen):
         raise InputError(f"{len(theta):,} weighted or related rows are worth less than one: simulate more")
-    trials = Trials.of(space, *(each[effective.chosen] for each in (theta, missed, length)))
-    standard, boundary = Standard(level), Boundary.of(trials)
-    slabs = [Slabs.along(trials, axis) for axis in range(len(space))]
-    p_value, worst = scan(trials, slabs, boundary, 1 - standard.tolerated)
-    assured, weakest = weakest_tenth(slabs)
+    if added[chosen].all():
+        raise InputError("every row was added on the bounds, but a diagnosis needs some that were not")
+    standard, tried = Standard(level), (theta, found.missed, found.length)
+    trials = spread = Trials.of(space, *(each[chosen] for each in tried))
+    slabs = tenths = [Slabs.along(trials, axis) for axis in range(len(space))]
+    if added.any():
+        spread = Trials.of(space, *(each[chosen[~added[chosen]]] for each in tried))
+        tenths = [Slabs.along(spread, axis) for axis in range(len(space))]
+    boundary = Boundary.of(trials)
+    search = partial(_search, trials, slabs, boundary, at_worst)
+    (p_value, worst), (assured, weakest) = search(1 - standard.tolerated), weakest_tenth(tenths)
     faces, (corners, thin_corners) = boundary.faces(), boundary.corners(standard)
     unseen = unseen_places(trials, faces, thin_corners, standard.rows_to_look)
     verdict: Verdict
@@ -253,9 +247,12 @@ def _diagnose(
         verdict, why = "pass", explanation.explain_pass(standard, assured, unseen, space)
     else:
         verdict, why = "inconclusive", explanation.explain_doubt(standard, assured, weakest.region(), space)
-    bins, shown = tile(trials, range(min(len(space), max(BINS)))), views(trials)
+    bins, shown = tile(spread, range(min(len(space), max(BINS)))), views(spread)
     every_bin = bins + [each for view in shown if len(view.axes) == 1 for each in view.bins]
-    (coverage, coverage_error), (mean_length, length_error) = map(effective.mean, (~missed, length))
+    covered, length, empty, withheld = (
+        np.where(added, np.nan, each) for each in (~found.missed, found.length, found.empty, found.withheld)
+    )
+    (coverage, coverage_error), (mean_length, length_error) = map(effective.mean, (covered, length))
     measured = int(np.count_nonzero(~np.isnan(length)))
     return Diagnosis(
         verdict=verdict,
@@ -282,8 +279,20 @@ def _diagnose(
         mean_length_error=length_error,
         median_length=effective.median(length),
         empty_share=max(effective.mean(empty)[0], 0),
-        measured_rows=measured if measured < len(theta) else None,
-        is_unsafe=verdict == "fail"
-        and standard.required > 0
-        and scan(trials, slabs, boundary, 1 - standard.required)[0] <= RISK,
+        measured_rows=measured if measured < np.sum(~added) else None,
+        added_rows=added.sum(),
+        withheld_share=max(effective.mean(withheld)[0], 0),
+        is_unsafe=verdict == "fail" and standard.required > 0 and search(1 - standard.required)[0] <= RISK,
     )
+
+
+def _search(
+    trials: Trials, slabs: list[Slabs], boundary: Boundary, at_worst: Bin | None, miss_rate: float
+) -> tuple[float, Region]:
+    """As `scan`, with one more test at the worst values of the nuisance parameters."""
+    p_value, worst = scan(trials, slabs, boundary, miss_rate)
+    if at_worst is None or at_worst.coverage is None:
+        return p_value, worst
+    rows, p_value = np.array(at_worst.rows), min(p_value / (1 - AT_WORST), 1)
+    there = float(tail(np.rint(rows * (1 - at_worst.coverage)), rows, miss_rate)) / AT_WORST
+    return min(p_value, there), Region(**at_worst.model_dump()) if there <= RISK < p_value else worst

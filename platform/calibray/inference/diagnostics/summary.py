@@ -16,11 +16,17 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     sample = f", from {diagnosis.measured_rows:,} of the sets" if diagnosis.measured_rows else ""
     about = "about " if sample and diagnosis.empty_share else ""
     error = percent(diagnosis.coverage_error)
+    counted = f"{diagnosis.rows:,} rows{diagnosis.worth}"
+    if diagnosis.added_rows:
+        counted += f", but for {diagnosis.added_rows:,} that were put on the bounds"
     rows = [
         ("level", f"{100 * diagnosis.level:g}%"),
-        ("coverage", f"{percent(diagnosis.coverage)} ± {error} on {diagnosis.rows:,} rows{diagnosis.worth}"),
+        ("coverage", f"{percent(diagnosis.coverage)} ± {error} on {counted}"),
         ("worst region", coverage_in(diagnosis.worst, diagnosis, chance)),
-        *(("parameter", _along(diagnosis, axis)) for axis in range(len(space))),
+        *(
+            ("nuisance" if each.nuisance else "parameter", _along(diagnosis, axis))
+            for axis, each in enumerate(space.parameters)
+        ),
         (f"mean {size}", f"{diagnosis.mean_length:.4g} {unit}".rstrip() + sample),
         (f"median {size}", f"{diagnosis.median_length:.4g} {unit}".rstrip()),
         (
@@ -28,6 +34,21 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
             f"{about}{diagnosis.empty_share:.{standard.decimals + 1}%}",
         ),
     ]
+    if found := diagnosis.systematics:
+        if found.at_worst:
+            rows.append(("worst case", coverage_in(found.at_worst, diagnosis)))
+        costs = [f"{each.parameter.name} {each.cost:+.1%}" for each in found.impacts if each.matters]
+        without = f"{found.length_without:.4g} {unit}".rstrip()
+        rows.append(
+            (
+                "systematics",
+                f"{', '.join(costs)}; mean {size} {without} with none" if costs else f"none costs any {size}",
+            )
+        )
+        if count := sum(not each.parameter.is_strict for each in found.impacts):
+            rows.append(
+                ("constrained", f"{count} nuisance parameter(s), covered on average and not at each value")
+            )
     if diagnosis.withheld_share:
         rows.append(
             ("withheld sets", f"{diagnosis.withheld_share:.{standard.decimals + 2}%}, counted as misses")
@@ -41,12 +62,13 @@ def summary_rows(diagnosis: Diagnosis) -> list[tuple[str, str]]:
 
 
 def size_name(parameters: Sequence[Parameter]) -> str:
-    return "volume" if len(parameters) > 1 else "length"
+    return "volume" if sum(not each.nuisance for each in parameters) > 1 else "length"
 
 
 def size_unit(parameters: Sequence[Parameter]) -> str:
     """A set's size counts listed values, whatever their unit."""
-    return " × ".join(filter(None, ("values" if each.values else each.unit for each in parameters)))
+    units = ("values" if each.values else each.unit for each in parameters if not each.nuisance)
+    return " × ".join(filter(None, units))
 
 
 def size_label(parameters: Sequence[Parameter]) -> str:

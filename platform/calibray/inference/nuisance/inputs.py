@@ -9,6 +9,10 @@ from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Bounds, Space, with_scale
 
+# A column is refused once its Kolmogorov distance from its constraint is above this, plus this over √rows,
+# which chance gives once in ten million.
+MOST_DISTANCE, BY_CHANCE = 0.02, 2.9
+
 
 def joint_space(interest: Space, nuisance: ArrayLike | None, bounds: Bounds | None) -> JointSpace:
     """Without `bounds`, each nuisance parameter is strict over the range of its column."""
@@ -59,3 +63,18 @@ def nuisance_rows(space: JointSpace, nuisance: ArrayLike | None, rows: int) -> n
         raise InputError(f"theta has {rows:,} rows, but nuisance has {len(nu):,}")
     columns = zip(space.nuisance, nu.T, strict=True)
     return np.hstack([Space((each,)).check_inside(column[:, None], "nuisance") for each, column in columns])
+
+
+def check_drawn_from_constraints(space: JointSpace, nu: np.ndarray) -> None:
+    """Sets cover on average over whatever law the rows follow, so that must be the one stated."""
+    for parameter, column in zip(space.nuisance, nu.T, strict=True):
+        if parameter.constraint:
+            shares = (np.arange(1000) + 0.5) / 1000
+            below = np.sort(column).searchsorted(parameter.spread(shares)) / len(column)
+            # Rows that share a value are one draw.
+            draws = max(len(column) ** 2 / np.sum(np.unique(column, return_counts=True)[1] ** 2.0), 100)
+            if np.abs(below - shares).max() > MOST_DISTANCE + BY_CHANCE / np.sqrt(draws):
+                raise InputError(
+                    f"{parameter.name} has mean {column.mean():.4g} and deviation {column.std():.4g}, and "
+                    "was not drawn from its constraint: draw it with Parameter.spread, or make it strict"
+                )

@@ -1,0 +1,118 @@
+"""Composite quantile regression (Zou and Yuan, 2008) with a sparse prior, by Fisher scoring.
+
+A quantile q at the level α = Φ(z), where q rises with z at the slope s, has the working residual
+s (α − 1[y ≤ q]) / φ(z). Those of one row are correlated as a Brownian bridge is. They are combined into
+independent *directions*, a location, a scale and changes of shape, and each is a linear regression.
+"""
+
+import numpy as np
+from scipy import special, stats
+
+from calibray.inference.nuisance.terms import Term, values_of
+
+# The indicator is smoothed over this many spreads, and slopes are within these factors of the typical ones.
+SMOOTHING, SLOPES = 0.08, (0.15, 20)
+# A coefficient's prior is Cauchy's. Its scale squared is this share of the variance that the coefficient
+# would have by itself, by direction, times the term's freedom.
+PRIOR_SHARES, FREE = np.array([1.5, 0.7, 0.2, 0.2, 0.05]), 30
+PRIOR_STEPS, HALVINGS, ROWS_AT_ONCE = 16, 6, 8192
+
+
+class Regression:
+    """The quantiles of `response` at `probits`, as sums of terms in `unit`. The first terms are free.
+
+    Attributes:
+        coefficients: by probit and term.
+        residuals: after a `step`, by direction and row, each with the variance 1 / `weights`.
+        covariances: after a `step`, of the coefficients in each direction.
+    """
+
+    def __init__(
+        self, unit: np.ndarray, response: np.ndarray, probits: np.ndarray, first: list[Term]
+    ) -> None:
+        self.unit, self.response, self.probits = unit, np.float32(response), probits
+        self.terms: list[Term] = []
+        self.values, self._freedom = np.empty((0, len(unit)), np.float32), np.empty(0)
+        self.coefficients = np.empty((len(probits), 0))
+        self.add(first, FREE)
+        # Steps are bounded, so least squares gives the start. The first term is the constant.
+        clipped = self.response.clip(*np.quantile(self.response, [0.002, 0.998]))
+        self.coefficients += np.linalg.lstsq(
+            np.float64(self.values @ self.values.T), self.values @ clipped, 1e-6
+        )[0]
+        spread = np.quantile(response - self.coefficients[0] @ self.values, special.ndtr(probits))
+        self.coefficients[:, 0] += np.maximum.accumulate(spread - probits / 10) + probits / 10
+
+    def add(self, terms: list[Term], freedom: float = 1) -> None:
+        if new := [each for each in dict.fromkeys(terms) if each not in self.terms]:
+            self.terms += new
+            self.values = np.vstack([self.values, values_of(np.array(new), self.unit)])
+            self._freedom = np.append(self._freedom, [freedom] * len(new))
+            self.coefficients = np.pad(self.coefficients, [(0, 0), (0, len(new))])
+
+    def step(self) -> float:
+        """The result is how far the quantiles have moved."""
+        quantiles = np.float32(self.coefficients) @ self.values
+        base = np.maximum.accumulate(quantiles.mean(axis=1) - self.probits / 10) + self.probits / 10
+        working = self._linearised(quantiles, base)
+        self._means = self._posterior(working)
+        self.residuals = working - np.float32(self._means) @ self.values
+        change = self._directions.T @ self._means - self.coefficients
+        change[:, 0] += base
+        moved, before = np.float32(change) @ self.values, self._loss(quantiles)
+        # Far from the answer, a step can overshoot. Near it, the prior may raise the loss a little.
+        allowed = before + len(self.terms) * len(self.probits) / len(self.response)
+        share = next((2.0**-k for k in range(HALVINGS) if self._loss(quantiles + moved / 2**k) <= allowed), 0)
+        self.coefficients += share * change
+        return float(moved[2].std())
+
+    @property
+    def pulls(self) -> np.ndarray:
+        """By term, its effect on the location or on the scale in standard errors."""
+        variances = np.diagonal(self.covariances[:2], axis1=1, axis2=2)
+        return np.max(np.abs(self._means[:2]) / np.sqrt(variances), axis=0)
+
+    def errors(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws of the coefficients' errors, by draw, probit and term."""
+        variances, axes = np.linalg.eigh(self.covariances)
+        draws = rng.normal(size=(count, *variances.shape)) * np.sqrt(np.maximum(variances, 0))
+        return self._directions.T @ np.matvec(axes, draws)
+
+    def _linearised(self, quantiles: np.ndarray, base: np.ndarray) -> np.ndarray:
+        """By direction and row, the working response, as a departure from the quantiles `base`."""
+        probits = self.probits
+        levels, density, typical = special.ndtr(probits), stats.norm.pdf(probits), np.gradient(base, probits)
+        stretches = np.clip(np.gradient(quantiles, probits, axis=0) / typical[:, None], *SLOPES)
+        slopes = stretches * typical[:, None]
+        below = special.expit((quantiles - self.response) / (SMOOTHING * slopes))
+        working = quantiles - base[:, None] + slopes * (levels[:, None] - below) / density[:, None]
+        bridge = np.minimum.outer(levels, levels) - np.outer(levels, levels)
+        root = np.linalg.cholesky(bridge * np.outer(typical / density, typical / density))
+        shapes = [probits**0, base, np.maximum(probits - 1.1, 0), probits == probits[0], probits > 2.5]
+        basis = np.linalg.qr(np.linalg.solve(root, np.transpose([each for each in shapes if each.any()])))[0]
+        self._directions = (root @ basis).T
+        self.weights = np.float32(1 / np.maximum(np.mean(stretches[:5] ** 2, axis=0), 0.15))
+        return np.float32(np.linalg.solve(root.T, basis).T @ working)
+
+    def _posterior(self, working: np.ndarray) -> np.ndarray:
+        """The coefficients by direction and term, by variational Bayes."""
+        gram, sums = np.zeros((len(self.terms),) * 2), np.zeros((len(working), len(self.terms)))
+        for start in range(0, len(self.response), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            roots = np.sqrt(self.weights[rows], dtype=float)
+            scaled = self.values[:, rows] * roots
+            gram += scaled @ scaled.T
+            sums += (working[:, rows] * roots) @ scaled.T
+        scales = PRIOR_SHARES[: len(sums), None] * self._freedom / (np.diag(gram) + 10)
+        variances = 1000 * scales
+        for _ in range(PRIOR_STEPS):
+            self.covariances = np.linalg.inv(gram + np.eye(len(gram)) / variances[:, None])
+            means = np.matvec(self.covariances, sums)
+            variances = (scales + means**2 + np.diagonal(self.covariances, axis1=1, axis2=2)) / 2
+        return means
+
+    def _loss(self, quantiles: np.ndarray) -> float:
+        """The mean pinball loss, on a scale on which each level counts as a log likelihood does."""
+        above, levels = self.response - quantiles, special.ndtr(self.probits)
+        losses = levels * above.mean(axis=1, dtype=float) - np.minimum(above, 0).mean(axis=1, dtype=float)
+        return float(losses @ (stats.norm.pdf(self.probits) / (levels * (1 - levels))))

@@ -1,0 +1,81 @@
+"""The terms of the regression on (θ, ν): each is a product of up to three shapes, along different axes.
+
+A term is stored as three pairs of an axis and a shape's number. Shape 0 is the constant.
+"""
+
+from itertools import combinations, product
+
+import numpy as np
+
+NODES = 129
+CONSTANT, LINE, PARABOLA = 0, 1, 2
+# An edge is (1 − d / width)₊², at a distance d from a bound. Peaks are Gaussian, so many to the range.
+EDGE_WIDTHS, PEAK_COUNTS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32), (3, 6, 12, 24, 48)
+
+Factor = tuple[int, int]
+Term = tuple[Factor, Factor, Factor]
+
+
+def _dictionary() -> tuple[np.ndarray, np.ndarray]:
+    """Shapes by node, from 0 to 1, and the cost in χ² of looking for each: 2 ln m, in a family of m."""
+    unit = np.linspace(0, 1, NODES)
+    shapes = [np.ones(NODES), 2 * unit - 1, (2 * unit - 1) ** 2 - 1 / 3]
+    shapes += [np.maximum(1 - d / width, 0) ** 2 for width in EDGE_WIDTHS for d in (unit, 1 - unit)]
+    costs = [0.0, 1.0, 1.0] + [2 * np.log(2 * len(EDGE_WIDTHS))] * (2 * len(EDGE_WIDTHS))
+    for count in PEAK_COUNTS:
+        shapes += [np.exp(-(((unit - centre) * count) ** 2)) for centre in np.arange(1, count) / count]
+        costs += [2 * np.log(count * len(PEAK_COUNTS))] * (count - 1)
+    # Subnormal numbers are slow.
+    return np.float32(np.round(shapes, 6)), np.array(costs)
+
+
+SHAPES, COSTS = _dictionary()
+_EDGES = 3 + np.arange(2 * len(EDGE_WIDTHS)).reshape(-1, 2)
+_WIDE_PEAKS = _EDGES.max() + np.arange(PEAK_COUNTS[0], sum(PEAK_COUNTS[:2]) - 1)
+
+
+def term(*factors: Factor) -> Term:
+    """In a form that is the same for equal terms."""
+    first, second, third = sorted([each for each in factors if each[1]] + [(0, CONSTANT)] * 3)[-3:]
+    return first, second, third
+
+
+def of_theta(size: int) -> list[Term]:
+    """Those that the first `size` axes always have, after the constant."""
+    shapes = [LINE, PARABOLA, *_EDGES[2:5].ravel(), *_WIDE_PEAKS]
+    pairs = [term((a, LINE), (b, LINE)) for a, b in combinations(range(size), 2)]
+    return [term(), *(term(each) for each in product(range(size), shapes)), *pairs]
+
+
+def of_nu(size: int, active: list[int], doubtful: list[int]) -> list[Term]:
+    """The effects that a ν is likely to have, before any is significant: more, if it is known to have one."""
+    lines = [(0, CONSTANT), *product(range(size), [LINE])]
+    bends, edges = list(product(range(size), [PARABOLA])), list(product(range(size), _EDGES[2]))
+    doubtful = [axis for axis in doubtful if axis not in active]
+    found = [term(*each) for each in product(product(active + doubtful, [LINE, PARABOLA]), lines)]
+    found += [term(*each) for each in product(product(active, [LINE, PARABOLA]), bends + edges)]
+    found += [term(*each) for each in product(product(active, _EDGES[2:4].ravel()), lines)]
+    pairs = [each for each in combinations(active + doubtful, 2) if each[0] in active]
+    return found + [term((a, LINE), (b, LINE), line) for a, b in pairs for line in lines]
+
+
+def of_index(size: int, axis: int) -> tuple[list[Term], list[Term]]:
+    """For an axis that is the fitted effect of ν: its size; and how it changes with θ and bends."""
+    lines = [(0, CONSTANT), *product(range(size), [LINE])]
+    local = product(range(size), [*_EDGES[2:4].ravel(), *_WIDE_PEAKS])
+    bends = [term((axis, shape), line) for shape in (PARABOLA, *_EDGES[1:3, 1]) for line in lines]
+    return [term((axis, LINE), line) for line in lines], [term((axis, LINE), each) for each in local] + bends
+
+
+def values_of(terms: np.ndarray, unit: np.ndarray, shapes: np.ndarray = SHAPES) -> np.ndarray:
+    """By term and point, for points `(n, axes)` from 0 to 1.
+
+    >>> values_of(np.array([term((0, LINE), (1, LINE))]), np.array([[1, 0.25]]))
+    array([[-0.5]], dtype=float32)
+    """
+    factors, which = np.unique(terms.reshape(-1, 2), axis=0, return_inverse=True)
+    places = np.ascontiguousarray(unit.T.clip(0, 1) * (shapes.shape[1] - 1), np.float32)
+    cells = np.minimum(places.astype(int), shapes.shape[1] - 2)
+    along, steps = np.float32(places - cells), np.diff(shapes)
+    values = np.array([shapes[j].take(cells[a]) + along[a] * steps[j].take(cells[a]) for a, j in factors])
+    return np.array([values[a] * values[b] * values[c] for a, b, c in which.reshape(-1, 3)])
