@@ -117,7 +117,7 @@ class Outcome:
     @property
     def space(self) -> Space:
         """The parameters, each on the scale on which it was diagnosed."""
-        diagnosed = next(self.procedures())[2].assessment.diagnosis.space.parameters
+        diagnosed = next(self.procedures())[2].assessment.diagnosis.interest.parameters
         pairs = zip(self.parameters, diagnosed, strict=True)
         return Space(tuple(own.model_copy(update={"scale": other.scale}) for own, other in pairs))
 
