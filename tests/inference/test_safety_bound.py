@@ -131,6 +131,18 @@ def test_few_rows_keep_the_bound_on_both_sides_of_a_jump(below, above, shift, ro
     assert np.sum(np.array(covered) < 0.633, axis=0).max() <= 1
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_slope_where_the_rows_thin_out_is_not_taken_for_a_jump(seed):
+    def deviation(theta):
+        return np.interp(theta, [0, 0.5, 2, 3.5, 7, 10], [0.9, 0.8, 1.1, 1.15, 0.6, 1.7])
+
+    rng, grid = np.random.default_rng(seed), np.linspace(0.5, 9.5, 91)
+    theta = np.append(rng.uniform(0, 10, 6000), rng.uniform(0, 0.8, 9000))
+    waldo = Waldo.calibrate(theta, rng.normal(theta, deviation(theta)), np.ones(15_000), bounds=(0, 10))
+    covered = stats.chi2.cdf(waldo.critical_values(grid) / deviation(grid) ** 2, 1)
+    assert 0.633 < covered.min() <= covered.max() < 0.77
+
+
 def test_fifty_rows_show_that_a_prediction_has_no_noise():
     grid = np.linspace(0, 10, 501)
     for seed in (5, 14, 16):

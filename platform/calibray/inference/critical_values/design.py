@@ -12,6 +12,7 @@ import numpy as np
 
 from calibray.errors import InputError
 from calibray.inference.critical_values.precision import RATE, Precision
+from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.space import Space
 
@@ -24,6 +25,8 @@ NEAREST_ROWS = 3
 FEWEST_ROWS = 3
 # Past this multiple of the rows that fix a coverage by counting, what remains is not for lack of rows.
 MOST_ROWS = 4
+# The margin is at most about this many random errors above the safety bound.
+MARGIN_ERRORS = 4
 
 
 def first_theta(space: Space, rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -113,10 +116,24 @@ class Plan:
             f"{self.space.describe(self.space.nearest(box).T)}."
         )
 
+    @property
+    def _curable(self) -> np.ndarray:
+        """The errors, less any excess beyond the margin's. That is from ties, and no rows would remove it."""
+        errors, excess, level = (
+            np.array(self.precision.standard_error),
+            self.precision.excess,
+            self.precision.level,
+        )
+        if len(self.space) > 1 or not excess:
+            return errors
+        noise = np.sqrt(np.maximum(errors**2 - np.square(excess), 0))
+        margin = np.maximum(MARGIN_ERRORS * noise + safety_bound(np.array(level)) - level, noise)
+        return np.hypot(noise, np.minimum(excess, margin))
+
     def _wanted(self, error: float) -> np.ndarray:
         """By box. An error falls as the rows in its box to the power −RATE."""
         level, now = self.precision.level, np.maximum(self.counts, FEWEST_ROWS)
-        needed = now * (np.array(self.precision.standard_error) / error) ** (1 / RATE)
+        needed = now * (self._curable / error) ** (1 / RATE)
         return np.maximum(np.minimum(needed, MOST_ROWS * level * (1 - level) / error**2) - now, 0)
 
 

@@ -2,7 +2,8 @@
 
 A fit across a jump gives the mean of its two sides, and a flexible one hides it from its own residuals. So
 the rows themselves are searched, with a two-sample rank test in sliding windows. Every steep slope passes
-that test too, so a step must also explain the window about as well as a cubic does.
+that test too, so a step must also explain the window about as well as a cubic does, in the rows' order
+and in θ.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ STEP = np.repeat([-1, 1], BINS // 2) / np.sqrt(BINS)
 CUBIC = np.linalg.qr(np.vander(np.linspace(-1, 1, BINS), 4, increasing=True))[0][:, 1:]
 # The places of a jump whose χ² is within this of the best one's are a 95% confidence set (Siegmund, 1988).
 PLAUSIBLE = 7.4
+# A side is steady as far as the χ² of its bins about their mean is within this many deviations of its own.
+STEADY = 3
 # Rows are ranked against at most this many of them.
 MOST_RANKS = 1000
 
@@ -52,14 +55,42 @@ def find_jumps(sample: OrderedRows) -> Iterator[Jump]:
         is_jump &= steps**2 - np.sum(curves**2, axis=1) > penalty - tuning.jump_slack
         # On a grid of θ, every slope is a flight of steps.
         is_jump &= np.count_nonzero(np.diff(sample.unit.take(edges, mode="clip")), axis=1) >= BINS // 2
+        # Where the rows suddenly thin out, a slope in θ is a step in their order.
+        smooth = (
+            _cubic_in(sample.unit[edges[is_jump, :-1] + width // 2], bins[is_jump]) / deviations[is_jump] ** 2
+        )
+        is_jump[is_jump] = steps[is_jump] ** 2 - smooth > penalty - tuning.jump_slack
         while is_jump.any():
             best = np.argmax(np.abs(steps) * is_jump)
             is_jump &= (np.abs(middles - middles[best]) >= half / 2) | (steps * steps[best] < 0)
-            yield _located(sums, middles[best], half, np.sign(steps[best]) * deviations[best])
+            is_up = steps[best] > 0
+            higher = (bins[best] if is_up else bins[best, ::-1])[BINS // 2 :] / deviations[best]
+            signed = np.sign(steps[best]) * deviations[best]
+            yield _located(sums, middles[best], half, signed, width * _steady_bins(higher))
 
 
-def _located(sums: np.ndarray, middle: int, half: int, deviation: float) -> Jump:
-    """By the χ² of each split in the middle half of a window. `deviation` is negative for a jump down."""
+def _cubic_in(theta: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """By window, the sum of squares that a cubic in θ explains of its bins."""
+    centred = (theta - theta.mean(axis=1, keepdims=True)) / theta.std(axis=1, keepdims=True)
+    terms = np.linalg.qr(centred[:, :, None] ** np.arange(4))[0][:, :, 1:]
+    return np.sum(np.einsum("wb,wbk->wk", bins, terms) ** 2, axis=1)
+
+
+def _steady_bins(outwards: np.ndarray) -> int:
+    """How many of one side's bins are alike. Beyond them the law changes again, and its limits do not hold.
+
+    Where θ is unevenly spread, a window can hold several hills and still look like one step.
+    """
+    counts = np.arange(1, len(outwards) + 1)
+    scatter = np.cumsum(outwards**2) - np.cumsum(outwards) ** 2 / counts
+    return int(counts[scatter <= counts - 1 + STEADY * np.sqrt(2 * counts)].max())
+
+
+def _located(sums: np.ndarray, middle: int, half: int, deviation: float, steady: int) -> Jump:
+    """By the χ² of each split in the middle half of a window. `deviation` is negative for a jump down.
+
+    The higher side is kept for `steady` rows from the middle, or from the jump if that is further out.
+    """
     first, stop = middle - half, middle + half
     splits = np.arange(middle - half // 2, middle + half // 2 + 1)
     share = (splits - first) / (2 * half)
@@ -67,5 +98,7 @@ def _located(sums: np.ndarray, middle: int, half: int, deviation: float) -> Jump
     evidence = np.maximum(shortfall / deviation, 0) ** 2 / (2 * half * share * (1 - share))
     best, plausible = splits[evidence.argmax()], splits[evidence >= evidence.max() - PLAUSIBLE]
     if deviation > 0:
+        stop = min(max(middle, plausible[-1]) + steady, stop)
         return Jump(slice(best, stop), (plausible[0] - 1, stop - 1))
+    first = max(min(middle, plausible[0]) - steady, first)
     return Jump(slice(first, best), (first, plausible[-1]))
