@@ -115,6 +115,11 @@ class Conditions(Settings):
         """The names of the conditions that are not ideal, or not always."""
         return [name for name in UNITS if set(self.bounds_of(name)) != {Conditions().nominal(name)}]
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether events have a threshold, as all with noise do."""
+        return "threshold_gev" in self.imperfections
+
     def nominal(self, name: str) -> float:
         """Its fixed value. For a nuisance parameter whose bounds leave that out, their middle.
 

@@ -76,6 +76,10 @@ class Simulation(Conditions):
         return self._engine.NAME
 
     @property
+    def conditions(self) -> Conditions:
+        return Conditions.model_validate(self.stated)
+
+    @property
     def recipe(self) -> dict[str, Any]:
         """All that its data set depends on. Conditions that are ideal go without saying."""
         own = self.model_dump(mode="json", exclude=set(Conditions.model_fields))
@@ -109,9 +113,8 @@ class Simulation(Conditions):
     def _batches(
         self, indices: range, rows: int, points: NDArray[np.float64] | None = None
     ) -> Iterator[tuple[Events, list[Muon]]]:
-        conditions = Conditions.model_validate(self.stated)
         beam = Beam(
-            self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm, conditions
+            self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm, self.conditions
         )
         muons = list(map(beam.muon, indices) if points is None else map(beam.muon, indices, points))
         deposits = self._engine.simulate(muons, self.detector)

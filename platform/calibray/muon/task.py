@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 from calibray.errors import InputError
 from calibray.inference.parameters import Parameter
 from calibray.muon.columns import DIRECTION
+from calibray.muon.conditions import UNITS, Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
@@ -97,11 +98,15 @@ class MuonModels(ModelChoice):
 
 
 class MuonTask(Settings):
-    """The energy of a muon that crosses this detector, within these bounds in GeV."""
+    """The energy of a muon that crosses this detector, within these bounds in GeV.
+
+    The `conditions` give a job its nuisance parameters. A stored model has them in its calibration.
+    """
 
     detector: Detector
     bounds: tuple[float, float]
     models: MuonModels
+    conditions: Conditions | None = None
 
     @property
     def parameters(self) -> Sequence[Parameter]:
@@ -109,7 +114,11 @@ class MuonTask(Settings):
 
     @property
     def nuisance(self) -> Sequence[Parameter]:
-        return ()
+        known = self.conditions or Conditions()
+        return [
+            Parameter(name, bounds, UNITS[name], nuisance=True, nominal=known.nominal(name))
+            for name, bounds in known.nuisance.items()
+        ]
 
     @property
     def model_names(self) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """What a job on muons may say."""
 
-from typing import Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
@@ -8,6 +9,9 @@ from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonModels
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.studies.jobs import StudyJob
+
+if TYPE_CHECKING:
+    from calibray.studies.findings import Study
 
 
 class MuonJob(CalibratingJob, StudyJob):
@@ -24,6 +28,11 @@ class MuonJob(CalibratingJob, StudyJob):
     simulation: Simulation = Simulation(events=20_000)
     bounds: tuple[float, float] = (50.0, 8000.0)
     models: MuonModels
+
+    def start(self) -> "Study":
+        """A search ends by starting its winner's job."""
+        study = super().start()
+        return study if self.search else resolve_name("calibray.muon.shifts.study:WithShifts")(study)
 
     @property
     def needs_installed_simulator(self) -> bool:

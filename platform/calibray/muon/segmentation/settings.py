@@ -62,6 +62,11 @@ class SegmentationJob(ComparisonJob, MuonJob):
         names = [design.name for design in self.designs]
         if len(self.models.names) != 1:
             raise ValueError("models: name exactly one, and set the others to null")
+        if not self.readout.ideal and self.simulation.is_cut:
+            raise ValueError(
+                "simulation: has noise or a threshold, which `readout` would add a second time; "
+                "set them there alone, or set readout.ideal"
+            )
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"designs: {repeated[0]} is listed twice")
         if len({design.cost is None for design in self.designs}) > 1:

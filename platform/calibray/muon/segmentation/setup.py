@@ -3,22 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from calibray.inference.parameters import Parameter
 from calibray.muon.events import Events
+from calibray.muon.jobs.given import check_unread
 from calibray.muon.jobs.setup import MuonSetup
 from calibray.muon.readout import Readout, coarser, merged
 from calibray.muon.segmentation.settings import SegmentationJob
+from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
 from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.selections import Split
+from calibray.pipeline.setups import StoredTask
 from calibray.pipeline.tasks import Model, Watch
 from calibray.runs.stages import Run
-from calibray.storage.datasets import Batch
+from calibray.storage.datasets import Batch, Dataset
 
 
 @dataclass(frozen=True)
@@ -86,10 +89,21 @@ class SegmentationSetup(MuonSetup):
         """The job's simulator does not give events as a design records them, so no model keeps it."""
         return replace(super().experiment(run, model, split, name), simulation=None)
 
+    def __init__(self, job: SegmentationJob, stored_task: StoredTask) -> None:
+        super().__init__(job, stored_task)
+        for path in [] if job.readout.ideal else job.data_paths:
+            check_unread(Dataset.open(path), job.readout)
+
+    def likeness(self, events: int) -> Simulation:
+        exact, readout = super().likeness(events), self.job.readout
+        noise = readout.noise(exact.detector)
+        noisy = {"noise_gev": noise, "threshold_gev": readout.threshold_sigmas * noise}
+        return exact if readout.ideal else exact.model_copy(update=noisy)
+
     @property
     def task(self) -> DesignTask:
         job, cells = self.job, max(self.job.designs, key=lambda design: design.channels).cells
-        data = MuonTask(detector=self.detector, bounds=job.bounds, models=job.models)
+        data = cast(MuonTask, super().task)
         return DesignTask(
             data, data.model_copy(update={"detector": coarser(self.detector, cells)}), job.readout, job.seed
         )
