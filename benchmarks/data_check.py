@@ -36,6 +36,13 @@ BEAMS = {
     "50 GeV": {"events": 20_000, "energy_gev": (50, 50)},
     "8 TeV": {"events": 4000, "energy_gev": (8000, 8000)},
 }
+ANGLED = {
+    "a spread of 1 mrad": {"events": 50, "angle_spread_mrad": 1},
+    "a tilt of 1 mrad": {"events": 50, "tilt_mrad": 1},
+    "a tilt of 1 mrad, falling as 1/E": {"events": 500, "tilt_mrad": 1, "spectrum": "log"},
+    "a tilt of 1 mrad, 500 GeV": {"events": 500, "tilt_mrad": 1, "energy_gev": (500, 500)},
+    "a tilt of 0.5 mrad": {"events": 500, "tilt_mrad": 0.5},
+}
 
 
 def shares(envelope, values):
@@ -121,6 +128,8 @@ def muons(geant4):
     plain = list(Simulation(events=500, seed=103).batches())
     for name, change in CHANGES.items():
         show(name, map(change, plain), np.min)
+    for name, settings in ANGLED.items():
+        show(name, Simulation(seed=104, **settings).batches(), np.min)
     print(f"CPU s for {len(theta):,} events: {simulating:.1f} to simulate, {measuring:.1f} to measure;")
     print(f"{fitting:.2f} to fit all the envelopes")
 

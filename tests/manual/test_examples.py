@@ -118,7 +118,7 @@ def test_the_readme(follow, no_actors):
     write_events("my-events/a.parquet", 600, seed=1)
     write_events("new-events/a.parquet", NEW_EVENTS, seed=2)
     tables = ["calibrate", "diagnose", "intervals"]
-    follow("README", without=[*tables, "submit", "cicy3-quick", "cicy-search-quick"])
+    follow("README", without=[*tables, "submit", "muon-real", "cicy3-quick", "cicy-search-quick"])
     check_muon_sets("runs/mine/models/track", 0.683)
     assert len(list(Path("runs").glob("*/report.html"))) == 2
     follow("README", without=["run", "predict", "submit"])

@@ -139,7 +139,9 @@ def test_a_finished_run_is_reported_again_from_its_records(home, no_actors, cli)
     Path("finished/metrics.json").unlink()
     outcome = cli("run", "finished/job.yaml", "--out", "finished")
     assert outcome.status == 0, outcome.stderr
-    assert finished_stages("finished") == stages
+    # The table of shifts is newer than these runs.
+    assert finished_stages("finished").items() >= stages.items()
+    assert {stage.name for stage in finished_stages("finished").keys() - stages} <= {"shifts"}
     assert_holds(metrics_of("finished"), then, 1e-9)
     assert "<img" in Path("finished/report.html").read_text()
 
@@ -156,8 +158,8 @@ def test_an_interrupted_run_goes_on_to_the_same_predictions(kind, answers, legs,
         } == {FORMAT}
         stages = {stage: timing for stage, timing in stages.items() if not stage.name.startswith("trial")}
     assert finished_stages("interrupted").items() > stages.items()
-    assert finished_stages("interrupted").keys() == {
-        Path("interrupted/stages", stage.name) for stage in finished_stages("finished")
+    assert {stage.name for stage in finished_stages("interrupted")} - {"shifts"} == {
+        stage.name for stage in finished_stages("finished")
     }
     ended = epoch_seconds("interrupted")
     # A search keeps only its winner's checkpoint.

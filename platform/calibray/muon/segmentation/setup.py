@@ -85,14 +85,14 @@ class SegmentationSetup(MuonSetup):
 
     job: SegmentationJob
 
-    def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
-        """The job's simulator does not give events as a design records them, so no model keeps it."""
-        return replace(super().experiment(run, model, split, name), simulation=None)
-
     def __init__(self, job: SegmentationJob, stored_task: StoredTask) -> None:
         super().__init__(job, stored_task)
         for path in [] if job.readout.ideal else job.data_paths:
             check_unread(Dataset.open(path), job.readout)
+
+    def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
+        """The job's simulator does not give events as a design records them, so no model keeps it."""
+        return replace(super().experiment(run, model, split, name), simulation=None)
 
     def likeness(self, events: int) -> Simulation:
         exact, readout = super().likeness(events), self.job.readout

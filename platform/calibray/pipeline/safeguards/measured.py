@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from calibray.guards.envelope import MOST_ROWS, Envelope
 from calibray.guards.screening import reasons
 from calibray.guards.sets import has_reason
+from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.space import Space
-from calibray.pipeline.inputs import QUANTITIES
+from calibray.pipeline.inputs import NUISANCE, QUANTITIES
 from calibray.pipeline.selections import Split
 from calibray.pipeline.splits import TESTED, Role
 from calibray.pipeline.tasks import Task
@@ -27,6 +28,10 @@ def fitted_envelope(task: Task, split: Split, space: Space) -> Envelope | None:
             return None
         tables.append(table.filter(rng.random(len(table)) < share))
     values, theta = (to_array(pa.concat_tables(tables)[name]) for name in (QUANTITIES, "theta"))
+    if task.nuisance:
+        # The fences must hold at the worst of these too.
+        joint, nu = JointSpace(space, tuple(task.nuisance)), to_array(pa.concat_tables(tables)[NUISANCE])
+        theta, space = np.column_stack([theta, nu[:, joint.is_strict]]), joint.strict
     return Envelope.fit(watch.quantities, values, theta, space)
 
 
@@ -39,5 +44,5 @@ def withheld_rows(envelope: Envelope, split: Split, level: float) -> NDArray[np.
 
 def _tables(split: Split, role: Role) -> Iterator[pa.Table]:
     for chunk, mask in split.chunks(role):
-        batches = chunk.batches(chunk.rows, ["theta", QUANTITIES])
+        batches = chunk.batches(chunk.rows, ["theta", NUISANCE, QUANTITIES])
         yield pa.concat_tables(batch.table for batch in batches).filter(mask)
