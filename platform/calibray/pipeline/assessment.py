@@ -160,6 +160,7 @@ class Predicted:
             **whole.weighting(Role.TEST),
             nuisance=whole.nu(Role.TEST),
             withheld=withheld,
+            added=np.arange(len(tested)) >= own,
             mapper=mapper,
         )
         if len(self.space) > 1:

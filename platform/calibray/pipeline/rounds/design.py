@@ -15,6 +15,8 @@ from calibray.pipeline.sources import ForwardModel, Source
 from calibray.pipeline.splits import Deal, Role
 
 ROWS_FOR_SCALES = 1000
+# Of the first round.
+FINE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,8 @@ class Design:
         return rng.permutation(draws.get(role, self._everywhere)(rows, rng))
 
     def _everywhere(self, rows: int, rng: np.random.Generator) -> np.ndarray:
-        half = rows // 2
-        parts = self.space.first_points(half, rng), self.fine_space.first_points(rows - half, rng)
+        fine = int(FINE_SHARE * rows)
+        parts = self.space.first_points(rows - fine, rng), self.fine_space.first_points(fine, rng)
         return np.concatenate(parts)
 
     def _on_boundary(self, rows: int, rng: np.random.Generator) -> np.ndarray:

@@ -172,4 +172,6 @@ def _metrics(assessment: Assessment) -> dict[str, Any]:
     metrics = {name: getattr(assessment.diagnosis, name) for name in (*names.split(), "withheld_share")}
     if assessment.binned is not None:
         metrics["binned_median_length"] = assessment.binned.model_dump()
+    if systematics := assessment.diagnosis.systematics:
+        metrics["systematics"] = systematics.model_dump(mode="json")
     return metrics

@@ -11,7 +11,7 @@ from calibray.reports.page import MARKERS, Picture, Report, Section, Table, as_t
 from calibray.reports.parameter_axes import show_parameter
 from calibray.studies.coverage_plots import draw_precision
 from calibray.studies.single.outcomes import Outcome
-from calibray.studies.single.sets_report import colours
+from calibray.studies.single.sets_report import colours, nuisance_sections
 
 
 def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Report:
@@ -41,6 +41,7 @@ def job_report(title: str, outcome: Outcome, findings: Sequence[Section]) -> Rep
             ],
         ),
         *findings,
+        *nuisance_sections(outcome),
         Section("Verdicts", [Table(["model", "verdict", "why"], verdicts)]),
         _precision(outcome),
         *_simulators(outcome),

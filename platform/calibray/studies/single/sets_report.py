@@ -11,6 +11,7 @@ from calibray.reports.page import GREY, MARKERS, PALETTE, Picture, Section, Tabl
 from calibray.studies.coverage_pictures import BANDS, BOUNDS, Curve, draw_curves, maps, profiles
 from calibray.studies.coverage_plots import draw_length
 from calibray.studies.single.outcomes import Outcome
+from calibray.studies.systematics_report import systematics_sections
 
 
 def colours(outcome: Outcome) -> Mapping[str, str]:
@@ -57,14 +58,18 @@ def intervals_table(outcome: Outcome) -> Table:
     return Table([first, "verdict", "coverage", "by bin", f"mean {size_label(outcome.parameters)}"], rows)
 
 
+def nuisance_sections(outcome: Outcome) -> list[Section]:
+    return systematics_sections(_curves(outcome))
+
+
 def _curves(outcome: Outcome) -> list[Curve]:
     last, model = list(outcome.models.items())[-1]
     found = {name: sets.assessment.diagnosis for name, _, sets in outcome.procedures()}
     found[f"{last}, {intervals_label(outcome)}"] = model.errors.intervals.diagnosis
     # A stored diagnosis need not know its parameters' names.
-    named = {"parameters": list(outcome.space.parameters)}
+    named = outcome.space.parameters
     return [
-        Curve(diagnosis.model_copy(update=named), name, colours(outcome).get(name, GREY), marker)
+        Curve(diagnosis.model_copy(update={"parameters": [*named, *diagnosis.parameters[len(named) :]]}), name, colours(outcome).get(name, GREY), marker)
         for (name, diagnosis), marker in zip(found.items(), cycle(MARKERS), strict=False)
     ]
 
