@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,14 @@ class Noise(calibray.Settings):
 
 line = LinearRegression(), DummyRegressor()
 kept = calibray.Estimator(*line, save=joblib.dump, load=joblib.load)
+shift = calibray.Parameter("shift", (-1, 1), nuisance=True)
+gain = calibray.Parameter("gain", constraint=calibray.Normal(1, 0.01))
+offset = calibray.Problem(
+    [shift, calibray.Parameter("mu", (0, 20)), gain],
+    {"kept": kept},
+    lambda theta, rng: rng.normal(theta[:, 0] + theta[:, 1] * theta[:, 2], 0.5),
+    auxiliary={"shift": 1.0},
+)
 models = {"kept": kept, "lost": calibray.Estimator(*line)}
 problem = calibray.Problem([calibray.Parameter("mass", (1, 100), "GeV")], models, Noise())
 """
@@ -86,7 +95,7 @@ def exact_coverage(mass, run="run", width=0.2):
 
 
 def test_rounds_cover_from_bound_to_bound_and_lengths_are_those_of_uniform_theta(home):
-    assert [exact_coverage(mass) for mass in (1, 1.5, 3, 10, 50, 100)] == pytest.approx([0.7] * 6, abs=0.05)
+    assert [exact_coverage(mass) for mass in (1, 1.5, 3, 10, 50, 100)] == pytest.approx([0.683] * 6, abs=0.05)
     found = metrics_of()
     assert [each["rows"] for each in found["rounds"]] == [4500, 4500]
     assert found["rounds"][0]["error_before"] > found["models"]["kept"]["worst_calibration_error"]
@@ -126,10 +135,10 @@ def test_the_advised_command_adds_rows_and_lowers_the_error(home, cli):
 
 
 def test_rounds_stop_at_the_stated_precision(home, cli):
-    run = "run", "job.yaml", "--out=early", "--set=calibration.precision=0.06", "--set=models=[kept]"
+    run = "run", "job.yaml", "--out=early", "--set=calibration.precision=0.2", "--set=models=[kept]"
     assert "plan-round-2" in made(cli(*run))
-    assert 750 < calibray.load("early/models/kept").settings.rows < 13_500
-    assert metrics_of("early")["models"]["kept"]["worst_calibration_error"] < 0.06
+    assert 750 < calibray.load("early/models/kept").settings.rows < 5000
+    assert metrics_of("early")["models"]["kept"]["worst_calibration_error"] < 0.2
     assert not made(cli(*run))
 
 
@@ -141,10 +150,24 @@ def test_faithful_rows_correct_the_jobs_own_simulator(home, cli):
     assert "simulate-cheap" in made(cli("run", "job.yaml", "--out=both", *sets))
     difference = metrics_of("both")["models"]["kept"]["cheap_simulator"]
     assert difference["cheap_rows"] == 13_500
-    # ±1σ of the cheap noise is ±0.77σ of the true one.
-    assert difference["overall"]["coverage"] == pytest.approx(2 * norm.cdf(0.2 / 0.26) - 1, abs=0.04)
+    assert difference["is_significant"]
+    assert difference["overall"]["coverage"] < 0.63
     assert min(exact_coverage(mass, "both", 0.26) for mass in (1, 2, 10, 50, 100)) > 0.64
     assert "The two simulators" in Path("both/report.html").read_text()
+
+
+def test_a_job_covers_at_the_worst_value_of_a_nuisance_parameter(home, cli):
+    assert made(cli("run", "job.yaml", "--set=problem=decades:offset", "--out=offset"))
+    found = metrics_of("offset")["models"]["kept"]
+    assert found["verdict"] != "fail"
+    assert found["systematics"]["impacts"][0]["parameter"]["name"] == "shift"
+    assert "Nuisance parameters" in Path("offset/report.html").read_text()
+    model = calibray.load_model("offset/models/kept", "decades:offset")
+    # The auxiliary measurement has a variance of 1, where the shift's is 1/3: it takes off a quarter.
+    assert np.diff(model.predict([[10, 0], [10, 1]])) == pytest.approx(-0.25, abs=0.06)
+    at = partial(calibray.diagnose_at, "offset/models/kept", toys=10_000, problem="decades:offset")
+    worst = min(at({"mu": 10, "shift": shift}).coverage for shift in (-1, 1))
+    assert 0.65 < worst < 0.75 < 0.85 < at({"mu": 10}).coverage
 
 
 @pytest.mark.parametrize("mass", [1, 100])

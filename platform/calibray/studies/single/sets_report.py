@@ -69,7 +69,12 @@ def _curves(outcome: Outcome) -> list[Curve]:
     # A stored diagnosis need not know its parameters' names.
     named = outcome.space.parameters
     return [
-        Curve(diagnosis.model_copy(update={"parameters": [*named, *diagnosis.parameters[len(named) :]]}), name, colours(outcome).get(name, GREY), marker)
+        Curve(
+            diagnosis.model_copy(update={"parameters": [*named, *diagnosis.parameters[len(named) :]]}),
+            name,
+            colours(outcome).get(name, GREY),
+            marker,
+        )
         for (name, diagnosis), marker in zip(found.items(), cycle(MARKERS), strict=False)
     ]
 
