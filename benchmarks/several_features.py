@@ -127,9 +127,12 @@ PROBLEMS = several_problems.PROBLEMS | {
     "ridge 2": Problem(
         cube(2), ridge, 0.01, features=[(x, x + off) for x in (1, 3, 5, 8) for off in (0, 0.1, 0.2, 0.4)]
     ),
-    "ring 2": Problem(cube(2), ring, 0.01, features=circles(5, [2.6, 2.8, 3, 3.3])),
+    "ring 2": Problem(cube(2), ring, 0.01, features=circles(5, [2.6, 2.85, 3, 3.15, 3.3])),
     "threshold 3": Problem(
-        cube(3), threshold, 0.02, features=[(x, 8 - x, 4 + off) for x in (1, 4, 6) for off in (0.1, 0.3, 1)]
+        cube(3),
+        threshold,
+        0.02,
+        features=[(x, 8 - x, 4 + off) for x in (1, 4, 6) for off in (0.01, 0.1, 0.3, 1)],
     ),
     "outliers 2": Problem(cube(2), outliers, features=circles([3, 6], [0.3, 0.9, 1.2])),
     "spot 3": Problem(
