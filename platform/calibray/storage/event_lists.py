@@ -1,4 +1,4 @@
-"""Observations that are any number of events each, in memory and in tables."""
+"""Observations that are any number of events each."""
 
 from __future__ import annotations
 
@@ -12,11 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from calibray.errors import InputError, naming
-from calibray.storage.arrays import holds_arrays, list_column
+from calibray.errors import InputError
 from calibray.storage.columns import to_array, to_column
-from calibray.storage.datasets import Batch
-from calibray.storage.tables import numeric_column
 
 
 class EventLists:
@@ -45,12 +42,14 @@ class EventLists:
 
     @staticmethod
     def of(observations: Any, context: ArrayLike | None = None) -> EventLists:
-        """From anything that has an array for each observation: a list, an array, an Awkward Array."""
+        """From anything that has an array for each observation: a list, say, or an array of arrays."""
         if isinstance(observations, EventLists):
             return observations
         if isinstance(observations, np.ndarray) and observations.ndim > 1:
             rows, events, *event = observations.shape
             return EventLists(observations.reshape(rows * events, *event), np.full(rows, events), context)
+        if not np.iterable(observations):
+            raise InputError(f"needs an array of events for each observation, not {observations!r}")
         arrays = list(map(_numbers, observations))
         shape = next((each.shape[1:] for each in arrays if each.size), ())
         for row, each in enumerate(arrays):
@@ -58,6 +57,11 @@ class EventLists:
                 raise InputError(f"row {row + 1}: shape {each.shape} is no list of events of shape {shape}")
         values = np.concatenate([np.empty((0, *shape)), *(each for each in arrays if len(each))])
         return EventLists(values, list(map(len, arrays)), context)
+
+    @staticmethod
+    def joined(parts: Sequence[EventLists]) -> EventLists:
+        arrays = zip(*((each.values, each.counts, each.context) for each in parts), strict=True)
+        return EventLists(*map(np.concatenate, arrays))
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -112,7 +116,7 @@ class EventLists:
         ends[is_filled] = events[np.column_stack([self.starts, self.starts + self.counts - 1])[is_filled]]
         return np.column_stack([self.counts, self.context, ends, self.reduced(np.add, events, 0)])
 
-    def columns(self) -> list[pa.Array]:
+    def to_columns(self) -> list[pa.Array]:
         """As tables hold them: one column of lists, then one for each number of the context."""
         lists = pa.LargeListArray.from_arrays(np.append(0, self.counts.cumsum()), to_column(self.values))
         return [lists, *map(pa.array, self.context.T)]
@@ -136,35 +140,6 @@ def outline(observations: NDArray | EventLists) -> NDArray:
     if isinstance(observations, EventLists):
         return observations.outline()
     return observations.reshape(len(observations), -1)
-
-
-def read_event_lists(batch: Batch, names: Sequence[str]) -> EventLists:
-    """From a column of lists, and any columns of context."""
-    table, (name, *others) = batch.table, names
-    with naming(batch.file):
-        if name not in table.column_names or not holds_arrays(table[name]):
-            raise InputError(f"needs a column {name!r} of lists, with the events of each observation")
-        context = np.transpose([numeric_column(table, each) for each in others]) if others else None
-        try:
-            lists = list_column(table, name)
-            counts, events = pc.list_value_length(lists).fill_null(-1).to_numpy(), pc.list_flatten(lists)
-            widths = None
-            if len(events) and pa.types.is_nested(events.type):
-                widths = pc.list_value_length(events).fill_null(0).to_numpy()
-                events = pc.list_flatten(events)
-            values = (
-                events.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) if len(events) else []
-            )
-        except pa.ArrowException:
-            raise InputError(f"column {name!r} must hold lists of numbers, or lists of such lists") from None
-    for row in np.flatnonzero(counts < 0)[:1]:
-        raise InputError(f"{batch.place(row)}: column {name!r} is empty; for no events, write []")
-    if widths is None:
-        return EventLists(values, counts, context)
-    for event in np.flatnonzero((widths != widths[0]) | (widths == 0))[:1]:
-        row = counts.cumsum().searchsorted(event, "right")
-        raise InputError(f"{batch.place(row)}: the events in column {name!r} must all have as many numbers")
-    return EventLists(np.reshape(values, (len(widths), -1)), counts, context)
 
 
 def _numbers(values: Any) -> NDArray[np.float64]:

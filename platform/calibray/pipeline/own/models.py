@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from operator import or_
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -98,13 +99,21 @@ def with_settings(model: OwnModel, settings: Settings) -> OwnModel:
     return settings if isinstance(model, Settings) else model
 
 
-def pools_events(model: OwnModel) -> bool:
-    return isinstance(cast(Any, model).model() if isinstance(model, Settings) else model, SetModule)
+Lists = Literal["never", "if ragged", "always"]
+"""When a problem's observations are taken as lists of events."""
 
 
-def takes_events(model: OwnModel) -> bool:
-    """Whether observations may differ in length: it pools their events, or has an `encode` that may."""
-    return bool(getattr(model, "encode", None)) or pools_events(model)
+def lists_for(models: Collection[Any], has_auxiliary: bool) -> Lists:
+    """Lengths may differ if every model pools events or has an `encode`.
+
+    Where they are all equal, an `encode` gets a plain array, unless auxiliary measurements would then pass
+    for events.
+    """
+    encodes = [bool(getattr(each, "encode", None)) for each in models]
+    pools = [isinstance(each.model() if hasattr(each, "model") else each, SetModule) for each in models]
+    if not all(map(or_, encodes, pools)):
+        return "never"
+    return "always" if any(pools) and (has_auxiliary or not any(encodes)) else "if ragged"
 
 
 def built(name: str, model: Any, parameters: Sequence[Parameter], training: TrainingSettings) -> Model:

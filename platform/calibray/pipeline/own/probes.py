@@ -10,6 +10,7 @@ from calibray.errors import InputError
 from calibray.inference.diagnostics.binomial import tail
 from calibray.pipeline.own.simulator import Simulator
 from calibray.runs.replays import seeded, spread
+from calibray.storage.event_lists import outline
 
 # A replay has as many pairs of rows as fit in this time and size.
 FEWEST_PAIRS, MOST_PAIRS, REPLAY_SECONDS, REPLAY_BYTES = 4, 2048, 0.25, 4 << 20
@@ -76,7 +77,7 @@ class Probe:
             theta = self.simulator.draw(self.pairs, self.from_prior, np.random.default_rng(0))
         with seeded(seed):
             x = self.simulator.observations(theta.repeat(2, axis=0), np.random.default_rng(seed))
-        first, second = x.reshape(self.pairs, 2, -1).swapaxes(0, 1)
+        first, second = outline(x).reshape(self.pairs, 2, -1).swapaxes(0, 1)
         return theta, first, first - second
 
 

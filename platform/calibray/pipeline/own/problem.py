@@ -13,9 +13,9 @@ from calibray.errors import InputError, first_fault
 from calibray.inference.nuisance.space import JointSpace
 from calibray.inference.parameters import Parameter
 from calibray.pipeline.own.jobs import OwnJob, OwnSimulation, own_job_class
-from calibray.pipeline.own.models import OwnModel, check_model, settings_of, with_settings
+from calibray.pipeline.own.models import Lists, OwnModel, check_model, lists_for, settings_of, with_settings
 from calibray.pipeline.own.simulator import Prior, Simulate, Simulator
-from calibray.pipeline.own.task import OwnTask, described_parameter
+from calibray.pipeline.own.task import OwnTask, Shape, described_parameter
 from calibray.pipeline.problems import ProblemDefinition
 from calibray.pipeline.saved.folders import PredictorRecord, described
 from calibray.runs.jobs import JobFile
@@ -33,14 +33,15 @@ class Problem(ProblemDefinition):
 
     Attributes:
         parameters: those of interest and any nuisance parameters, in the order in which `simulate` gets them.
-        models: by name, each an `Estimator`, `BoostedTrees` or a `Module`, or `Settings` whose method `model`
-            returns one.
+        models: by name, each an `Estimator`, `BoostedTrees`, a `Module` or a `SetModule`, or `Settings`
+            whose method `model` returns one.
         simulate: from θ `(n, p)` and a NumPy generator to observations `(n, ...)`: a function, or `Settings`
-            that can be called. A sample of several draws at one θ is one observation. Jobs that give
-            `data.path` need no simulator.
+            that can be called. A sample of several draws at one θ is one observation. It may be any number
+            of events: a list of arrays, or `EventLists`. Jobs that give `data.path` need no simulator.
         prior: from a count and a generator to the parameters of interest in T. By default, and always in
             T″, they are uniform on their scales, or over their values.
         columns: where tables hold the observation: columns of numbers, or one column of arrays.
+            Lists of events are in the first, and their context in the others.
         auxiliary: by the name of a nuisance parameter, the Gaussian error with which it is measured apart.
             Those measurements follow the simulator's numbers, in its array or in columns `NAME_measured`.
     """
@@ -53,6 +54,8 @@ class Problem(ProblemDefinition):
     auxiliary: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name, model in self.models.items():
+            check_model(name, model)
         names = [parameter.name for parameter in self.parameters]
         spelt = [name.casefold() for name in (*names, *self._columns)]
         if not names or not self.models or len(set(spelt)) < len(spelt):
@@ -63,8 +66,6 @@ class Problem(ProblemDefinition):
         for name, error in self.auxiliary.items():
             if name not in nuisance or not 0 < error < math.inf:
                 raise InputError(f"auxiliary: {name} must be a nuisance parameter, with a positive error")
-        for name, model in self.models.items():
-            check_model(name, model)
         for name in dict(self._simulator_settings).keys() & OwnSimulation.model_fields.keys():
             raise InputError(
                 f"the simulator's setting `{name}` needs another name: every job has simulation.{name}"
@@ -120,7 +121,12 @@ class Problem(ProblemDefinition):
 
     @property
     def _columns(self) -> Sequence[str]:
-        return [*self.columns, *(f"{name}_measured" for name in self.auxiliary if len(self.columns) > 1)]
+        are_apart = self.auxiliary and (len(self.columns) > 1 or self._lists == "always")
+        return [*self.columns, *(f"{name}_measured" for name in self.auxiliary if are_apart)]
+
+    @property
+    def _lists(self) -> Lists:
+        return lists_for(self.models.values(), bool(self.auxiliary))
 
     def _simulator(self, settings: OwnSimulation) -> Simulator | None:
         simulate: Any = self.simulate
@@ -128,15 +134,23 @@ class Problem(ProblemDefinition):
             return None
         if isinstance(simulate, Settings):
             simulate = simulate.model_copy(update={name: getattr(settings, name) for name, _ in simulate})
-        return Simulator(self.parameters, self._columns, simulate, self.prior, self.auxiliary)
+        return Simulator(self.parameters, self._columns, simulate, self.prior, self.auxiliary, self._lists)
 
-    def _task(self, training: TrainingSettings, shape: tuple[int, ...] | None) -> OwnTask:
+    def _task(self, training: TrainingSettings, shape: Shape | None) -> OwnTask:
         space = self._space
-        return OwnTask(space.interest.parameters, space.nuisance, self._columns, self.models, training, shape)
+        return OwnTask(
+            space.interest.parameters,
+            space.nuisance,
+            self._columns,
+            self.models,
+            training,
+            shape,
+            self._lists,
+        )
 
 
 class _Description(Settings):
-    shape: tuple[int, ...]
+    shape: Shape
     training: TrainingSettings
     parameters: list[Any]
     columns: list[str]

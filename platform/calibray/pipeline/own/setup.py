@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
-
 from calibray.cluster.session import send_with_tasks
 from calibray.errors import InputError
-from calibray.guards.probes import made_up
 from calibray.pipeline.inputs import Inputs
 from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.models import with_settings
@@ -78,12 +75,10 @@ class OwnSetup(CalibratingSetup[OwnJob]):
 
     def prepare(self, run: Run, suffix: str = "") -> Inputs:
         data = self.held_out_source.open(run)
-        task = replace(self.default, shape=self.default.observe(next(data.batches(1))).shape[1:])
         # Files are often sorted by θ, so the examples come from all along them.
         chunks = data.chunks(EXAMPLE_ROWS)
         spread = chunks[:: -(-len(chunks) // EXAMPLE_CHUNKS)]
-        examples = np.concatenate([task.observe(next(chunk.batches(EXAMPLE_ROWS))) for chunk in spread])
-        self.default = replace(task, made_up=made_up(examples))
+        self.default = self.default.shaped_by([next(chunk.batches(EXAMPLE_ROWS)) for chunk in spread])
         return super().prepare(run, suffix)
 
 
