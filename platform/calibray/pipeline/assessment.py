@@ -59,12 +59,14 @@ class CalibrationPlan:
 
     Attributes:
         parameters: with their scales, where the job chooses θ, so that the rows cannot tell them.
+        statistics: those that it asks for by name.
     """
 
     level: float
     method: Method
     seed: int
     parameters: Sequence[Parameter] = ()
+    statistics: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Predicted:
     """True values and a model's predictions, on T′ and on T″.
 
     Attributes:
-        statistics: "waldo", and "posterior" if the model learns one. Without a `plan` there are none.
+        statistics: "waldo", "posterior" if the model learns one, and those of the `plan`. Without one, none.
     """
 
     tables: Mapping[Role, pa.Table]

@@ -1,6 +1,6 @@
 """One experiment: a model of a task, fitted to one split with one seed. Every study is made of these."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, groupby
@@ -13,23 +13,35 @@ from calibray.cluster.executor import Site, for_prediction, one_process
 from calibray.errors import naming
 from calibray.guards.verdicts import KeptVerdict
 from calibray.inference.neyman import Neyman
+from calibray.inference.parameters import Parameter
 from calibray.inference.sharing import Mapper
+from calibray.inference.statistics.likelihood import LikelihoodRatio
+from calibray.inference.statistics.prior import Prior
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.pipeline.assessment import Assessment, CalibrationPlan, Predicted, model_folder
-from calibray.pipeline.inputs import ChosenRows, input_column, simulators_of
+from calibray.pipeline.inputs import ChosenRows, Inputs, input_column, simulators_of
 from calibray.pipeline.safeguards.measured import fitted_envelope, withheld_rows
 from calibray.pipeline.safeguards.stored import Safeguards
-from calibray.pipeline.saved.folders import PredictorRecord, Storable, read_predictor, write_model
+from calibray.pipeline.saved.folders import (
+    PredictorRecord,
+    Storable,
+    read_neyman,
+    read_predictor,
+    write_model,
+)
 from calibray.pipeline.selections import Split
 from calibray.pipeline.splits import Role
+from calibray.pipeline.statistics import RATIOS, kinds_of
 from calibray.pipeline.tasks import Task
 from calibray.runs.progress import Advance
+from calibray.storage.columns import to_array
 from calibray.storage.locations import Location
 from calibray.training.history import Epoch
 from calibray.training.learners import Fit, Learner
 from calibray.training.predictions import Predictor
 from calibray.training.settings import TrainingSettings
+from calibray.training.weighting import training_weights, weighting_columns
 
 BATCH_ROWS = 1024
 # These are predicted sooner than a worker could start.
@@ -123,11 +135,25 @@ class Experiment:
         return found
 
     def predicted(self, predictor: Predictor | None, tables: Mapping[Role, pa.Table]) -> Predicted:
-        statistics: dict[str, Statistic] = {"waldo": WaldoRoot()} if self.plan else {}
-        if self.plan and predictor and (posterior := predictor.posterior):
-            statistics["posterior"] = posterior
         parameters = (self.plan and self.plan.parameters) or self.task.parameters
+        posterior = predictor.posterior if predictor else None
+        kinds = kinds_of(self.plan.statistics, posterior is not None) if self.plan else []
+        statistics = {kind: self._statistic(kind, posterior, parameters) for kind in kinds}
         return Predicted(tables, parameters, statistics, self.plan, self.task.nuisance)
+
+    def _statistic(self, kind: str, posterior: Any, parameters: Sequence[Parameter]) -> Statistic:
+        if kind in RATIOS:
+            assert isinstance(self.split, Inputs)
+            data = self.split.datasets[Role.TRAIN]
+            rows = data.read(["theta", *weighting_columns(data.schema)])
+            prior = Prior.of_draws(to_array(rows["theta"]), parameters, training_weights(rows))
+            return LikelihoodRatio(posterior=posterior, prior=prior, kind=RATIOS[kind])
+        assert self.task.watch is not None
+        return {"waldo": WaldoRoot(), "posterior": posterior, **self.task.watch.statistics}[kind]
+
+    def calibration(self, kind: str) -> Neyman:
+        """As it is stored."""
+        return read_neyman(self.task, self.folder(kind))
 
     def folder(self, kind: str = "waldo") -> Location:
         return self.run_folder / "models" / model_folder(self.name, kind)
@@ -146,7 +172,7 @@ class Experiment:
         safeguards = None
         if isinstance(calibration, Neyman):
             envelope = fitted_envelope(self.task, self.split, calibration.space)
-            safeguards = Safeguards.of(self.task, self.model, predictor, envelope)
+            safeguards = Safeguards.of(self.task, self.model, predictor, envelope, calibration)
         write_model(self.folder(kind), calibration, record, predictor, safeguards)
 
     def assess(self, predicted: Predicted, kind: str, mapper: Mapper) -> Assessment:
@@ -157,7 +183,7 @@ class Experiment:
         folder = self.folder(kind)
         envelope = Safeguards.read(folder, self.task).envelope
         withheld = withheld_rows(envelope, self.split, predicted.level) if envelope else None
-        assessment = predicted.assess(Neyman.load(folder), mapper, withheld)
+        assessment = predicted.assess(self.calibration(kind), mapper, withheld)
         KeptVerdict.keep(assessment.diagnosis, folder)
         return assessment
 

@@ -69,11 +69,13 @@ class ProblemJob(Job):
         task_keys: those that state the task. Variants that differed in them could not be ranked.
         learning_keys: those that change what is learnt from the rows, and never the rows.
         adapts: whether later rows may depend on the models. They may not where variants share them.
+        later_keys: those that only add to a single study's trained models, and so may change in its run.
     """
 
     task_keys: ClassVar[tuple[str, ...]] = ()
     learning_keys: ClassVar[tuple[str, ...]] = ("models", "training", "calibration.method")
     adapts: ClassVar[bool] = True
+    later_keys: ClassVar[tuple[str, ...]] = ()
 
     @property
     def data_paths(self) -> list[str]:
@@ -101,13 +103,17 @@ class CalibratingJob(ProblemJob):
 
     Attributes:
         reuse: a finished run whose trained models are calibrated anew, on `calibration.path`.
+        statistics: under which models are also calibrated: likelihood ratios, or the problem's own.
     """
+
+    later_keys: ClassVar[tuple[str, ...]] = ("statistics",)
 
     data: WeightedData = WeightedData()
     level: float = Field(default=DEFAULT_LEVEL, gt=0, lt=1)
     split: SplitSizes = SplitSizes()
     calibration: CalibrationSettings = CalibrationSettings()
     reuse: Paths = Field(default_factory=list, max_length=1)
+    statistics: Annotated[list[str], BeforeValidator(listed)] = Field(default_factory=list)
 
     @property
     def data_paths(self) -> list[str]:

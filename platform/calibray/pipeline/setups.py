@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, Self, TypeVar
@@ -13,7 +13,7 @@ from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.gaps import check_covered
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
-from calibray.pipeline.assessment import CalibrationPlan
+from calibray.pipeline.assessment import CalibrationPlan, model_folder
 from calibray.pipeline.experiment import Experiment
 from calibray.pipeline.inputs import Inputs, Origin, prepare
 from calibray.pipeline.jobs import CalibratingJob, ProblemJob
@@ -26,6 +26,7 @@ from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.pipeline.selections import Split
 from calibray.pipeline.sources import Source
 from calibray.pipeline.splits import Deal, Role
+from calibray.pipeline.statistics import RATIOS, kinds_of
 from calibray.pipeline.tasks import Task
 from calibray.runs.stages import Run
 from calibray.storage.commits import read_manifest, read_record
@@ -128,6 +129,21 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
             self._supplies[TRAINING_STAGE] = self._dealt(source, "data", calibrates=not self._supplies)
 
     @property
+    def own_statistics(self) -> Collection[str]:
+        """The names of those that the problem brings."""
+        return ()
+
+    def folders(self) -> list[str]:
+        """Those of the job's models, under each statistic. One that no model can have is refused."""
+        asked, task, known = self.job.statistics, self.task, [*RATIOS, *self.own_statistics]
+        for name in (name for name in asked if name not in known):
+            raise InputError(f"statistics: {name} is not one of {', '.join(known)}")
+        posteriors = {name: task.model(name).learner.posterior is not None for name in task.model_names}
+        for name in (name for name in asked if name in RATIOS and not any(posteriors.values())):
+            raise InputError(f"statistics: {name} needs a model that learns a posterior")
+        return [model_folder(name, kind) for name, has in posteriors.items() for kind in kinds_of(asked, has)]
+
+    @property
     def held_out_source(self) -> Source:
         """That of T″."""
         return next(iter(self._supplies.values())).source
@@ -170,7 +186,7 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
 
     def experiment(self, run: Run, model: str, split: Split, name: str | None = None) -> Experiment:
         job, experiment = self.job, super().experiment(run, model, split, name)
-        plan = CalibrationPlan(job.level, job.calibration.method, job.seed, self._settled)
+        plan = CalibrationPlan(job.level, job.calibration.method, job.seed, self._settled, job.statistics)
         simulation = None if self.design is None else self.design.forward.settings
         experiment = replace(experiment, plan=plan, simulation=simulation)
         if not job.reused_run:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from pydantic import model_validator
 
 from calibray.guards.quantities import Quantity
 from calibray.inference.parameters import Parameter
+from calibray.pipeline.statistics import OwnStatistic
 from calibray.storage.datasets import Batch
 from calibray.training.learners import Learner
 from calibray.training.scales import LINEAR, Scales
@@ -44,6 +45,7 @@ class Watch:
         probes: makes a few rows that are nobody's data.
         tabulate: from observations in memory to rows as files hold them.
         reader: the task that the saved model will have, which reads those rows.
+        statistics: the problem's own, by name.
     """
 
     quantities: Sequence[Quantity]
@@ -51,6 +53,7 @@ class Watch:
     probes: Callable[[], pa.Table]
     tabulate: Callable[[Any], pa.Table]
     reader: Task
+    statistics: Mapping[str, OwnStatistic] = field(default_factory=dict)
 
 
 class ModelChoice(Settings):

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, create_model
+from pydantic import BeforeValidator, Field, JsonValue, create_model, model_validator
 
 from calibray.pipeline.jobs import CalibratingJob, ProblemJob
 from calibray.runs.jobs import leaves
@@ -26,6 +26,13 @@ class StudyJob(ProblemJob):
 
     search: Search | None = None
 
+    @model_validator(mode="after")
+    def _later_keys_need_a_single_study(self) -> Self:
+        if self.search or isinstance(self, ComparisonJob):
+            for key in self.model_dump(include=set(self.later_keys), exclude_defaults=True):
+                raise ValueError(f"{key}: is not for a search or a comparison; give it to a job of the best")
+        return self
+
     def start(self) -> "Study":
         """Its study, or a search over it. This checks all that can be checked without a cluster."""
         return resolve_name("calibray.studies.search.study:SearchStudy" if self.search else self.study_class)(
@@ -35,10 +42,10 @@ class StudyJob(ProblemJob):
     def continues(self, earlier: dict[str, Any]) -> bool:
         """A search may go on with fewer trials at a time, as one must that has run out of memory.
 
-        A single study may go on at another level, since its models do not depend on that.
+        A single study may go on with another level or `later_keys`, which its training does not depend on.
         """
         if isinstance(self, CalibratingJob) and not self.search and not isinstance(self, ComparisonJob):
-            earlier = earlier | {"level": self.level}
+            earlier = earlier | self.model_dump(include={"level", *self.later_keys})
         if self.search is not None and isinstance(search := earlier.get("search"), dict):
             earlier = earlier | {"search": search | {"concurrency": self.search.concurrency}}
         return super().continues(earlier)

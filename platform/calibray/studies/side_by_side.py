@@ -57,8 +57,9 @@ def _results(metrics: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str]]]
         metrics.get("models") or metrics.get("variants") or metrics.get("designs") or {}
     ).items():
         yield name, _cells(found, metrics.get("measure"))
-        if "posterior" in found:
-            yield f"{name}-posterior", _cells(found["posterior"], None)
+        for kind, sets in found.items():
+            if isinstance(sets, dict) and (kind == "posterior" or "calibration_error" in sets):
+                yield f"{name}-{kind}", _cells(sets, None)
 
 
 def _cells(found: Mapping[str, Any], measure: str | None) -> dict[str, str]:

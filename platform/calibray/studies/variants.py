@@ -68,7 +68,7 @@ def _variant(
     job: StudyJob, name: str, values: Mapping[str, Any], source: str, use: str, *fixed: str
 ) -> Variant:
     for key in values:
-        if {key, key.partition(".")[0]} & {*FIXED_KEYS, *job.task_keys, *fixed}:
+        if {key, key.partition(".")[0]} & {*FIXED_KEYS, *job.task_keys, *job.later_keys, *fixed}:
             raise InputError(
                 f"{source}: {key} cannot be {use}: results that differ in it would not be comparable"
             )

@@ -1,5 +1,6 @@
 """What a predictor says about θ."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from calibray.inference.statistics.built_in import BuiltIn
 from calibray.inference.statistics.likelihood import LikelihoodRatio
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.statistics.waldo import WaldoRoot
@@ -29,10 +31,13 @@ class Predictions:
     posterior: NDArray[np.float64] | None = None
 
     def data_for(self, statistic: Statistic) -> NDArray[np.float64]:
-        """The rows that a statistic reads: the moments for WALDO, and otherwise the posterior."""
+        """The rows that a statistic reads: the moments for WALDO, a posterior, or all for a user's own."""
         if isinstance(statistic, WaldoRoot):
             assert self.covariance is not None
             return WaldoRoot.pack(self.mean, self.covariance, self.mean.shape[1])
+        if not isinstance(statistic, BuiltIn):
+            arrays = (each for each in vars(self).values() if each is not None)
+            return np.hstack([each.reshape(len(each), math.prod(each.shape[1:])) for each in arrays])
         assert self.posterior is not None
         return statistic.pack(self.posterior) if isinstance(statistic, LikelihoodRatio) else self.posterior
 

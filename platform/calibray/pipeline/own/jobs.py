@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, create_model
 from typing_extensions import TypedDict
 
 from calibray.pipeline.jobs import CalibratingJob
+from calibray.runs.jobs import listed
 from calibray.training.settings import Settings, TrainingSettings
 
 
@@ -18,12 +19,36 @@ class OwnSimulation(Settings):
     shard_rows: int = Field(default=10_000, ge=1, le=1_000_000)
 
 
+Names = Annotated[list[Annotated[str, Field(pattern=r"^[^\r\n]+$")]], BeforeValidator(listed)]
+
+
+class Toys(Settings):
+    """Background-only toys, for significances beyond the reach of T′.
+
+    Attributes:
+        count: for each model, over all values of the nuisance parameters together.
+        models: the folders that get them, by default all.
+        searched: what the simulator varies and the models are not told, such as the signal's mass.
+    """
+
+    count: int = Field(default=0, ge=0, le=10**13)
+    models: Names = Field(default_factory=list)
+    searched: Names = Field(default_factory=list)
+
+
+def _counted(toys: Any) -> Any:
+    return toys if isinstance(toys, dict | Toys) else {"count": toys or 0}
+
+
 class OwnJob(CalibratingJob):
     """`models` has each model's settings, or None if it is left out. `training` is that of the modules."""
+
+    later_keys = ("statistics", "toys")
 
     simulation: OwnSimulation
     models: Mapping[str, Settings | None]
     training: TrainingSettings = TrainingSettings()
+    toys: Annotated[Toys, BeforeValidator(_counted)] = Toys()
 
 
 def own_job_class(simulator: Settings, models: Mapping[str, Settings]) -> type[OwnJob]:

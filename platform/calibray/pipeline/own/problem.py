@@ -18,6 +18,7 @@ from calibray.pipeline.own.simulator import Prior, Simulate, Simulator
 from calibray.pipeline.own.task import OwnTask, Shape, described_parameter
 from calibray.pipeline.problems import ProblemDefinition
 from calibray.pipeline.saved.folders import PredictorRecord, described
+from calibray.pipeline.statistics import RATIOS, OwnFunction
 from calibray.runs.jobs import JobFile
 from calibray.storage.locations import Location
 from calibray.training.settings import Settings, TrainingSettings
@@ -25,6 +26,8 @@ from calibray.training.settings import Settings, TrainingSettings
 if TYPE_CHECKING:
     from calibray.pipeline.own.setup import OwnSetup
     from calibray.pipeline.own.shards import OwnForwardModel
+
+RESERVED = "waldo", "posterior", *RATIOS
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Problem(ProblemDefinition):
             Lists of events are in the first, and their context in the others.
         auxiliary: by the name of a nuisance parameter, the Gaussian error with which it is measured apart.
             Those measurements follow the simulator's numbers, in its array or in columns `NAME_measured`.
+        statistics: by the name that a job asks for it by, a function of a model's predictions and θ.
     """
 
     parameters: Sequence[Parameter]
@@ -52,10 +56,17 @@ class Problem(ProblemDefinition):
     prior: Prior | None = None
     columns: Sequence[str] = ("x",)
     auxiliary: Mapping[str, float] = field(default_factory=dict)
+    statistics: Mapping[str, OwnFunction] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, model in self.models.items():
             check_model(name, model)
+        for name, function in self.statistics.items():
+            if not name.isidentifier() or name in RESERVED or not callable(function):
+                raise InputError(
+                    f"statistics: {name!r} must be a function, named with letters, digits and underscores "
+                    f"other than {', '.join(RESERVED)}"
+                )
         names = [parameter.name for parameter in self.parameters]
         spelt = [name.casefold() for name in (*names, *self._columns)]
         if not names or not self.models or len(set(spelt)) < len(spelt):
@@ -146,6 +157,7 @@ class Problem(ProblemDefinition):
             training,
             shape,
             self._lists,
+            self.statistics,
         )
 
 

@@ -1,7 +1,7 @@
 """The rows of a job on a user's problem: from their simulator, or their tables."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -52,7 +52,11 @@ class OwnSetup(CalibratingSetup[OwnJob]):
                 held_out = sizes[Role.CALIBRATION] + sizes[Role.TEST]
                 rows, calibration = rows - held_out, forward.drawn(held_out, job.seed)
             source = OwnForwardModel.of(job, simulator, from_prior=True).drawn(rows, job.seed)
-        self.default = default
+        self.default, self.simulator = default, simulator
+        if job.toys.count and (job.data_paths or len(default.parameters) > 1):
+            raise InputError(
+                "toys: need one parameter of interest, and a job whose simulator makes all its rows"
+            )
         super().__init__(job, source, calibration, stored_task, design)
 
     @property
@@ -67,6 +71,10 @@ class OwnSetup(CalibratingSetup[OwnJob]):
     @property
     def observed_columns(self) -> Sequence[str]:
         return self.default.columns
+
+    @property
+    def own_statistics(self) -> Collection[str]:
+        return self.default.statistics
 
     @property
     def search_measure(self) -> str:

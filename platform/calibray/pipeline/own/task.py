@@ -17,6 +17,7 @@ from calibray.inference.checks import as_numbers
 from calibray.inference.parameters import Parameter
 from calibray.pipeline.own.event_columns import are_ragged, read_event_lists
 from calibray.pipeline.own.models import Lists, OwnModel, built, settings_of
+from calibray.pipeline.statistics import OwnFunction, OwnStatistic
 from calibray.pipeline.tasks import Model, Watch
 from calibray.storage.arrays import array_column, holds_arrays
 from calibray.storage.columns import to_column
@@ -44,6 +45,7 @@ class OwnTask:
     training: TrainingSettings
     shape: Shape | None
     lists: Lists = "never"
+    statistics: Mapping[str, OwnFunction] = field(default_factory=dict)
     made_up: NDArray[np.float64] | EventLists | None = field(default=None, compare=False)
 
     @property
@@ -55,7 +57,9 @@ class OwnTask:
         assert self.shape is not None
         shape = tuple(each for each in self.shape if each is not None)
         own: Any = (EventQuantities if self._has_lists else ArrayQuantities.of)(self.columns, shape)
-        return Watch(own.quantities, own.measure, partial(self._table, self.made_up), self._table, self)
+        statistics = {name: OwnStatistic(name, each) for name, each in self.statistics.items()}
+        probes = partial(self._table, self.made_up)
+        return Watch(own.quantities, own.measure, probes, self._table, self, statistics)
 
     def shaped_by(self, examples: Sequence[Batch]) -> Self:
         """With the shape of these observations, and made-up ones that are like them."""

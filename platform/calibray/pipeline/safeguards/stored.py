@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from calibray.errors import InputError
 from calibray.guards.envelope import Envelope
 from calibray.guards.probes import Probes
+from calibray.inference.neyman import Neyman
+from calibray.pipeline.statistics import OwnStatistic, StatisticProbes
 from calibray.pipeline.tasks import Task
 from calibray.storage.commits import read_manifest, read_record
 from calibray.storage.datasets import Batch
@@ -24,15 +26,22 @@ class Safeguards(BaseModel):
 
     envelope: Envelope | None = None
     probes: Probes | None = None
+    statistic: StatisticProbes | None = None
 
     @staticmethod
-    def of(task: Task, model: str, predictor: Predictor | None, envelope: Envelope | None) -> Safeguards:
+    def of(
+        task: Task, model: str, predictor: Predictor | None, envelope: Envelope | None, neyman: Neyman
+    ) -> Safeguards:
         watch = task.watch
         assert watch is not None
         if predictor is None:
             return Safeguards(envelope=envelope)
         answer = partial(_answer, watch.reader, model, predictor)
-        return Safeguards(envelope=envelope, probes=Probes.record(watch.probes(), answer))
+        found = Safeguards(envelope=envelope, probes=Probes.record(watch.probes(), answer))
+        if found.probes and isinstance(neyman.statistic, OwnStatistic):
+            predictions = answer(pa.table(found.probes.columns))
+            found.statistic = StatisticProbes.record(neyman.statistic, predictions, neyman.space)
+        return found
 
     @staticmethod
     def read(folder: Location, task: Task) -> Safeguards:
@@ -51,6 +60,18 @@ class Safeguards(BaseModel):
             raise InputError(
                 f"{folder}: the model's code has changed since it was calibrated: {change}. Its sets would "
                 "not cover. Restore the code, or run its job again in a new --out"
+            )
+
+    def check_statistic(self, neyman: Neyman, folder: Location) -> None:
+        own = neyman.statistic
+        if (
+            self.statistic
+            and isinstance(own, OwnStatistic)
+            and not self.statistic.agree_with(own, neyman.space)
+        ):
+            raise InputError(
+                f"{folder}: the statistic {own.name} has changed since it was calibrated. Its sets would not "
+                "cover. Restore the code, or run its job again with --redo"
             )
 
     def lacking(self) -> list[str]:

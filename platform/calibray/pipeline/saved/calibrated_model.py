@@ -21,7 +21,8 @@ from calibray.inference.space import Space
 from calibray.inference.statistics.likelihood import density_of
 from calibray.inference.statistics.waldo import WaldoRoot
 from calibray.pipeline.safeguards.stored import Safeguards
-from calibray.pipeline.saved.folders import PredictorRecord, read_predictor
+from calibray.pipeline.saved.folders import PredictorRecord, read_neyman, read_predictor
+from calibray.pipeline.statistics import OwnStatistic
 from calibray.pipeline.tasks import Task
 from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset, is_data_set
@@ -74,12 +75,17 @@ class CalibratedModel:
         task: Task, record: PredictorRecord, folder: Location, predictor: Predictor | None = None
     ) -> CalibratedModel:
         """`predictor` is for a folder that could not store it."""
-        predictor, calibration = predictor or read_predictor(task, record.model, folder), Neyman.load(folder)
-        is_readable = density_of(calibration.statistic) in (WaldoRoot(), predictor.posterior)
+        predictor, calibration = (
+            predictor or read_predictor(task, record.model, folder),
+            read_neyman(task, folder),
+        )
+        statistic = density_of(calibration.statistic)
+        is_readable = isinstance(statistic, OwnStatistic) or statistic in (WaldoRoot(), predictor.posterior)
         if not is_readable or calibration.bounds.tolist() != [list(each.bounds) for each in task.parameters]:
             raise InputError(f"{folder}: is damaged: its calibration is not that of its predictor")
         safeguards = Safeguards.read(folder, task)
         safeguards.check_code(task, record.model, predictor, folder)
+        safeguards.check_statistic(calibration, folder)
         return CalibratedModel(
             folder, record, task, predictor, calibration, safeguards, KeptVerdict.read(folder)
         )

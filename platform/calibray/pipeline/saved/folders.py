@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from calibray.errors import InputError, first_fault
+from calibray.inference.neyman import Neyman
+from calibray.inference.stored import UserStatistic, read_calibration
 from calibray.pipeline.safeguards.stored import SAFEGUARDS, Safeguards
 from calibray.pipeline.tasks import Task
 from calibray.storage.commits import committing, read_manifest, read_record, write_record
@@ -61,6 +63,25 @@ def write_model(
             write_record(safeguards, folder / SAFEGUARDS)
         if predictor is not None:
             predictor.write(folder / "predictor")
+
+
+def replace_calibration(place: Location, calibration: Storable) -> None:
+    """The folder keeps its other files, but not its verdict."""
+    files = {name: (place / name).read_bytes() for name in read_manifest(place, "model").files}
+    with committing(place, "model") as folder:
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        calibration.write(folder)
+
+
+def read_neyman(task: Task, folder: Location) -> Neyman:
+    """A statistic of the user's own is found among the problem's, by its name."""
+    calibration = read_calibration(folder)
+    if not isinstance(stored := calibration.settings.statistic, UserStatistic):
+        return Neyman(stored, calibration)
+    if task.watch is None or stored.known_as not in task.watch.statistics:
+        raise InputError(f"{folder}: the problem has no statistic named {stored.known_as}")
+    return Neyman(task.watch.statistics[stored.known_as], calibration)
 
 
 def read_predictor(task: Task, name: str, folder: Location) -> Predictor:

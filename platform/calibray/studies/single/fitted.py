@@ -12,23 +12,25 @@ from pydantic import BaseModel
 from calibray.cluster.executor import Site, whole_cluster
 from calibray.cluster.pool import ActorPool
 from calibray.inference.critical_values.precision import Precision
-from calibray.inference.neyman import Neyman
 from calibray.pipeline.assessment import Assessment, Errors, Predicted, model_folder
 from calibray.pipeline.experiment import Experiment
-from calibray.pipeline.inputs import Inputs
+from calibray.pipeline.inputs import REPLAY_ROWS, Inputs
 from calibray.pipeline.replays import watch_predictions, watch_training
 from calibray.pipeline.saved.calibrated_model import CalibratedModel
 from calibray.pipeline.saved.folders import read_predictor
 from calibray.pipeline.saved.of_experiment import saved_model
 from calibray.pipeline.splits import Role
+from calibray.pipeline.statistics import OwnStatistic
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
-from calibray.storage.commits import read_record
+from calibray.storage.commits import is_committed, read_record
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
 from calibray.studies.single.outcomes import ModelOutcome, SetsOutcome
 from calibray.training.history import Epoch
 from calibray.training.predictions import Predictor
+
+_OF_CALIBRATION = "stages/calibrate-", "stages/diagnose-", "stages/toys-", "models/"
 
 SiteMaker = Callable[[Advance], AbstractContextManager[Site]]
 
@@ -61,7 +63,14 @@ class Fitted:
             watch_predictions(run, experiment, predictor, later)
         site = partial(whole_cluster, experiment.needs)
         tables = _predictions(run, f"predict-{name}", experiment, predictor, site)
-        return Fitted(experiment, predictor, trained, experiment.predicted(predictor, tables))
+        predicted = experiment.predicted(predictor, tables)
+        for kind, statistic in predicted.statistics.items():
+            if isinstance(statistic, OwnStatistic):
+                folder, rows = model_folder(name, kind), predicted.data(Role.TEST, statistic)[:REPLAY_ROWS]
+                results = [*(each + folder for each in _OF_CALIBRATION), f"stages/toys/{folder}.*"]
+                probed = partial(statistic.probed, rows, predicted.space)
+                run.watch(f"statistic-{folder}", f"the statistic {kind}", probed, results)
+        return Fitted(experiment, predictor, trained, predicted)
 
     def with_round(self, run: Run, label: str, rows: Inputs, site: SiteMaker) -> "Fitted":
         """With more rows of T′."""
@@ -94,10 +103,12 @@ class Fitted:
     def _sets(self, run: Run, pool: ActorPool, kind: str) -> SetsOutcome:
         experiment, predicted, level = self.experiment, self.predicted, self.predicted.level
         name, rows = model_folder(experiment.name, kind), len(predicted.tables[Role.CALIBRATION])
-        if run.is_done(stage := f"calibrate-{name}") and run.record(stage, Precision).rows != rows:
+        if run.is_done(stage := f"calibrate-{name}") and (
+            run.record(stage, Precision).rows != rows or not is_committed(experiment.folder(kind))
+        ):
             run.forget(after_calibration(experiment.name))
         is_saved = run.is_done(stage)
-        stored = partial(Neyman.load, experiment.folder(kind), predicted.statistics[kind])
+        stored = partial(experiment.calibration, kind)
 
         def calibrate(_: Location, advance: Advance) -> Precision:
             mapper = partial(pool.map, progress=advance)
@@ -120,13 +131,13 @@ class Fitted:
 def after_training(name: str) -> list[str]:
     """The folders of a run that depend on a trained model's predictions."""
     own = f"stages/predict-{name}", f"stages/predict-{name}-round-*", f"stages/intervals-{name}"
-    return [*own, *after_calibration(name)]
+    toys = f"stages/toys/{name}.*", f"stages/toys/{name}-*"
+    return [*own, *toys, f"replays/statistic-{name}-*", *after_calibration(name)]
 
 
 def after_calibration(name: str) -> list[str]:
     """Those that depend on all of T′. A model's name has no hyphen, so what follows one is a statistic."""
-    folders = "stages/calibrate-", "stages/diagnose-", "models/"
-    return [folder + name + statistic for folder in folders for statistic in ("", "-*")]
+    return [folder + name + statistic for folder in _OF_CALIBRATION for statistic in ("", "-*")]
 
 
 def _predictions(

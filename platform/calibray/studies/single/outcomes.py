@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,15 @@ class Round(BaseModel):
     error_before: float
 
 
+class ToyRecord(BaseModel):
+    """`count` toys are shared among `points` of the nuisance parameters, and show up to `most_sigma`."""
+
+    count: int
+    points: int
+    most_sigma: float
+    searched: list[str]
+
+
 @dataclass(frozen=True)
 class SetsOutcome:
     """`plan` says where more rows would help, and `difference` how far a cheap simulator is from T′."""
@@ -73,7 +82,7 @@ class SetsOutcome:
 
 @dataclass(frozen=True)
 class ModelOutcome:
-    """`sets` has the statistic "waldo", and "posterior" if the model learns one."""
+    """`sets` has the statistic "waldo", "posterior" if the model learns one, and any that the job names."""
 
     epochs: Sequence[Epoch]
     errors: Errors
@@ -99,6 +108,7 @@ class Outcome:
     models: Mapping[str, ModelOutcome]
     rounds: Sequence[Round]
     folder: Location
+    toys: Mapping[str, ToyRecord] = field(default_factory=dict)
 
     def procedures(self) -> Iterator[tuple[str, ModelOutcome, SetsOutcome]]:
         """Each model under each of its statistics, by the name of its folder."""
@@ -138,6 +148,7 @@ class Outcome:
             "models": {name: model.metrics() for name, model in self.models.items()},
             "rounds": [each.model_dump() for each in self.rounds],
             "more_rows": self.advice.model_dump(),
+            **({"toys": {name: each.model_dump() for name, each in self.toys.items()}} if self.toys else {}),
             "data": {stage: origin.summary() for stage, origin in self.origins.items()},
         }
 
