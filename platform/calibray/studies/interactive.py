@@ -97,7 +97,7 @@ def run(
         names = [name.removesuffix(f"/{MANIFEST}") for name in folder.files() if name.endswith(MANIFEST)]
         readers = {name: partial(load_model, folder / name, problem) for name in names}
         table = pd.DataFrame(found.table.rows, columns=found.table.header)
-    return RunResults(finished.folder, table, Models(readers), found.metrics)
+    return RunResults(finished.folder, table, Models(readers), finished.metrics)
 
 
 def _checked(read: Callable[[], CalibratedModel]) -> LoadedModel:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from calibray.runs.jobs import JobFile, read_yaml
 from calibray.runs.progress import progress_bars
@@ -15,8 +16,11 @@ from calibray.studies.loading import job_of
 
 @dataclass(frozen=True)
 class Finished:
+    """`metrics` are those of `metrics.json`."""
+
     folder: Location
     findings: Findings
+    metrics: dict[str, Any]
 
 
 def run_job(
@@ -61,7 +65,7 @@ def run_file(
         record = {"seed": settings.seed, "stage_seconds": run.seconds, "versions": versions()}
         (folder / "metrics.json").write_text(json.dumps(findings.metrics | record, indent=2) + "\n")
         findings.report.write(folder)
-    return Finished(folder, findings)
+    return Finished(folder, findings, findings.metrics | record)
 
 
 def run_folder(file: JobFile, out: Place | None) -> Location:
