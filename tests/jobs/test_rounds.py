@@ -20,6 +20,7 @@ from calibray.inference.nuisance.space import JointSpace
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.pipeline.rounds.budget import Budget, verdict_rows
 from calibray.pipeline.rounds.design import Design
+from calibray.pipeline.rounds.planning import next_points
 from calibray.pipeline.splits import Role
 from calibray.storage.columns import to_array
 
@@ -231,3 +232,16 @@ def test_the_tests_on_the_boundary_reach_every_face_and_corner(count):
     assert len(np.unique(points[on_bound.all(axis=1)], axis=0)) == 2**count
     faces = points[on_bound.sum(axis=1) == 1]
     assert len(np.unique(np.where(faces % 1 == 0, faces, 0.5), axis=0)) == 2 * count
+
+
+def test_rounding_in_the_predictions_moves_few_of_a_rounds_rows():
+    def points(nudge):
+        rng = np.random.default_rng(0)
+        theta, plans = rng.uniform(0, 10, 1000), []
+        for noise in 0.5, 1:
+            rows = theta, rng.normal(theta, noise) * (1 + nudge), np.ones(1000)
+            waldo = calibray.Waldo.calibrate(*rows, (0, 10))
+            plans.append(waldo.plan(*rows, waldo.precision(*rows)))
+        return next_points(plans, 1000, rng)
+
+    assert np.mean(points(0) == points(1e-6)) > 0.97

@@ -9,17 +9,18 @@ from calibray.storage.columns import to_array
 from calibray.storage.commits import is_committed
 from calibray.storage.datasets import Dataset
 
-STAGES = ["simulate", "inputs", "train-sum", "predict-sum", "train-track", "predict-track"]
+STAGES = ["simulate-calibration", "inputs", "train-sum", "predict-sum", "train-track", "predict-track"]
 STAGES += ["calibrate-sum", "diagnose-sum", "intervals-sum"]
 
 
 def assert_same_as_alone(lab, folder):
     alone, other_seed = lab.alone("muons.yaml", 0), lab.alone("muons.yaml", 1)
     assert Dataset.open(folder / "data").digests == Dataset.open(alone / "data").digests
-    for role in ("train", "validation", "calibration", "test"):
+    held_out = [f"calibration-inputs/{role}" for role in ("calibration", "test", "boundary")]
+    for part in ("inputs/train", "inputs/validation", *held_out):
         # The rest says which file a row is from.
         columns = ["theta", "identity", "inputs:sum", "inputs:track"]
-        here, there = (Dataset.open(run / f"stages/inputs/{role}").read(columns) for run in (folder, alone))
+        here, there = (Dataset.open(run / f"stages/{part}").read(columns) for run in (folder, alone))
         for name in columns:
             np.testing.assert_array_equal(to_array(here[name]), to_array(there[name]))
     found, expected, other = (

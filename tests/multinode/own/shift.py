@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 from torch import nn
 
@@ -37,3 +38,12 @@ problem = calibray.Problem(
     simulate=simulate,
     models={"trees": calibray.BoostedTrees(), "neural": calibray.Module(Summary, features=16)},
 )
+
+
+def simulate_slowly(theta, rng):
+    """A shard lasts long enough for a test to find its worker."""
+    time.sleep(len(theta) == 100)
+    return rng.normal(theta)
+
+
+slow = calibray.Problem(problem.parameters, {"trees": calibray.BoostedTrees()}, simulate_slowly)

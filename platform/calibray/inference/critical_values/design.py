@@ -74,7 +74,8 @@ class Plan:
         bounds = is_on_bound.sum(axis=1)
         alike = np.bincount(bounds)[bounds] / np.where(bounds, 2 * len(space), 1)
         spacing = alike ** (-1 / np.maximum(len(space) - bounds, 1))
-        depths = np.median(widths, axis=1) / len(space)
+        # As powers of √2, they do not pass the rounding in a network's training on to every θ that is drawn.
+        depths = 2 ** (np.round(2 * np.log2(np.median(widths, axis=1).clip(1e-12) / len(space))) / 2)
         reaches = np.where(is_on_bound, depths, spacing[:, None] / 2).clip(max=0.5)
         for axis, parameter in enumerate(space.parameters):
             if 0 < len(parameter.values or ()) <= len(np.unique(centres[:, axis])):

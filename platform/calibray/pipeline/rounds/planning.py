@@ -19,10 +19,12 @@ def next_points(plans: Sequence[Plan], rows: int, rng: np.random.Generator) -> n
     """Rows of (θ, ν), shared among the plans by what each needs to halve the worst error of all.
 
     Each plan lays out the whole round and gives a random part of it. Were it to plan only its part, models
-    that are alike would all spend theirs on the same worst place.
+    that are alike would all spend theirs on the same worst place. Each row keeps its own random numbers, so
+    a slight change in a plan moves only a few rows.
     """
     aim = max(plan.worst_error for plan in plans) / 2
     needs = np.array([plan.rows_for(aim) + 1 for plan in plans])
-    shares = rng.multinomial(rows, needs / needs.sum())
-    parts = [rng.permutation(plan.draw(rows, rng))[:share] for plan, share in zip(plans, shares, strict=True)]
-    return rng.permutation(np.concatenate(parts))
+    owners, points = rng.choice(len(plans), rows, p=needs / needs.sum()), []
+    for number, (plan, stream) in enumerate(zip(plans, rng.spawn(len(plans)), strict=True)):
+        points.append(plan.draw(rows, stream)[owners == number])
+    return np.concatenate(points)[np.argsort(np.argsort(owners, kind="stable"))]
