@@ -136,10 +136,10 @@ def test_the_advised_command_adds_rows_and_lowers_the_error(home, cli):
 
 
 def test_rounds_stop_at_the_stated_precision(home, cli):
-    run = "run", "job.yaml", "--out=early", "--set=calibration.precision=0.2", "--set=models=[kept]"
+    run = "run", "job.yaml", "--out=early", "--set=calibration.precision=0.1", "--set=models=[kept]"
     assert "plan-round-2" in made(cli(*run))
     assert 750 < calibray.load("early/models/kept").settings.rows < 5000
-    assert metrics_of("early")["models"]["kept"]["worst_calibration_error"] < 0.2
+    assert metrics_of("early")["models"]["kept"]["worst_calibration_error"] < 0.1
     assert not made(cli(*run))
 
 
