@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
+from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.curve import along_z_curve
 from calibray.inference.nuisance import terms
 from calibray.inference.nuisance.law import NuisanceLaw
@@ -28,6 +29,9 @@ ACTIVE = 2.8
 MOST_ROWS, MOST_TERMS, MOST_STEPS, DRAWS = 400_000, 400, 9, 32
 # The fit has settled once a step moves the quantiles by less than this many spreads.
 SETTLED = 0.02
+# Coverage may be this much too low with many rows. With fewer it may be lower, by up to this share of what
+# the safety bound allows. So many spreads of that are kept for the error that the fit does not know of.
+SHORTFALL, MANY_ROWS, SAFE_SHARE, MISFIT = 0.02, 200_000, 0.75, 0.055
 # As for `Stabiliser.fit`.
 SLACK = 10.0
 TIES_PER_STEP, MOST_TIE_STEPS = 100, 32
@@ -54,9 +58,15 @@ def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | No
         fit.add(shrunk)
         _settle(fit, size, nu, active, doubtful)
     fitted = np.array(fit.terms), fit.coefficients, np.float32(fit.errors(DRAWS, rng))
-    return NuisanceLaw(
-        space, stabiliser, probits, terms.SHAPES, *index, *fitted, _ties(statistic, sample, own)
-    )
+    margin = _allowances(probits, len(own)), _ties(statistic, sample, own)
+    return NuisanceLaw(space, stabiliser, probits, terms.SHAPES, *index, *fitted, *margin)
+
+
+def _allowances(probits: np.ndarray, rows: int) -> np.ndarray:
+    levels = special.ndtr(probits)
+    allowed = SHORTFALL * max(MANY_ROWS / rows, 1) ** 0.25
+    lowest = levels - np.minimum(allowed, SAFE_SHARE * (levels - safety_bound(levels)))
+    return np.maximum(probits - special.ndtri(lowest) - MISFIT, 0)
 
 
 def _ties(statistic: Statistic, sample: Sample, own: np.ndarray) -> np.ndarray:
@@ -77,6 +87,7 @@ def _settle(fit: Regression, size: int, nu: list[int], active: list[int], doubtf
         notable = found + [each for each, pull in zip(fit.terms, fit.pulls, strict=True) if pull > ACTIVE]
         active = sorted({*active, *(axis for each in notable for axis, _ in each if axis in nu)})
         fit.add(found + terms.of_nu(size, active, doubtful))
+        fit.add(terms.beside(size, nu, notable)[: max(MOST_TERMS - count, 0)])
         if len(fit.terms) == count and moved < SETTLED:
             return active
     fit.step()

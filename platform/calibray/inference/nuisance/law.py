@@ -12,12 +12,11 @@ from scipy import special
 from calibray.errors import InputError
 from calibray.inference.critical_values.ensemble.model import ascending
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
-from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.nuisance.terms import values_of
 from calibray.inference.space import Space
 
-# The margin is this many standard errors, less this share of what the safety bound allows.
-MULTIPLE, ALLOWANCE = 2.0, 0.3
+# The margin is this many standard errors, less an allowance.
+MULTIPLE = 2.5
 # A smooth quantile can be half a step under an atom. For a count, that is this many spreads times the chance
 # of a tie.
 HALF_STEP = 2.4
@@ -34,6 +33,7 @@ class NuisanceLaw:
         shapes: those that `terms` are products of.
         index_terms: with `index_coefficients`, they give the terms one more axis.
         coefficients: by probit and term, and `errors`, draws of their errors.
+        allowances: by probit, how far the coverage may fall short, in probits.
         ties: at even steps along the first parameter, the chance that two draws give the same statistic.
     """
 
@@ -46,6 +46,7 @@ class NuisanceLaw:
     terms: np.ndarray
     coefficients: np.ndarray
     errors: np.ndarray
+    allowances: np.ndarray
     ties: np.ndarray
 
     @cached_property
@@ -79,8 +80,7 @@ class NuisanceLaw:
 
     def upper(self, points: np.ndarray) -> np.ndarray:
         """With a margin for the error of the fit, and for atoms."""
-        (fitted, error), levels = self.estimate(points), special.ndtr(self.probits)
-        slack = ALLOWANCE * (self.probits - special.ndtri(np.maximum(safety_bound(levels), levels / 2)))
+        (fitted, error), slack = self.estimate(points), self.allowances[[*range(len(self.allowances)), -1]]
         unit = self.space.parameters[0].to_unit(points[:, 0])
         ties = np.interp(unit, np.linspace(0, 1, len(self.ties)), self.ties)
         slopes = np.gradient(fitted, self.probits, axis=0)

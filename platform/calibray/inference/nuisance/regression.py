@@ -15,7 +15,10 @@ SMOOTHING, SLOPES = 0.08, (0.15, 20)
 # A coefficient's prior is Cauchy's. Its scale squared is this share of the variance that the coefficient
 # would have by itself, by direction, times the term's freedom.
 PRIOR_SHARES, FREE = np.array([1.5, 0.7, 0.2, 0.2, 0.05]), 30
-PRIOR_STEPS, HALVINGS, ROWS_AT_ONCE = 16, 6, 8192
+# The other terms' scales share a factor, which is estimated within these limits (MacKay, 1992). A small T′
+# could miss large effects, so the factor is also at least this many over the rows, up to the middle limit.
+WIDTHS, PRIOR_ROWS = (0.05, 0.5, 8), 10_000
+PRIOR_STEPS, HALVINGS, ROWS_AT_ONCE = 24, 6, 8192
 
 
 class Regression:
@@ -104,11 +107,19 @@ class Regression:
             gram += scaled @ scaled.T
             sums += (working[:, rows] * roots) @ scaled.T
         scales = PRIOR_SHARES[: len(sums), None] * self._freedom / (np.diag(gram) + 10)
-        variances = 1000 * scales
-        for _ in range(PRIOR_STEPS):
+        variances, is_shrunk = 1000 * scales, self._freedom < FREE
+        least, width = min(PRIOR_ROWS / len(self.response), WIDTHS[1]), np.ones((len(sums), 1))
+        for step in range(PRIOR_STEPS):
             self.covariances = np.linalg.inv(gram + np.eye(len(gram)) / variances[:, None])
-            means = np.matvec(self.covariances, sums)
-            variances = (scales + means**2 + np.diagonal(self.covariances, axis1=1, axis2=2)) / 2
+            means, errors = np.matvec(self.covariances, sums), np.diagonal(self.covariances, axis1=1, axis2=2)
+            if step >= PRIOR_STEPS // 3 and is_shrunk.any():
+                found, expected = (
+                    (each @ is_shrunk)[:, None] for each in (means**2 / variances, 1 - errors / variances)
+                )
+                width = np.clip(
+                    width * ((found + 1) / (expected + 1)) ** 1.5, max(least, WIDTHS[0]), WIDTHS[2]
+                )
+            variances = (scales * np.where(is_shrunk, width, 1) + means**2 + errors) / 2
         return means
 
     def _loss(self, quantiles: np.ndarray) -> float:

@@ -59,6 +59,14 @@ def of_nu(size: int, active: list[int], doubtful: list[int]) -> list[Term]:
     return found + [term((a, LINE), (b, LINE), line) for a, b in pairs for line in lines]
 
 
+def beside(size: int, nu: list[int], notable: list[Term]) -> list[Term]:
+    """An edge or a peak along a ν seldom has one height at every θ."""
+    sharp = sorted(
+        {factor for each in notable for factor in each if factor[0] in nu and factor[1] > PARABOLA}
+    )
+    return [term(*each) for each in product(sharp, product(range(size), [*_EDGES[2], *_WIDE_PEAKS]))]
+
+
 def of_index(size: int, axis: int) -> tuple[list[Term], list[Term]]:
     """For an axis that is the fitted effect of ν: its size; and how it changes with θ and bends."""
     lines = [(0, CONSTANT), *product(range(size), [LINE])]
