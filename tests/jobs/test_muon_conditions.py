@@ -13,7 +13,9 @@ from calibray.muon.problem import problem
 from calibray.muon.readout import Readout
 from calibray.muon.shifts.samples import shifted_events
 from calibray.muon.simulation import Simulation
+from calibray.pipeline.saved.folders import PredictorRecord, write_model
 from calibray.runs.jobs import JobFile
+from calibray.storage.locations import Location
 from calibray.studies.loading import job_of
 
 THIN = Detector(cells=(4, 16, 16), size_mm=(160, 60, 60))
@@ -43,6 +45,17 @@ def test_track_takes_its_prior_from_the_events_that_it_learns_from(tmp_path):
     table = pq.read_table(tmp_path / "ours/part-00000.parquet").replace_schema_metadata(THIN.metadata())
     pq.write_table(table, tmp_path / "theirs.parquet")
     assert direction(f"data.path={tmp_path}/theirs.parquet").tracker_mrad == 0.1
+
+
+def test_a_reused_track_keeps_its_prior(tmp_path):
+    task = setup_of("muon-quick").task
+    record = PredictorRecord(
+        problem="muons", model="track", description=task.description("track"), calibrated_on=[]
+    )
+    write_model(Location.of(tmp_path / "run/models/track"), None, record, None)
+    spread = saved(tmp_path / "spread", angle_spread_mrad=1)
+    settings = f"reuse={tmp_path}/run", f"calibration.path={spread}", "simulation.angle_spread_mrad=1"
+    assert setup_of("muon-quick", *settings).task.description("track") == record.description
 
 
 def test_given_events_must_have_the_conditions_that_the_job_states(tmp_path):

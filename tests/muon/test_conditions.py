@@ -92,14 +92,17 @@ def test_samples_under_different_conditions_share_no_muon():
     assert len(np.unique(places)) == 20
 
 
-def test_each_event_has_its_own_nuisance_values(tmp_path):
+def test_each_event_has_its_own_nuisance_values(cli, tmp_path):
     nuisance = {"tilt_mrad": (-1, 3), "threshold_gev": (0, 0.01)}
-    rows = table(simulate(Simulation(events=300, detector=THIN, nuisance=nuisance), tmp_path, in_order))
+    rows = table(simulate(Simulation(events=300, detector=THIN, nuisance=nuisance), tmp_path / "a", in_order))
     assert kstest(rows["tilt_mrad"], "uniform", (-1, 4)).pvalue > 0.01
     np.testing.assert_allclose(rows["angle_x_mrad"], rows["tilt_mrad"], rtol=1e-6)
     pairs = zip(rows["deposit"].to_pylist(), rows["threshold_gev"].to_pylist(), strict=True)
     assert all(min(deposits, default=1) > 0.99 * cut for deposits, cut in pairs)
     assert Conditions.from_schema(rows.schema, "") == Conditions(nuisance=nuisance)
+    assert cli("data", "import", tmp_path / "a", "--out", tmp_path / "b").status == 0
+    assert table(tmp_path / "b").select(rows.column_names).equals(rows)
+    assert "tilt_mrad -1 to 3, threshold_gev 0 to 0.01" in cli("data", "info", tmp_path / "b").stdout
 
 
 def test_events_at_chosen_points_do_not_depend_on_the_shards(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -54,7 +55,7 @@ class Conditions(Settings):
     dead_share: float = Field(default=0.0, ge=0, le=0.5)
     noise_gev: float = Field(default=0.0, ge=0, le=10)
     threshold_gev: float | None = Field(default=None, ge=0, le=100)
-    channel_seed: int = Field(default=0, ge=0)
+    channel_seed: int = Field(default=0, ge=0, lt=2**32)
     tracker_mrad: float | None = Field(default=None, ge=0, le=10)
     nuisance: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
@@ -91,6 +92,9 @@ class Conditions(Settings):
             return Conditions.model_validate_json((schema.metadata or {}).get(b"conditions", "{}"))
         except ValidationError as error:
             raise InputError(f"{source}: conditions metadata: {first_fault(error)}") from None
+
+    def metadata(self) -> dict[str, str]:
+        return {"conditions": json.dumps(self.stated)} if self.stated else {}
 
     def __str__(self) -> str:
         """

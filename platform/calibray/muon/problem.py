@@ -26,7 +26,9 @@ class MuonProblem(ProblemDefinition):
         from calibray.muon.jobs.setup import MuonSetup
         from calibray.muon.segmentation.setup import SegmentationSetup
 
-        return (SegmentationSetup if isinstance(job, SegmentationJob) else MuonSetup)(job, self.stored_task)
+        if isinstance(job, SegmentationJob):
+            return SegmentationSetup(job, self.stored_task)
+        return MuonSetup(job, self.stored_task)
 
     def stored_task(self, record: PredictorRecord, folder: Location) -> MuonTask:
         return described(MuonTask, record, folder)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -135,8 +134,7 @@ class Simulation(Conditions):
         table = events.to_table(self.simulator)
         for name in self.nuisance:
             table = table.append_column(name, pa.array([getattr(m.conditions, name) for m in muons]))
-        stated = {"conditions": json.dumps(self.stated)} if self.stated else {}
-        return table.replace_schema_metadata(table.schema.metadata | stated)
+        return table.replace_schema_metadata(table.schema.metadata | self.metadata())
 
     @property
     def _shard_events(self) -> int:

@@ -6,12 +6,11 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 
 from calibray.errors import InputError
 from calibray.inference.parameters import Parameter
@@ -22,12 +21,13 @@ from calibray.muon.events import Events
 from calibray.muon.features import features, hard_sum
 from calibray.muon.guards.probes import made_up_events
 from calibray.muon.guards.quantities import QUANTITIES, measure
+from calibray.muon.jobs.models import MuonModels
 from calibray.muon.networks.direction import Direction
-from calibray.pipeline.tasks import Model, ModelChoice, Watch
+from calibray.pipeline.tasks import Model, Watch
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.training.regressors.learners import BoostedTrees
-from calibray.training.settings import BoostingSettings, Settings, TrainingSettings
+from calibray.training.settings import BoostingSettings, Settings
 
 if TYPE_CHECKING:
     from calibray.training.networks.network import Network
@@ -38,63 +38,6 @@ PATH_TRUTH = {"x", "charge", "energy"}
 IDENTIFYING_HITS = 8
 # Any other setting of a model may change what it sees of an event.
 LEARNING_ONLY = {*BoostingSettings.model_fields, "training", "width", "blocks"}
-
-
-class FeatureSettings(BoostingSettings):
-    """Boosted trees on the 28 features.
-
-    Attributes:
-        true_entry: measure from the simulation's entry point, as the paper does. Real data has none.
-    """
-
-    true_entry: bool = False
-
-
-class CnnSettings(Settings):
-    """The CNN of Kieseler et al. The published one has both options.
-
-    Attributes:
-        batch_norm: normalise each block's channels before both of its activations.
-        features: give the dense layers the 28 features too, standardised by a batch normalisation.
-    """
-
-    batch_norm: bool = False
-    features: bool = False
-    training: TrainingSettings = TrainingSettings()
-
-    @model_validator(mode="after")
-    def _has_a_batch(self) -> CnnSettings:
-        if self.batch_norm or self.features:
-            self.training.check_batch_norm()
-        return self
-
-
-class TrackSettings(Settings):
-    """The track network.
-
-    Attributes:
-        width: channels in each layer's state.
-        blocks: residual convolutions along z, over three layers each.
-        learn_from_truth: where T has the columns `x` and `charge`, use them as a second training target,
-            which teaches the network to place the track. Predictions never depend on them.
-        variance: that of the learnt `density`, or a function of the mean that is fitted to held-out
-            `residuals`, as for the paper's CNN.
-        direction: what is known of the muons' angle. A job takes it from T's conditions unless it is given.
-    """
-
-    width: int = Field(default=48, ge=4, le=1024)
-    blocks: int = Field(default=2, ge=0, le=16)
-    learn_from_truth: bool = False
-    variance: Literal["density", "residuals"] = "density"
-    direction: Direction | None = None
-    training: TrainingSettings = TrainingSettings()
-
-
-class MuonModels(ModelChoice):
-    sum: BoostingSettings | None = None
-    features: FeatureSettings | None = None
-    cnn: CnnSettings | None = None
-    track: TrackSettings | None = None
 
 
 class MuonTask(Settings):
@@ -142,7 +85,7 @@ class MuonTask(Settings):
         columns = batch.table.column_names
         if teaches and all(name in columns and not batch.table[name].null_count for name in PATH_TRUTH):
             wanted |= PATH_TRUTH | {"angle_x_mrad"}
-        if self._needs_tracker:
+        if self.models.direction.tracker_mrad is not None:
             if DIRECTION not in columns or batch.table[DIRECTION].null_count == len(batch.table) > 0:
                 raise InputError(
                     f"{source}: has no {DIRECTION}, the tracker's angle, which the model track reads"
@@ -179,11 +122,6 @@ class MuonTask(Settings):
 
     def description(self, name: str) -> dict[str, Any]:
         return self.model_dump(mode="json", include={"detector": True, "bounds": True, "models": {name}})
-
-    @property
-    def _needs_tracker(self) -> bool:
-        direction = self.models.track and self.models.track.direction
-        return direction is not None and direction.tracker_mrad is not None
 
     def _cnn(self) -> Network:
         from calibray.muon.networks.cnn import CalorimeterCNN

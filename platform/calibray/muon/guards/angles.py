@@ -25,6 +25,7 @@ def steepness(events: Events) -> NDArray[np.float64]:
     """tanh(angle / STEEP_MRAD) times the mean over layers of log(deposit / ionisation).
 
     The angle is that of a straight line through each layer's hottest place, weighted towards showers.
+    A second column has the same for its angle in x to a tracker's direction, and 0 without one.
     """
     detector = events.detector
     unit = IONISATION_GEV_PER_MM * detector.cell_size_mm[0]
@@ -33,8 +34,10 @@ def steepness(events: Events) -> NDArray[np.float64]:
     z = detector.centres_mm(0)
     z = z - (weight * z).sum(1, keepdims=True) / weight.sum(1, keepdims=True)
     slopes = (weight * z * places).sum(2) / ((weight * z**2).sum(1) + 1e-9)
-    angle = np.hypot(*(slopes * np.array(detector.cell_size_mm[1:])[:, None])) / MRAD
-    return np.tanh(angle / STEEP_MRAD) * np.log(np.maximum(whole / unit, 1)).mean(1)
+    x, y = slopes * np.array(detector.cell_size_mm[1:])[:, None] / MRAD
+    tracked = x if events.direction_mrad is None else events.direction_mrad
+    angles = np.column_stack([np.hypot(x, y), np.abs(x - tracked)])
+    return np.tanh(angles / STEEP_MRAD) * np.log(np.maximum(whole / unit, 1)).mean(1, keepdims=True)
 
 
 @njit(cache=True)

@@ -24,6 +24,7 @@ QUANTITIES = (
     _quantity(name="the track's least deposit in a layer", unit="GeV", sides="high"),
     _quantity(name="the least deposit in a front layer", unit="GeV", sides="low"),
     _quantity(name="the track's angle, for a muon that radiates so much,", in_bulk=True),
+    _quantity(name="the angle between the track and direction_mrad", in_bulk=True),
 )
 # A layer's track is in the cells that have this share of its hottest cell's deposit.
 HOT = 1 / 3

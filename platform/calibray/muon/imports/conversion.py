@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from calibray.errors import InputError
 from calibray.muon.columns import OPTIONAL, EventColumns
+from calibray.muon.conditions import Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.imports.layout import GEV, MM, Layout
@@ -28,9 +29,12 @@ class Conversion:
     detector: Detector
     source: str
 
-    def convert_all(self, tables: Iterable[pa.Table], simulator: str) -> Iterator[pa.Table]:
+    def convert_all(
+        self, tables: Iterable[pa.Table], simulator: str, conditions: Conditions | None = None
+    ) -> Iterator[pa.Table]:
         """The stored form of a file's batches. Their other scalar columns pass through."""
         metadata, first_row = self.detector.metadata() | {"simulator": simulator}, 0
+        metadata |= conditions.metadata() if conditions else {}
         for table in tables:
             yield self._convert(table, first_row).replace_schema_metadata(metadata)
             first_row += len(table)

@@ -8,6 +8,7 @@ from typing import IO
 import pyarrow as pa
 
 from calibray.errors import InputError
+from calibray.muon.conditions import Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.files import write_tables
 from calibray.muon.imports import arrays, folds, root
@@ -68,7 +69,8 @@ def _tables(file: Location, layout: Layout) -> Iterator[pa.Table]:
         part = Part.open(file)
         conversion = Conversion(layout, _detector(part.schema, layout, file), str(file))
         batches = (batch.table for batch in part.batches(arrays.rows_per_batch(conversion)))
-        yield from conversion.convert_all(batches, part.simulator or "parquet files, imported")
+        conditions = Conditions.from_schema(part.schema, str(file))
+        yield from conversion.convert_all(batches, part.simulator or "parquet files, imported", conditions)
         return
     with file.open() as stream:
         try:

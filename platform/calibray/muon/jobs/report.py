@@ -6,10 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
+from calibray.muon.conditions import Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.files import read_events
 from calibray.muon.jobs import published
+from calibray.muon.jobs.setup import MuonSetup
 from calibray.reports.numbers import figure, with_error
 from calibray.reports.page import Picture, Report, Section, Table, panels
 from calibray.runs.stages import Run
@@ -23,22 +25,22 @@ DISPLAYED_GEV = 3200
 
 
 class MuonStudy(SingleStudy):
+    setup: MuonSetup
+
     def report(self, run: Run, outcome: Outcome) -> Report:
         shown = self.setup.held_out_source.open(run)
-        return muon_report(outcome, next(read_events(shown, columns=["cell", "deposit", "energy"])))
+        events = next(read_events(shown, columns=["cell", "deposit", "energy"]))
+        return muon_report(outcome, events, self.setup.conditions)
 
 
-def muon_report(outcome: Outcome, events: Events) -> Report:
-    """`events` are a few of the run's, of which one is displayed."""
+def muon_report(outcome: Outcome, events: Events, conditions: Conditions) -> Report:
+    """`events` are a few of the run's, of which one is displayed. The `conditions` are those of T′."""
     picture, (display, coverage, length) = panels(3, height=4.2)
     _draw_event(display, events)
     draw_sets(coverage, length, outcome)
     caption = f"Left: one event, summed over y. Centre: coverage. {BANDS} {BOUNDS} Right: the median length."
-    is_comparable = (events.detector, outcome.parameters[0].bounds, round(outcome.job.level, 3)) == (
-        Detector(),
-        published.BOUNDS_GEV,
-        published.LEVEL,
-    )
+    settings = events.detector, outcome.parameters[0].bounds, round(outcome.job.level, 3)
+    is_comparable = settings == (Detector(), published.BOUNDS_GEV, published.LEVEL) and not conditions.stated
     if is_comparable:
         centres = np.linspace(*published.BOUNDS_GEV, 39)[1::2]
         for name, medians in published.MEDIAN_LENGTHS.items():
@@ -47,9 +49,10 @@ def muon_report(outcome: Outcome, events: Events) -> Report:
         caption += " Dotted: Masserano et al. (2022), with 689,668 training events."
     picture.legend(*length.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     tables = _lengths(outcome, is_comparable), intervals_table(outcome)
+    detector = f"The detector: {events.detector}. Departures from an ideal beam and readout: {conditions}."
     section = Section(
         "Coverage and length against energy",
-        [Picture("figure-2", picture, caption), *tables, f"The detector: {events.detector}."],
+        [Picture("figure-2", picture, caption), *tables, detector],
     )
     return job_report("Muon energy from a calorimeter", outcome, [section])
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
+from calibray.muon.jobs.models import MuonModels
 from calibray.muon.simulation import Simulation
-from calibray.muon.task import MuonModels
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.studies.jobs import StudyJob
 

@@ -19,10 +19,13 @@ from calibray.muon.networks.direction import Direction
 from calibray.muon.simulation import ENERGIES_GEV, Simulation
 from calibray.muon.task import MuonTask
 from calibray.pipeline.rounds.design import Design
+from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.pipeline.setups import CalibratingSetup, StoredTask
 from calibray.pipeline.sources import Source, stream_seed
 from calibray.pipeline.tasks import Task, Watch
+from calibray.storage.commits import is_committed
 from calibray.storage.datasets import Dataset
+from calibray.storage.locations import Location
 
 # For a tracker's column about which nothing is stated: a good tracker, and a beam that says next to nothing.
 TRACKER_MRAD, WIDE_BEAM_MRAD = 0.1, 10.0
@@ -63,6 +66,10 @@ class MuonSetup(CalibratingSetup[MuonJob]):
                 design = replace(design, budget=replace(design.budget, cheap=0))
             campaign = partial(simulate, simulation.model_copy(update={"events": design.budget.source}))
             source = Source.simulated(label, design.budget.source, "simulate", "data", campaign)
+        if job.reused_run and is_committed(folder := Location.of(job.reused_run) / "models" / "track"):
+            # A trained network keeps its prior, whatever the events on which it is calibrated now.
+            stored = stored_task(PredictorRecord.read(folder), folder)
+            self.direction = cast(MuonTask, stored).models.direction
         calibration = Source.at(job.calibration.path) if job.calibration.path else None
         super().__init__(job, source, calibration, stored_task, design)
 
@@ -83,15 +90,15 @@ class MuonSetup(CalibratingSetup[MuonJob]):
     def likeness(self, events: int) -> Simulation:
         """New events from the fast simulator, as like those of T′ as the job knows how to make them."""
         job, task = self.job, cast(MuonTask, cast(Watch, self.task.watch).reader)
-        direction = task.models.track and task.models.track.direction
-        return Simulation(
-            **self.conditions.stated | {"tracker_mrad": direction and direction.tracker_mrad},
-            events=events,
-            seed=stream_seed(job.seed, "shifts"),
-            energy_gev=np.clip(job.bounds if job.data_paths else job.simulation.energy_gev, *ENERGIES_GEV),
-            beam_half_width_mm=min(job.simulation.beam_half_width_mm, min(task.detector.size_mm[1:]) / 2),
-            detector=task.detector,
-        )
+        own = {
+            "tracker_mrad": task.models.direction.tracker_mrad,
+            "events": events,
+            "seed": stream_seed(job.seed, "shifts"),
+            "energy_gev": np.clip(job.bounds if job.data_paths else job.simulation.energy_gev, *ENERGIES_GEV),
+            "beam_half_width_mm": min(job.simulation.beam_half_width_mm, min(task.detector.size_mm[1:]) / 2),
+            "detector": task.detector,
+        }
+        return Simulation.model_validate(self.conditions.stated | own)
 
 
 def _direction_in(data: Dataset, stated: Conditions) -> Direction:

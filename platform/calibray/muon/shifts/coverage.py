@@ -53,6 +53,7 @@ class Shifts(BaseModel):
             first.safeguards.envelope,
         )
         for label, events in shifted_events(simulation):
+            assert events.energy is not None
             predictions, coverage = (
                 {name: each.predict(events, "cpu") for name, each in predictors.items()},
                 {},
