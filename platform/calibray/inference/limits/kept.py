@@ -14,7 +14,7 @@ from calibray.inference.limits.signed import Signed
 MOST_ROWS, MOST_WITH_NUISANCE = 50_000, 120_000
 # A user's statistic needs whole rows of data. If these numbers make too few rows, none are kept.
 MOST_NUMBERS, FEWEST_ROWS = 1_000_000, 4000
-STRATA = 256
+STRATA, END_ROWS = 256, 50
 # A row's chance to be kept goes as its tail probability to minus this power.
 TAIL_POWER = 0.75
 # Within this share of T′ from the lower bound, where limits are set, rows are kept more and more densely.
@@ -43,9 +43,10 @@ class KeptRows:
         most = min(most, MOST_NUMBERS // (points.shape[1] + brief.shape[1]))
         if most < min(len(points), FEWEST_ROWS):
             return None
-        rows, weights = np.arange(len(points)), np.ones(len(points))
-        if len(points) > most:
-            rows, weights = _thinned(points[:, 0], signed.rough(brief, points[:, 0]), most)
+        if len(points) <= most:
+            rows, weights = np.arange(len(points)), np.ones(len(points))
+        else:
+            rows, weights = _thinned(signed, np.ascontiguousarray(points[:, 0]), brief, most)
         order = np.argsort(points[rows, 0], kind="stable")
         return KeptRows(points[rows[order]], brief[rows[order]], weights[order].astype(np.float32))
 
@@ -70,30 +71,45 @@ class KeptRows:
         return KeptRows(points, brief, weights)
 
 
-def _thinned(theta: np.ndarray, values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _thinned(
+    signed: Signed, theta: np.ndarray, brief: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
     """About `most` rows and their weights, by systematic sampling (Madow, 1949) within strata of θ.
 
-    Each stratum is taken in the order of the values, and densely in both tails. So the weight beyond any
+    Each stratum is taken in the order of the statistic, and densely in both tails. So the weight beyond any
     value is right to within one kept row, which is far better than a random sample of that size does.
     """
     total, rng = len(theta), np.random.default_rng(0)
+    # Sixteen bits sort in linear time. The root makes the bins finest at the lower bound, which has its own.
+    bins = np.ceil(np.sqrt(signed.parameter.to_unit(theta)) * (2**16 - 1)).astype(np.uint16)
+    order, ends = np.argsort(bins, kind="stable"), np.cumsum(np.bincount(bins))
     halvings = np.arange(1, np.log2(total / STRATA / FEWEST_IN_STRATUM))
-    shares = np.append(0.5 ** halvings[::-1], np.arange(1, STRATA)) / STRATA
-    edges = np.unique(np.quantile(theta[:: -(-total // 400_000)], shares, method="lower"))
-    strata = edges.searchsorted(theta).astype(np.uint16)
-    sizes = np.bincount(strata)
-    members = np.split(np.argsort(strata, kind="stable"), np.cumsum(sizes)[:-1])
-    boosts = np.maximum(NEAR_BOUND * total / np.maximum(np.cumsum(sizes), 1), 1)
-    rate, chosen, weights = _rate(most / (sizes @ boosts)), [], []
-    for rows, boost in zip(members, boosts, strict=True):
-        ranks = np.arange(len(rows)) + 0.5
-        chances = np.minimum(
-            boost * rate * (np.minimum(ranks, ranks[::-1]) / max(len(rows), 1)) ** -TAIL_POWER, 1
-        )
-        is_kept = np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0) > 0
-        chosen.append(rows[np.argsort(values[rows])[is_kept]])
-        weights.append(1 / chances[is_kept])
+    shares = np.append(0.5**halvings, np.arange(1, STRATA + 1)) / STRATA
+    ends = np.unique(ends[ends.searchsorted(shares * total)])
+    boosts = np.maximum(NEAR_BOUND * total / ends, 1)
+    rate, chosen, weights = _rate(most / (np.diff(ends, prepend=0) @ boosts)), [], []
+    for rows, boost in zip(np.split(order, ends[:-1]), boosts, strict=True):
+        ranks, sizes = _systematic(len(rows), boost * rate, rng.random())
+        chosen.append(rows[np.argsort(_values(signed, theta, brief, rows))[ranks]])
+        weights.append(sizes)
     return np.concatenate(chosen), np.concatenate(weights)
+
+
+def _values(signed: Signed, theta: np.ndarray, brief: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The statistic of a stratum's rows at its highest θ; or at their own, if its two ends differ clearly."""
+    data = brief.take(rows, axis=0)
+    values = signed.rough(data, np.full(len(rows), theta[rows[-1]]))
+    is_sharp = np.mean(values[:END_ROWS] > np.median(values[-END_ROWS:])) > 0.85
+    return signed.rough(data, theta[rows]) if is_sharp else values
+
+
+def _systematic(count: int, rate: float, start: float) -> tuple[np.ndarray, np.ndarray]:
+    """One rank from each of a series of runs, which lengthen towards the middle, and the runs' lengths."""
+    rest = 1 - TAIL_POWER
+    steps = np.arange(rate * count * 0.5**rest / rest)
+    lower = (count * (steps * rest / (rate * count)) ** (1 / rest)).astype(int)
+    edges = np.unique(np.concatenate([lower, [count // 2], count - lower]))
+    return edges[:-1] + (start * np.diff(edges)).astype(int), np.diff(edges)
 
 
 def _rate(share: float) -> float:

@@ -13,14 +13,16 @@ from calibray.inference.limits.terms import Term, design, select
 
 # Thresholds are the rows' quantiles at these probits, so that every atom of some weight is one.
 PROBITS = np.arange(-3.3, 5.5, 0.16)
-# Values that are this share of their spread apart are ties, as counts are after a network's rounding.
-TIES = 1e-3
+# Values that are this share of their spread apart are ties, as counts are after a network's rounding. So
+# are those that single precision could part.
+TIES, ROUNDING = 1e-3, 2e-6
 # The margin is this many standard errors, less what the safety bound allows.
 MARGIN = 2.5
 # The probit that stands for a tail probability of one.
 CERTAIN = -6.0
 # Without nuisance parameters, rows of a class are merged in this many bins of θ on each side.
 BINS = 32
+FEW_ATOMS = 12
 # The probits of the quantiles that stand for all the background's data, from deficits to excesses.
 TYPICAL = np.arange(24, -25, -1) / 8
 
@@ -31,13 +33,27 @@ class Window:
 
     Attributes:
         places: as `Term` takes them. The θ in question has the offset 0.
-        terms: those that the law is expected to need.
+        terms: those that the law is expected to need, and `likely`, those that it may well need.
     """
 
     values: np.ndarray
     weights: np.ndarray
     places: np.ndarray
     terms: list[Term]
+    likely: list[Term]
+
+
+@dataclass(frozen=True)
+class SafeTail:
+    """Probits by ν and value that err low where rows are few, and leave at least `ROWS_BEYOND` rows beyond.
+
+    Attributes:
+        resolved: by ν, the last value whose probit is more than a lower limit.
+    """
+
+    values: np.ndarray
+    probits: np.ndarray
+    resolved: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,8 @@ class TailLaw:
         rows: by ν, how many rows at that very θ and ν would tell as much.
         typical: the statistic at `TYPICAL`, for the nominal ν. Each is a value that some row has.
         tie: how far past each threshold a value still ties with it.
+        unseen: a value that is clearly past every row's.
+        is_rough: whether it changes with θ in a way that the window did not expect.
     """
 
     thresholds: np.ndarray
@@ -57,6 +75,8 @@ class TailLaw:
     rows: np.ndarray
     typical: np.ndarray
     tie: np.ndarray
+    unseen: float
+    is_rough: bool = False
 
     @staticmethod
     def fit(window: Window, nuisance: np.ndarray) -> TailLaw:
@@ -65,14 +85,17 @@ class TailLaw:
         values, weights, places = window.values[order], window.weights[order], window.places[order]
         below = (np.cumsum(weights) - weights) / weights.sum()
         starts, thresholds, tie = _thresholds(values, below)
+        unseen = values[-1] + 200 * max(tie[-1], ROUNDING * abs(values[-1]))
         if len(starts) == 1:
             flat, rows = np.zeros((len(nuisance), 1)), np.full(len(nuisance), weights.sum())
-            return TailLaw(thresholds, flat + CERTAIN, flat, rows, thresholds.repeat(len(TYPICAL)), tie)
+            return TailLaw(
+                thresholds, flat + CERTAIN, flat, rows, thresholds.repeat(len(TYPICAL)), tie, unseen
+            )
         numbers = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
         classes = Classes(numbers, weights, weights**2)
         if places.shape[1] == 1:
             classes, places = _merged(classes, places[:, 0])
-        terms, fit = select(classes, places, window.terms)
+        terms, fit = select(classes, places, window.terms, window.likely)
 
         wanted = design(terms, np.column_stack([np.zeros(len(nuisance)), nuisance]))
         probits, errors = (np.pad(each, [(0, 0), (1, 0)]) for each in fit.at(wanted))
@@ -83,23 +106,19 @@ class TailLaw:
         rows = 1 / np.sum(wanted * np.linalg.solve(gram, wanted.T).T, axis=1)
         tails = np.append(special.ndtr(probits[0]), 1)
         shares = np.interp(special.ndtr(TYPICAL), tails, np.append(below[starts], 1))
-        return TailLaw(
-            thresholds, probits, errors, rows, values[below.searchsorted(shares, "right") - 1], tie
-        )
+        typical = values[below.searchsorted(shares, "right") - 1]
+        is_rough = any(term.axes == {0} and term not in window.terms + window.likely for term in terms)
+        return TailLaw(thresholds, probits, errors, rows, typical, tie, unseen, is_rough)
 
-    def safe(self) -> tuple[np.ndarray, np.ndarray]:
-        """Probits that err low where rows are few; and by ν, the last value whose tail the rows resolve.
-
-        They never pass the probit that would leave `ROWS_BEYOND` rows beyond it.
-        """
-        allowed = self.probits - special.ndtri(safety_bound(special.ndtr(self.probits.clip(-1, 6))))
-        allowed -= self.probits - self.probits.clip(-1, 6)
+    def safe(self) -> SafeTail:
+        moderate, reach = self.probits.clip(-1, 6), self.reach(ROWS_BEYOND)[:, None]
+        allowed = moderate - special.ndtri(safety_bound(special.ndtr(moderate)))
         lowered = self.probits - np.maximum(MARGIN * self.errors - allowed, 0)
-        safe = np.maximum.accumulate(np.minimum(lowered, self.reach(ROWS_BEYOND)[:, None]), axis=1)
-        safe = np.maximum(safe, CERTAIN)
+        safe = np.maximum.accumulate(np.minimum(lowered, reach), axis=1).clip(CERTAIN)
         last = np.argmax(safe >= safe[:, -1:], axis=1)
         is_cut = lowered[np.arange(len(last)), last] > safe[:, -1]
-        return safe, (self.thresholds + self.tie)[np.maximum(last - is_cut, 0)]
+        resolved = (self.thresholds + self.tie)[np.maximum(last - is_cut, 0)]
+        return SafeTail(np.append(self.thresholds, self.unseen), np.hstack([safe, reach]), resolved)
 
     def last_with(self, rows_beyond: float) -> np.ndarray:
         """By ν, the last value that has so many rows at or beyond it, or else the first of all."""
@@ -125,7 +144,7 @@ def _thresholds(values: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.n
     fewest = min(ROWS_BEYOND, len(values) // 2)
     thresholds = values[np.append(0, rows.clip(fewest, len(values) - max(fewest, 1)))]
     spread = np.ptp(values[below.searchsorted([0.02, 0.98], "right") - 1]) / 4
-    tie = TIES * np.minimum(spread, 1 + np.abs(thresholds))
+    tie = (1 + np.abs(thresholds)) * np.clip(TIES * spread / (1 + np.abs(thresholds)), ROUNDING, TIES)
     starts, first = np.unique(values.searchsorted(thresholds - tie), return_index=True)
     return starts, thresholds[first], tie[first]
 
@@ -137,4 +156,7 @@ def _merged(classes: Classes, offsets: np.ndarray) -> tuple[Classes, np.ndarray]
         np.bincount(keys, each)[filled]
         for each in (classes.weights, classes.squares, classes.weights * offsets)
     )
+    if classes.numbers[-1] < FEW_ATOMS:
+        # Rows were kept in order, which counts a few atoms far better than a random sample would.
+        squares = np.sqrt(squares * weights)
     return Classes(filled // (2 * BINS + 3), weights, squares), (moments / weights)[:, None]

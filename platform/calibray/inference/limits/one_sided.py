@@ -15,6 +15,7 @@ from calibray.inference.critical_values.protocol import ROWS_BEYOND
 from calibray.inference.limits.exclusion import Exclusion, Path, bands
 from calibray.inference.limits.kept import FEWEST_ROWS, MOST_NUMBERS
 from calibray.inference.limits.laws import TailLaw
+from calibray.inference.limits.nodes import law_at
 from calibray.inference.limits.results import Limits, Significance
 from calibray.inference.limits.signed import Sided, signed_statistic
 from calibray.inference.limits.toys import BackgroundToys, ToyPlan
@@ -68,16 +69,17 @@ class OneSided:
         observed, flags = self.exclusion.limits(self.path(data), level, cls)
         typical, typical_flags = self.exclusion.limits(self.exclusion.typical, level, cls)
         chosen, bounds = bands(typical), self.rows.parameter.bounds
-        return Limits(observed, typical[chosen], flags, typical_flags[chosen], level, cls, bounds)
+        # A band can be no surer than the one above it.
+        band_flags = np.logical_or.accumulate(typical_flags[chosen][::-1])[::-1]
+        return Limits(observed, typical[chosen], flags, band_flags, level, cls, bounds)
 
     def significance(self, data: np.ndarray, null: float | None) -> Significance:
         """Toys decide where they resolve the tail. Past them, T′ does if it reaches further."""
         null = self._checked_null(null)
-        excess, law = -self.path(data)(slice(None), null), self._null_law(null)
-        probits, resolved = law.safe()
-        p = special.ndtr(-np.interp(excess, law.thresholds, probits.min(axis=0)))
-        worst = probits.argmin(axis=0)[law.thresholds.searchsorted(excess).clip(max=len(law.thresholds) - 1)]
-        p, is_floor = np.where(excess <= law.thresholds[0], 1, p), excess > resolved[worst]
+        excess, tail = -self.path(data)(slice(None), null), self._null_law(null).safe()
+        p = special.ndtr(-np.interp(excess, tail.values, tail.probits.min(axis=0)))
+        worst = tail.probits.argmin(axis=0)[tail.values[:-1].searchsorted(excess)]
+        p, is_floor = np.where(excess <= tail.values[0], 1, p), excess > tail.resolved[worst]
         if self.toys is None or null != self.rows.parameter.bounds[0]:
             return Significance(p, is_floor, null)
         counted, runs_out = self.toys.p_values(excess)
@@ -111,10 +113,6 @@ class OneSided:
 
     def _null_law(self, null: float) -> TailLaw:
         if null not in self._null_laws:
-            window = self.rows.tested(
-                self.rows.around(float(self.rows.parameter.to_unit(np.array(null)))), -1
-            )
-            if len(window.values) < 2 * ROWS_BEYOND:
-                raise InputError(f"a significance needs more calibration rows at {null:g}")
-            self._null_laws[null] = TailLaw.fit(window, self.rows.grid)
+            near = self.rows.around(float(self.rows.parameter.to_unit(np.array(null))))
+            self._null_laws[null], _ = law_at(self.rows, near, sign=-1)
         return self._null_laws[null]

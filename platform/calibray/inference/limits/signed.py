@@ -22,12 +22,13 @@ class Studentised:
     """t = (θ − mean) / deviation, for a statistic that has moments. It is WALDO's, with its sign.
 
     >>> from calibray.inference.statistics.waldo import WaldoRoot
-    >>> signed = Studentised(WaldoRoot())
+    >>> signed = Studentised(WaldoRoot(), Parameter("θ", (0, 9)))
     >>> signed(signed.rows(WaldoRoot.pack([7.0], [4.0], parameters=1)), np.array([1.0]))
     array([-3.])
     """
 
     statistic: BuiltIn
+    parameter: Parameter
 
     def brief(self, data: np.ndarray) -> np.ndarray:
         """As much of each row as has to be stored: the mean, and one over the deviation."""
@@ -111,4 +112,6 @@ Signed = Studentised | Sided
 
 def signed_statistic(statistic: Statistic, parameter: Parameter, shape: tuple[int, ...]) -> Signed:
     """For a statistic whose rows of data have this shape."""
-    return Studentised(statistic) if isinstance(statistic, BuiltIn) else Sided(statistic, parameter, shape)
+    if isinstance(statistic, BuiltIn):
+        return Studentised(statistic, parameter)
+    return Sided(statistic, parameter, shape)

@@ -11,30 +11,35 @@ import numpy as np
 
 from calibray.inference.limits.ordinal import Classes, OrdinalFit
 
-# A term joins once its score is this many standard errors; for a nuisance parameter's slope, fewer.
-EVIDENCE, SLOPE_EVIDENCE = 3.8, 2.3
-# With fewer rows, a slope that goes unnoticed could be large, so all of them are fitted.
-ROWS_TO_DROP = 5000
+# A term joins once its score is this many standard errors; if it is likely, fewer.
+EVIDENCE, LITTLE_EVIDENCE = 3.8, 2.3
+# With fewer rows, a slope in ν or a bend in θ that goes unnoticed could be large, so all are fitted.
+ROWS_TO_DROP, ROWS_TO_STRAIGHTEN = 5000, 100_000
 ROUNDS, MOST_IN_ROUND = 4, 6
 HAT_WIDTHS = (1, 1 / 3, 1 / 9)
 
 
 @dataclass(frozen=True)
 class Term:
-    """A function of places, whose columns are θ's offset and then each ν, all from −1 to 1."""
+    """A function of places, whose columns are θ's offset and then each ν, all from −1 to 1.
+
+    Attributes:
+        axes: the columns that it reads.
+        prior: the deviation of its shift of the probit, before any row is seen.
+    """
 
     at: Callable[[np.ndarray], np.ndarray]
+    axes: frozenset[int]
     prior: float = 1.0
-    evidence: float = EVIDENCE
 
 
-def power(*axes: int, prior: float = 1.0, evidence: float = EVIDENCE) -> Term:
+def power(*axes: int, prior: float = 1.0) -> Term:
     """The product of these columns."""
-    return Term(partial(_product, axes), prior, evidence)
+    return Term(partial(_product, axes), frozenset(axes), prior)
 
 
 def hat(axis: int, centre: float, width: float, prior: float = 1.0) -> Term:
-    return Term(partial(_hat, axis, centre, width), prior)
+    return Term(partial(_hat, axis, centre, width), frozenset([axis]), prior)
 
 
 def design(terms: list[Term], places: np.ndarray) -> np.ndarray:
@@ -42,16 +47,26 @@ def design(terms: list[Term], places: np.ndarray) -> np.ndarray:
     return np.array([np.ones(len(places)), *(term.at(columns) for term in terms)]).T
 
 
-def select(classes: Classes, places: np.ndarray, given: list[Term]) -> tuple[list[Term], OrdinalFit]:
-    """The given terms and those that forward selection adds by score tests (Rao, 1948), with their fit."""
-    slopes = [power(axis, evidence=SLOPE_EVIDENCE) for axis in range(1, places.shape[1])]
-    is_small = len(places) < ROWS_TO_DROP
-    terms, others = given + slopes * is_small, slopes * (not is_small) + _candidates(places.shape[1])
+def select(
+    classes: Classes, places: np.ndarray, given: list[Term], likely: list[Term]
+) -> tuple[list[Term], OrdinalFit]:
+    """The given terms and those that forward selection adds by score tests (Rao, 1948), with their fit.
+
+    The `likely` ones, and each nuisance parameter's slope, need little evidence, and none if rows are few.
+    """
+    slopes = [power(axis) for axis in range(1, places.shape[1])]
+    terms = (
+        given
+        + likely * bool(classes.weights.sum() < ROWS_TO_STRAIGHTEN)
+        + slopes * (len(places) < ROWS_TO_DROP)
+    )
+    likely = [term for term in likely + slopes if term not in terms]
+    others = likely + _candidates(places.shape[1])
     columns = design(terms + others, places)
     rooted = columns * np.sqrt(classes.weights)[:, None]
     gram, chosen, start = rooted.T @ rooted, list(range(len(terms) + 1)), None
-    every = [Term(np.ones_like), *terms, *others]
-    needed = np.array([term.evidence for term in every])
+    every = [power(), *terms, *others]
+    needed = np.array([LITTLE_EVIDENCE if term in likely else EVIDENCE for term in every])
     for number in range(ROUNDS):
         priors = np.array([every[column].prior for column in chosen[1:]])
         fit = OrdinalFit(classes, np.ascontiguousarray(columns[:, chosen]), priors, start)
@@ -87,7 +102,7 @@ def _candidates(size: int) -> list[Term]:
     terms += [power(a, a, b) for a, b in product(axes, axes) if a != b and size <= 4]
     for width, axis in product(HAT_WIDTHS, axes):
         terms += [hat(axis, centre, width) for centre in np.linspace(-1, 1, round(2 / width) + 1)]
-    return terms + [Term(partial(_step, edge)) for edge in np.linspace(-1, 1, 17)[1:-1]]
+    return terms + [Term(partial(_step, edge), frozenset([0])) for edge in np.linspace(-1, 1, 17)[1:-1]]
 
 
 def _product(axes: tuple[int, ...], columns: np.ndarray) -> np.ndarray:

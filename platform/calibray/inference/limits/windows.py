@@ -6,12 +6,13 @@ The *own* view, t(Dᵢ, θᵢ), pools far more, and serves where the data are so
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from calibray.inference.critical_values.local.floors import HEAP_ROWS
 from calibray.inference.grids import grid_points
 from calibray.inference.limits.kept import KeptRows
 from calibray.inference.limits.laws import Window
@@ -25,10 +26,13 @@ from calibray.inference.space import Space
 RADIUS, WIDEST, AMPLE_ROWS = 1.2, 2.2, 2000
 # It needs this many rows; and this share of T′, unless it is within so many resolutions of a bound.
 MOVED_ROWS, MOVED_SHARE, NEAR_BOUND = 150, 1 / 16, 8
-# The own view takes this share of T′, or this many rows if that is more.
-OWN_SHARE, OWN_ROWS = 1 / 8, 4000
+# The own view takes this share of T′, or this many rows if that is more. It may narrow to the last number.
+OWN_SHARE, OWN_ROWS, NARROWEST_ROWS = 1 / 8, 4000, 400
 FEWEST_ROWS, RESOLUTION_ROWS = 100, 3000
 GRID_POINTS = 300
+# The prior deviations of the probit's terms in each power of the offset, in resolutions. On the lower bound
+# the fit extrapolates, so it is stiffer and wider, until the rows show that it must narrow.
+PRIORS, BOUND_PRIORS, BOUND_RADIUS = (2, 0.4, 0.1), (2, 0.1), 1.6
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ class Surroundings:
         self.rows, self.weights = signed.completed(kept.brief), kept.weights.astype(float)
         unit = space.to_unit(kept.points)
         self.unit, self.nuisance = np.ascontiguousarray(unit[:, 0]), 2 * unit[:, 1:] - 1
-        self.own, self._distinct = signed(self.rows, kept.points[:, 0]), np.unique(self.unit)
+        self.own = signed(self.rows, kept.points[:, 0])
+        self._distinct, counts = np.unique(self.unit, return_counts=True)
+        self._is_heap = counts >= HEAP_ROWS
         self._running = np.append(0, np.cumsum(self.weights))
 
     @cached_property
@@ -88,15 +94,37 @@ class Surroundings:
             return Neighbourhood(point, resolution, radius, is_moved=True)
         return Neighbourhood(point, resolution, max(self.wide_radius(point), radius), is_moved=False)
 
+    def narrowed(self, near: Neighbourhood) -> Neighbourhood | None:
+        """Half the radius, or the moved view if that is as wide; or None.
+
+        The moved view narrows only on the lower bound, where its rows are all on one side.
+        """
+        half, moved = near.radius / 2, self._moved_radius(near.point, near.resolution)
+        least = max(_nearest(self.unit, near.point, NARROWEST_ROWS), self._least_radius(near.point))
+        if half < least or (near.is_moved and (near.point > 0 or half < near.resolution / 16)):
+            return None
+        if not near.is_moved and half <= moved <= WIDEST * near.resolution:
+            return replace(near, radius=moved, is_moved=True)
+        return replace(near, radius=half)
+
+    def coarse_step(self, points: np.ndarray | float, resolution: float) -> tuple[np.ndarray, np.ndarray]:
+        """The values of a grid on either side of each point, if over a resolution apart; or else itself."""
+        above = self._distinct.searchsorted(np.add(points, 1e-12)).clip(1, len(self._distinct) - 1)
+        low, high = self._distinct[above - 1], self._distinct[above]
+        is_coarse = self._is_heap[above - 1] & self._is_heap[above] & (high - low > resolution)
+        is_coarse &= (low < points) & (points < high)
+        return np.where(is_coarse, low, points), np.where(is_coarse, high, points)
+
     def moved(self, near: Neighbourhood, tested: float, sign: int = 1) -> Window:
         """Rows for the law of `sign` × t(D, tested), where D is simulated at `near`."""
         radius = near.radius if near.is_moved else self._moved_radius(near.point, near.resolution)
         rows, steps = self.within(near.point, radius), max(radius / near.resolution, 1)
-        terms = [
-            power(*[0] * degree, prior=prior * steps**degree) for degree, prior in enumerate((2, 0.4, 0.1), 1)
-        ]
+        priors = enumerate(PRIORS if near.point else BOUND_PRIORS, 1)
+        terms = [power(*[0] * degree, prior=prior * steps**degree) for degree, prior in priors]
         values = sign * self.signed(self.rows[rows], self.theta(tested))
-        return Window(values, self.weights[rows], self._places(rows, near.point, radius), terms)
+        # A bend that went unnoticed would do most harm at a bound.
+        given, places = 1 if 0 < near.point < 1 else len(terms), self._places(rows, near.point, radius)
+        return Window(values, self.weights[rows], places, terms[:given], terms[given:])
 
     def tested(self, near: Neighbourhood, sign: int = 1) -> Window:
         """Rows for the law of `sign` × t(D, θ), where D is simulated at that same θ."""
@@ -110,8 +138,9 @@ class Surroundings:
             if abs(bound - near.point) <= near.radius
             for reach, prior in ((1, 0.5), (3, 0.3))
         ]
-        values = sign * self.own[rows] + self._step(near)
-        return Window(values, self.weights[rows], self._places(rows, near.point, near.radius), terms)
+        places = self._places(rows, near.point, near.radius)
+        values = sign * _without_drift(self.own[rows], places[:, 0]) + self._step(near)
+        return Window(values, self.weights[rows], places, terms, [])
 
     def within(self, point: float, radius: float) -> slice:
         return slice(self.unit.searchsorted(point - radius), self.unit.searchsorted(point + radius, "right"))
@@ -125,7 +154,8 @@ class Surroundings:
         return _nearest(self.unit, point, int(max(OWN_SHARE * len(self.unit), OWN_ROWS)))
 
     def _moved_radius(self, point: float, resolution: float) -> float:
-        ample = np.clip(_nearest(self.unit, point, AMPLE_ROWS), RADIUS * resolution, WIDEST * resolution)
+        usual = RADIUS if point else BOUND_RADIUS
+        ample = np.clip(_nearest(self.unit, point, AMPLE_ROWS), usual * resolution, WIDEST * resolution)
         return max(float(ample), self._least_radius(point))
 
     def _least_radius(self, point: float) -> float:
@@ -162,6 +192,16 @@ class Surroundings:
         gaps.sort()
         typical = gaps[np.cumsum(gaps).searchsorted(gaps.sum() / 2)]
         return float(typical) if typical > 4 * gaps.mean() else 0.0
+
+
+def _without_drift(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Less a linear trend, if that dwarfs their spread, as it does for a sharp and biased prediction."""
+    third, steady = len(values) // 3, values
+    for _ in range(3):
+        rise, run = (np.median(each[-third:]) - np.median(each[:third]) for each in (steady, offsets))
+        steady = steady - offsets * (rise / run if run else 0)
+    before, after = (np.ptp(np.quantile(each, [0.16, 0.84])) for each in (values, steady))
+    return steady if after < 0.7 * before else values
 
 
 def _nearest(ascending: np.ndarray, point: float, count: int) -> float:

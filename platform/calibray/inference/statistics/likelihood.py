@@ -145,5 +145,5 @@ def _least(statistic: Statistic, data: np.ndarray, space: Space, starts: np.ndar
         smallest = 1 / (len(values) - 1) if (values := space.parameters[axis].values) else 0
         move = np.eye(size)[axis] * np.maximum(steps, smallest)
         gains = [visit(space.from_unit(each.clip(0, 1))) for each in (best + move, best - move)]
-        steps[:, axis] *= np.where(gains[0] | gains[1], 0.9, 0.4)
+        steps[:, axis] *= np.where(gains[0] | gains[1], 1.5, 0.4)
     return least
