@@ -19,7 +19,7 @@ Bounds = Annotated[
     list[tuple[float, float]] | None,
     typer.Option(
         metavar="LOW HIGH",
-        help="The values that θ can take; once for each parameter, in order.",
+        help="The values that θ can take; once for each parameter in order, then for any nuisance ones.",
         show_default="the table's range",
         rich_help_panel="Parameters",
     ),
@@ -55,6 +55,44 @@ def _columns(holding: str, default: str, each: str = "parameter") -> typer.model
 Theta = Annotated[str | None, _columns("true values", "theta, or the model's parameters")]
 Mean = Annotated[str | None, _columns("predicted means", "mean, or NAME_mean")]
 Variance = Annotated[str | None, _columns("predicted variances", "variance, or NAME_variance")]
+Sd = Annotated[str | None, _columns("standard deviations, in place of variances", "std, sd or sigma")]
+Quantiles = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LOW,HIGH",
+        help="The columns of two quantiles of each parameter, in place of variances.",
+        show_default="such as q16,q84",
+        rich_help_panel="Columns",
+    ),
+]
+NoVariance = Annotated[
+    bool, typer.Option("--no-variance", help="Use the means alone.", rich_help_panel="Columns")
+]
+Nuisance = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B",
+        help="The columns of nuisance parameters: sets must cover at every value of them.",
+        rich_help_panel="Parameters",
+    ),
+]
+Nominals = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE",
+        help="A nuisance parameter's best value; repeatable.",
+        show_default="the middle",
+        rich_help_panel="Parameters",
+    ),
+]
+Constraints = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=MEAN,SD",
+        help="A column that was drawn from this Gaussian, over which sets cover on average; repeatable.",
+        rich_help_panel="Parameters",
+    ),
+]
 Covariance = Annotated[str | None, _columns("covariances", "A_B_covariance", "pair: AB,AC,BC")]
 NoCovariance = Annotated[
     bool,
@@ -78,7 +116,9 @@ Group = Annotated[
 
 @app.command()
 def calibrate(
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="CSV or Parquet: theta, mean and variance.")],
+    table: Annotated[
+        str, typer.Argument(metavar="TABLE", help="CSV, Parquet or ROOT: theta, mean and variance.")
+    ],
     out: Annotated[str, typer.Option(metavar="MODEL", help="The folder to write.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace a different model that the folder holds.")
@@ -90,6 +130,9 @@ def calibrate(
     bounds: Bounds = None,
     scale: Scales = None,
     values: Values = None,
+    nuisance: Nuisance = None,
+    nominal: Nominals = None,
+    constraint: Constraints = None,
     method: Annotated[
         Literal["adaptive", "boosting", "lightgbm"],
         typer.Option(help="adaptive serves every level; the boosters are fitted for each --level."),
@@ -110,6 +153,9 @@ def calibrate(
     theta: Theta = None,
     mean: Mean = None,
     variance: Variance = None,
+    sd: Sd = None,
+    quantiles: Quantiles = None,
+    no_variance: NoVariance = False,
     covariance: Covariance = None,
     no_covariance: NoCovariance = False,
     weight: Weight = None,
@@ -117,17 +163,39 @@ def calibrate(
     group: Group = None,
 ) -> None:
     """Calibrate a model's predictions, on simulated rows that it was not trained on."""
+    from calibray.inference.space import Space
     from calibray.tables.columns import Columns
     from calibray.tables.commands import calibrate_table
     from calibray.tables.space import Ranges
 
-    columns = Columns(theta, mean, variance, None, None, covariance, no_covariance, weight, no_weight, group)
-    ranges = Ranges(bounds or (), scale or (), values or ())
+    columns = Columns(
+        theta,
+        mean,
+        variance,
+        None,
+        None,
+        covariance,
+        no_covariance,
+        weight,
+        no_weight,
+        group,
+        sd,
+        quantiles,
+        no_variance,
+        nuisance,
+    )
+    ranges = Ranges(bounds or (), scale or (), values or (), nominal or (), constraint or ())
     result = calibrate_table(table, out, columns, ranges, method, level, seed, bootstrap, replace, start_from)
     settings = result.waldo.settings
     origin = "" if settings.bounds_given else " (the table's range; --bounds sets it)"
     region = settings.space.describe(settings.bounds)
     typer.echo(f"Calibrated on {settings.rows:,} rows, for {region}{origin}.")
+    if strict := settings.joint_space.strict.parameters[len(settings.space) :]:
+        origin = "" if settings.nuisance_bounds_given else " (the table's range)"
+        region = Space(strict).describe([each.bounds for each in strict])
+        typer.echo(f"The sets are made to cover for every {region}{origin}.")
+    if constrained := [each.name for each in settings.nuisance if each.constraint]:
+        typer.echo(f"They cover on average over {', '.join(constrained)}, and not at each value.")
     if settings.effective_rows != settings.rows:
         typer.echo(
             f"Being weighted, repeated or related, they are worth {settings.effective_rows:,} effective rows."
@@ -146,11 +214,13 @@ def calibrate(
 @app.command()
 def intervals(
     model: Model,
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="CSV or Parquet: mean and variance.")],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="CSV, Parquet or ROOT: mean and variance.")],
     out: Annotated[str, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
     level: Level = 0.683,
     mean: Mean = None,
     variance: Variance = None,
+    sd: Sd = None,
+    quantiles: Quantiles = None,
     covariance: Covariance = None,
     no_covariance: NoCovariance = False,
     insist: Annotated[bool, typer.Option("--insist", help="Use a run's model that is unsafe.")] = False,
@@ -159,7 +229,14 @@ def intervals(
     from calibray.tables.columns import Columns
     from calibray.tables.commands import write_intervals
 
-    columns = Columns(mean=mean, variance=variance, covariance=covariance, no_covariance=no_covariance)
+    columns = Columns(
+        mean=mean,
+        variance=variance,
+        covariance=covariance,
+        no_covariance=no_covariance,
+        sd=sd,
+        quantiles=quantiles,
+    )
     counts = write_intervals(model, table, out, columns, level, insist)
     typer.echo(f"Wrote {counts.rows:,} {'set' if counts.rows == 1 else 'sets'} at {100 * level:g}% to {out}.")
     for count, remark in (
@@ -182,7 +259,7 @@ def diagnose(
     table: Annotated[
         str | None,
         typer.Argument(
-            metavar="TABLE", help="CSV or Parquet: theta, with mean and variance or lower and upper."
+            metavar="TABLE", help="CSV, Parquet or ROOT: theta, with mean and variance or lower and upper."
         ),
     ] = None,
     out: Annotated[
@@ -211,9 +288,12 @@ def diagnose(
     bounds: Bounds = None,
     scale: Scales = None,
     values: Values = None,
+    nuisance: Nuisance = None,
     theta: Theta = None,
     mean: Mean = None,
     variance: Variance = None,
+    sd: Sd = None,
+    quantiles: Quantiles = None,
     covariance: Covariance = None,
     no_covariance: NoCovariance = False,
     lower: Annotated[str | None, _columns("the intervals' low ends", "lower, or NAME_lower")] = None,
@@ -240,7 +320,20 @@ def diagnose(
     from calibray.tables.space import Ranges
 
     columns = Columns(
-        theta, mean, variance, lower, upper, covariance, no_covariance, weight, no_weight, group
+        theta,
+        mean,
+        variance,
+        lower,
+        upper,
+        covariance,
+        no_covariance,
+        weight,
+        no_weight,
+        group,
+        sd,
+        quantiles,
+        False,
+        nuisance,
     )
     if table is None:
         ranges = Ranges(bounds or (), scale or (), values or ())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibray.cli.calibration import Covariance, Level, Mean, Model, NoCovariance, Variance
+from calibray.cli.calibration import Covariance, Level, Mean, Model, NoCovariance, Quantiles, Sd, Variance
 from calibray.errors import InputError, naming
 
 if TYPE_CHECKING:
@@ -48,11 +48,13 @@ def limits(
     insist: Insist = False,
     mean: Mean = None,
     variance: Variance = None,
+    sd: Sd = None,
+    quantiles: Quantiles = None,
 ) -> None:
     """Write each row's upper limit, the expected limit with its bands, and the significance."""
     from calibray.tables.columns import Columns
 
-    columns = Columns(mean=mean, variance=variance)
+    columns = Columns(mean=mean, variance=variance, sd=sd, quantiles=quantiles)
     if _reads_observations(model, columns, problem):
         from calibray.pipeline.saved.upper_limits import write_model_limits
 
@@ -84,6 +86,8 @@ def plot(
     insist: Insist = False,
     mean: Mean = None,
     variance: Variance = None,
+    sd: Sd = None,
+    quantiles: Quantiles = None,
     covariance: Covariance = None,
     no_covariance: NoCovariance = False,
 ) -> None:
@@ -92,7 +96,14 @@ def plot(
     from calibray.tables.columns import Columns
 
     file = picture_file(out)
-    columns = Columns(mean=mean, variance=variance, covariance=covariance, no_covariance=no_covariance)
+    columns = Columns(
+        mean=mean,
+        variance=variance,
+        sd=sd,
+        quantiles=quantiles,
+        covariance=covariance,
+        no_covariance=no_covariance,
+    )
     if _reads_observations(model, columns, problem):
         from calibray.pipeline.saved.upper_limits import observed_row
 

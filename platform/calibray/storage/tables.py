@@ -1,4 +1,4 @@
-"""The one reader and the one writer of users' tables, as CSV or Parquet."""
+"""The one reader and the one writer of users' tables, as CSV or Parquet. ROOT trees are read too."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from calibray.errors import InputError
+from calibray.storage import root
 from calibray.storage.cells import refuse_text, to_cells
 from calibray.storage.datasets import PARQUET_SUFFIXES, Dataset, open_parquet
 from calibray.storage.dialects import parse_delimited
@@ -19,10 +20,11 @@ from calibray.storage.packing import check_growth, head, unpacked
 
 
 def read_table(place: Place, expected: Iterable[str] = ()) -> pa.Table:
-    """Read a CSV file in any common dialect, packed or not, a Parquet file, or a folder of Parquet files.
+    """Read a CSV file in any common dialect, packed or not, a Parquet file or folder, or a ROOT tree.
 
     The `expected` columns help to tell a header from the comments around it.
     """
+    place, tree = root.split_tree(place)
     location = Location.of(place)
     if location.is_folder():
         parts = [read_table(file) for file in Dataset.open(location).files]
@@ -31,6 +33,8 @@ def read_table(place: Place, expected: Iterable[str] = ()) -> pa.Table:
         except pa.ArrowException as error:
             raise InputError(f"{location}: its files disagree about a column: {error}") from None
     with unpacked(location) as (stream, _):
+        if head(stream).startswith(root.MAGIC) or location.suffix == ".root":
+            return root.read_tree(stream, str(location), tree, expected)
         if not head(stream).startswith(b"PAR1") and location.suffix not in PARQUET_SUFFIXES:
             return parse_delimited(stream.read(), str(location), expected)
     with open_parquet(location) as parquet:

@@ -2,12 +2,12 @@
 
 import csv
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat
 
 from calibray.errors import InputError
 from calibray.inference.checks import refuse_rows
@@ -31,6 +31,10 @@ class Columns:
     weight: str | None = None
     no_weight: bool = False
     group: str | None = None
+    sd: str | None = None
+    quantiles: str | None = None
+    no_variance: bool = False
+    nuisance: str | None = None
 
     def expected(self, names: Sequence[str] = ()) -> list[str]:
         """Columns that a table for these parameters is likely to have."""
@@ -38,8 +42,25 @@ class Columns:
         return [*",".join(given).split(","), *names, *(f"{name}_mean" for name in names)]
 
 
+class Spread(BaseModel):
+    """What stands for the variance. Its `kind` is named as the option that asks for it is.
+
+    Attributes:
+        columns: of the standard deviations; or each parameter's low and high quantile.
+        least: by parameter, the least deviation that quantiles give, or the one that stands in for none.
+    """
+
+    kind: Literal["variance", "sd", "quantiles", "no-variance"] = "variance"
+    columns: list[str] = []
+    least: list[PositiveFloat] = []
+
+    @property
+    def is_variance(self) -> bool:
+        return self.kind in ("variance", "sd")
+
+
 class ColumnLayout(BaseModel):
-    """The columns of T′, which a model of several parameters remembers.
+    """The columns of T′, which a model remembers if it has several parameters, or no column of variances.
 
     Attributes:
         covariances: each pair of parameters that had a covariance, by their numbers, and its column.
@@ -47,6 +68,7 @@ class ColumnLayout(BaseModel):
 
     columns: dict[Quantity, Annotated[list[str], Field(min_length=1)]]
     covariances: list[tuple[NonNegativeInt, NonNegativeInt, str]]
+    spread: Spread = Spread()
 
 
 @dataclass(frozen=True)
@@ -65,6 +87,27 @@ class Reader:
 
     def has(self, name: str) -> bool:
         return find_column(self.table, name) is not None
+
+    def is_free(self, name: str) -> bool:
+        """Whether it has the column, and has not read it as something else."""
+        return find_column(self.table, name) not in (None, *self.taken)
+
+    def again(self) -> "Reader":
+        """One that may read any column once more."""
+        return replace(self, taken=[])
+
+    def as_given(self, name: str) -> str:
+        """Beside calibray's sets, a user's column with a result's name starts with `input_`."""
+        is_result = name.casefold().rpartition("_")[2] in (
+            "mean",
+            "variance",
+            "pieces",
+            "lower",
+            "upper",
+            "length",
+        )
+        is_renamed = is_result and self.has("at_lower_bound") and self.has(f"input_{name}")
+        return f"input_{name}" if is_renamed else name
 
     def columns(self, quantity: Quantity) -> list[str]:
         """Those that the command names, or else the first of the usual choices that the table has."""
@@ -106,7 +149,7 @@ class Reader:
             others = ", ".join(self.table.column_names)
             raise InputError(f"has no column {name!r} (--{option} names others); its columns are {others}")
         values = numeric_column(self.table, self._take(name))
-        if len(self.names) == 1:
+        if len(self.names) == 1 and option != "nuisance":
             return values
         place = f"column {name!r}".replace("{", "{{").replace("}", "}}")
         if option not in ("lower", "upper"):
@@ -131,7 +174,7 @@ class Reader:
             choices = [named, *([name] for name in lists if has_arrays(self.table, name))]
         if self.layout and quantity in self.layout.columns:
             choices.insert(0, self.layout.columns[quantity])
-        return [list(map(self._truth, choice)) for choice in choices] if quantity == "theta" else choices
+        return [list(map(self.as_given, choice)) for choice in choices] if quantity == "theta" else choices
 
     def _take(self, name: str) -> str:
         found = find_column(self.table, name) or name
@@ -139,12 +182,6 @@ class Reader:
         if self.taken.count(found) > 1:
             raise InputError(f"the columns {', '.join(self.taken)} must all differ")
         return found
-
-    def _truth(self, name: str) -> str:
-        """Beside calibray's sets, the true value of a parameter called `length` is `input_length`."""
-        is_result = name.casefold() in ("mean", "variance", "pieces", "lower", "upper", "length")
-        is_renamed = is_result and self.has("at_lower_bound") and self.has(f"input_{name}")
-        return f"input_{name}" if is_renamed else name
 
 
 def has_arrays(table: pa.Table, name: str) -> bool:

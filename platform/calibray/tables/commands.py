@@ -20,9 +20,10 @@ from calibray.inference.stored import Method
 from calibray.inference.waldo import Waldo
 from calibray.storage.commits import committing, read_record, write_record
 from calibray.storage.locations import Location, Place
-from calibray.storage.tables import beside, read_table, refuse_overwriting, table_writer
+from calibray.storage.tables import beside, find_column, read_table, refuse_overwriting, table_writer
 from calibray.tables.columns import ColumnLayout, Columns, Quantity, Reader
 from calibray.tables.moments import read_moments
+from calibray.tables.nuisance import NuisanceRows, nuisance_names, read_columns
 from calibray.tables.set_columns import set_table
 from calibray.tables.space import Ranges, name_parameters
 from calibray.tables.weights import read_weighting
@@ -76,35 +77,46 @@ def calibrate_table(
         Space.between(ranges.bounds)
     table, cheap = read_rows(source, columns), Waldo.load(start_from) if start_from else None
     with committing(out, "model", replace=replace_model) as folder, naming(source):
-        reader, theta, parameters = true_values(table, columns, ranges)
-        is_fixed = ranges.fix(parameters)
+        reader, theta, parameters, nuisance = true_values(table, columns, ranges)
+        is_fixed, is_all_fixed = (
+            ranges.fix(parameters),
+            ranges.fix([*parameters, *nuisance.get("nuisance_bounds", ())]),
+        )
         if cheap and cheap.settings.bounds_given and not is_fixed and len(parameters) == len(cheap.space):
             parameters, is_fixed = list(map(_within, parameters, cheap.space.parameters)), True
-        read = read_moments(reader, is_calibration=True)
+        read = read_moments(reader, theta)
         weighting = read_weighting(reader)
         waldo = Waldo.calibrate(
             theta,
             *read.moments,
             parameters,
             **weighting,
+            **nuisance,
             start_from=cheap,
             method=method,
             levels=levels,
             seed=seed,
         )
         # The parameters come with bounds even where those are only the range of the rows.
-        settings = waldo.settings.model_copy(update={"bounds_given": is_fixed})
+        settings = waldo.settings.model_copy(
+            update={"bounds_given": is_fixed, "nuisance_bounds_given": is_all_fixed}
+        )
         waldo = Waldo(replace(waldo.neyman, calibration=replace(waldo.neyman.calibration, settings=settings)))
         if bootstrap is None:
             bootstrap = method == "adaptive" and settings.effective_rows < BOOTSTRAP_BELOW
         level = levels[0] if levels else DEFAULT_LEVEL
-        precision = waldo.precision(theta, *read.moments, level, **weighting) if bootstrap else None
+        precision = (
+            waldo.precision(theta, *read.moments, level, nuisance=nuisance.get("nuisance"), **weighting)
+            if bootstrap
+            else None
+        )
         waldo.write(folder)
-        if len(parameters) > 1:
+        if len(parameters) > 1 or read.spread.kind != "variance":
             quantities: tuple[Quantity, ...] = "theta", "mean", "variance"
             layout = ColumnLayout(
                 columns={quantity: reader.columns(quantity) for quantity in quantities},
                 covariances=[(*pair, name) for pair, name in read.covariances.items()],
+                spread=read.spread,
             )
             write_record(layout, folder / LAYOUT)
     return Calibrated(waldo, precision, read.remark)
@@ -135,7 +147,14 @@ def write_intervals(
             read = read_moments(reader)
             sets = waldo.confidence_sets(*read.moments, level)
         results = set_table(*read.moments, sets, reader.names)
-        joined = beside(reader.table, results, without=reader.taken)
+        if not read.spread.is_variance:
+            results = results.drop_columns("variance")
+        quantiles = [
+            find_column(reader.table, name) for name in read.spread.columns if not read.spread.is_variance
+        ]
+        joined = beside(
+            reader.table, results, without=[name for name in reader.taken if name not in quantiles]
+        )
         for start in range(0, len(joined), ROWS_PER_WRITE):
             write(joined.slice(start, ROWS_PER_WRITE))
     at_a_bound = (sets.at_lower_bound | sets.at_upper_bound).reshape(len(sets), -1).any(axis=1)
@@ -146,11 +165,19 @@ def write_intervals(
 
 def true_values(
     table: pa.Table, columns: Columns, ranges: Ranges
-) -> tuple[Reader, np.ndarray, list[Parameter]]:
+) -> tuple[Reader, np.ndarray, list[Parameter], NuisanceRows]:
     named = name_parameters(table, columns.theta)
     reader = Reader(table, column_names(named), columns)
     theta = reader.read("theta")
-    return reader, theta, ranges.parameters(named, theta)
+    names = list(
+        dict.fromkeys(
+            nuisance_names(reader) + [each.partition("=")[0].strip() for each in ranges.constraints]
+        )
+    )
+    nu = read_columns(reader, names)
+    found = ranges.parameters(named, np.column_stack([theta, nu]), names)
+    nuisance = NuisanceRows(nuisance=nu, nuisance_bounds=found[len(named) :]) if names else NuisanceRows()
+    return reader, theta, found[: len(named)], nuisance
 
 
 def check_serves(calibration: Waldo | Neyman, level: float, model: Place) -> None:

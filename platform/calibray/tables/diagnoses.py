@@ -21,6 +21,7 @@ from calibray.storage.tables import required_column
 from calibray.tables.columns import Columns, Reader, has_arrays
 from calibray.tables.commands import check_serves, read_layout, read_rows, true_values
 from calibray.tables.moments import read_moments
+from calibray.tables.nuisance import NuisanceRows, read_nuisance
 from calibray.tables.pieces import as_intervals, read_pieces
 from calibray.tables.space import Ranges
 from calibray.tables.weights import read_weighting
@@ -45,10 +46,11 @@ def diagnose_table(model: Place, source: Place, columns: Columns, level: float) 
     reader = Reader(read_rows(source, columns, names), names, columns, read_layout(model))
     with naming(source):
         theta = reader.read("theta")
+        nuisance = read_nuisance(reader, calibration.joint_space.nuisance)
         has_ends = reader.has(reader.columns("lower")[0])
         wants_mean = columns.mean not in (None, "mean") or reader.has(reader.columns("mean")[0])
         if isinstance(calibration, Waldo) and not _names_ends(columns) and (wants_mean or not has_ends):
-            return _diagnose_predictions(calibration, reader, theta, level)
+            return _diagnose_predictions(calibration, reader, theta, nuisance.get("nuisance"), level)
         if (
             not isinstance(calibration, Waldo)
             and not _names_ends(columns)
@@ -58,7 +60,7 @@ def diagnose_table(model: Place, source: Place, columns: Columns, level: float) 
                 f"does not hold the sets of {model}, and they come from a posterior density, not from a mean "
                 "and a variance; its run's report has their diagnosis"
             )
-        return _diagnose_own_sets(reader, theta, calibration.space.parameters, level)
+        return _diagnose_own_sets(reader, theta, calibration.space.parameters, nuisance, level)
 
 
 def diagnose_interval_table(source: Place, columns: Columns, ranges: Ranges, level: float) -> Diagnosed:
@@ -71,7 +73,9 @@ def diagnose_interval_table(source: Place, columns: Columns, ranges: Ranges, lev
         return _diagnose_own_sets(*true_values(table, columns, ranges), level)
 
 
-def _diagnose_predictions(waldo: Waldo, reader: Reader, theta: np.ndarray, level: float) -> Diagnosed:
+def _diagnose_predictions(
+    waldo: Waldo, reader: Reader, theta: np.ndarray, nu: np.ndarray | None, level: float
+) -> Diagnosed:
     withheld = _is_withheld(reader)
     if withheld.any():
         stand_ins = np.where(withheld, withheld.argmin(), np.arange(len(theta)))
@@ -84,7 +88,9 @@ def _diagnose_predictions(waldo: Waldo, reader: Reader, theta: np.ndarray, level
         waldo.bounds[:, 1] + 1e3 * width,
         np.diag(1e-3 * width).squeeze() ** 2,
     )
-    return Diagnosed(waldo.diagnose(theta, mean, variance, level, **read_weighting(reader)), read.remark)
+    return Diagnosed(
+        waldo.diagnose(theta, mean, variance, level, nuisance=nu, **read_weighting(reader)), read.remark
+    )
 
 
 def _is_withheld(reader: Reader) -> np.ndarray:
@@ -97,7 +103,7 @@ def _is_withheld(reader: Reader) -> np.ndarray:
 
 
 def _diagnose_own_sets(
-    reader: Reader, theta: np.ndarray, parameters: Sequence[Parameter], level: float
+    reader: Reader, theta: np.ndarray, parameters: Sequence[Parameter], nuisance: NuisanceRows, level: float
 ) -> Diagnosed:
     if reader.given.covariance is not None:
         raise InputError("--covariance is for a model's sets, but these are the table's own limits")
@@ -106,14 +112,18 @@ def _diagnose_own_sets(
         space = Space(tuple(parameters))
         points, pieces = space.check_inside(as_rows(theta, "theta")), read_pieces(reader.table)
         make_sets, weighting = partial(as_intervals, space), read_weighting(reader)
-        return Diagnosed(diagnose_sets(make_sets, points, pieces, space, level, map, **weighting), OWN_SETS)
+        return Diagnosed(
+            diagnose_sets(make_sets, points, pieces, space, level, map, **weighting, **nuisance), OWN_SETS
+        )
     lower, upper = reader.read("lower"), reader.read("upper")
     if is_ours and len(parameters) > 1 and reader.has("length") and reader.has("at_lower_bound"):
         raise InputError(
             "these limits are projections of sets, and the box around a set would overstate coverage: "
             "name the model too"
         )
-    return Diagnosed(diagnose_intervals(theta, lower, upper, parameters, level, **read_weighting(reader)))
+    return Diagnosed(
+        diagnose_intervals(theta, lower, upper, parameters, level, **read_weighting(reader), **nuisance)
+    )
 
 
 def _names_ends(columns: Columns) -> bool:

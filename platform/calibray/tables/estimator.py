@@ -29,6 +29,7 @@ from calibray.inference.checks import (
     refuse_rows,
 )
 from calibray.inference.diagnostics.diagnosis import Diagnosis
+from calibray.inference.nuisance.inputs import joint_space, nuisance_rows
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Bounds, Space
@@ -55,6 +56,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         variance_estimator: for the out-of-sample squared residuals; by default, shallow boosted trees.
         bounds: a low and a high, or a `Parameter`, for each of up to ten parameters. Of one with
             `scale="log"`, the estimator learns the logarithm.
+        nuisance_bounds: the same, for the `nuisance` parameters that `fit` and `calibrate` are given.
         calibration_share: of the rows given to `fit`, those held back as T′. With 0, call `calibrate`.
         folds: of the cross-fitting that makes the residuals.
 
@@ -76,6 +78,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         variance_estimator: Any = None,
         *,
         bounds: Bounds | None = None,
+        nuisance_bounds: Bounds | None = None,
         calibration_share: float = 0.4,
         method: Method = "adaptive",
         folds: int = 3,
@@ -84,6 +87,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         self.estimator = estimator
         self.variance_estimator = variance_estimator
         self.bounds = bounds
+        self.nuisance_bounds = nuisance_bounds
         self.calibration_share = calibration_share
         self.method = method
         self.folds = folds
@@ -95,6 +99,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
         **fit_params: Any,
     ) -> WaldoRegressor:
         """Train on simulated pairs. `y` is θ, shaped `(n,)` or `(n, p)`.
@@ -103,6 +108,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
             sample_weight: of each row. Sets then cover for the weighted population at each θ.
             groups: a label for each row, which rows that are not independent share. They stay on one side of
                 every split. So do exact copies and small sets of rows at one θ, which need no label.
+            nuisance: what each row was simulated with, `(n, k)`. Sets then cover at every value of it.
             fit_params: for the `fit` of `estimator`.
         """
         if not 0 <= self.calibration_share < 1 or self.folds < 2:
@@ -115,6 +121,7 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         if len(theta) < 2 * self.folds:
             raise InputError(f"{len(theta)} sample(s) are too few for {self.folds}-fold cross-fitting")
         space, scales = Space.of(self.bounds, theta), self._scales(theta)
+        nu = nuisance_rows(joint_space(space, nuisance, self.nuisance_bounds), nuisance, len(theta))
         weights, features = as_weights(sample_weight, len(theta)), as_features(X)
         if sample_weight is not None and not (self._is_frozen or weight_keyword(self.estimator)):
             warnings.warn("the estimator takes no weights, so they only calibrate its sets", stacklevel=2)
@@ -137,10 +144,17 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         if not held_back.any():
             return self
         declared = None if groups is None else as_groups(groups, len(theta))[held_back]
-        return self.calibrate(take_rows(X, held_back), theta[held_back], weights[held_back], declared)
+        return self.calibrate(
+            take_rows(X, held_back), theta[held_back], weights[held_back], declared, nu[held_back]
+        )
 
     def calibrate(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
     ) -> WaldoRegressor:
         """Calibrate on a separate T′, which need not follow the training prior, in place of any other."""
         moments = self._unseen(X, y)
@@ -150,6 +164,8 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
             self.bounds,
             weights=sample_weight,
             groups=groups,
+            nuisance=nuisance,
+            nuisance_bounds=self.nuisance_bounds,
             method=self.method,
             seed=self._seed,
         )
@@ -195,13 +211,16 @@ class WaldoRegressor(RegressorMixin, BaseEstimator):
         level: float = DEFAULT_LEVEL,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        nuisance: ArrayLike | None = None,
     ) -> Diagnosis:
         """Test the sets on T″, which must share no rows with those that trained or calibrated."""
         check_level(level)
         waldo = self._waldo()
         data = WaldoRoot.pack(*self._unseen(X, y), len(waldo.space))
         withheld = has_reason(reasons(self._check.envelope, self._check.measure(as_inputs(X)), level))
-        return waldo.neyman.diagnose(y, data, level, weights=sample_weight, groups=groups, withheld=withheld)
+        return waldo.neyman.diagnose(
+            y, data, level, weights=sample_weight, groups=groups, nuisance=nuisance, withheld=withheld
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,8 @@ from calibray.errors import InputError
 from calibray.inference.statistics.posterior import Moments
 from calibray.storage.arrays import array_column
 from calibray.storage.tables import find_column, numeric_column
-from calibray.tables.columns import Reader, has_arrays, split_names
+from calibray.tables.columns import Reader, Spread, has_arrays, split_names
+from calibray.tables.spreads import chosen_spread, read_variance, remark_on
 
 Pair = tuple[int, int]
 
@@ -24,18 +25,26 @@ class TableMoments:
 
     moments: Moments
     covariances: dict[Pair, str]
+    spread: Spread
     remark: str | None = None
 
 
-def read_moments(reader: Reader, is_calibration: bool = False) -> TableMoments:
-    """The means and the (co)variances, after θ if that is wanted: no column may be read twice."""
+def read_moments(reader: Reader, theta: np.ndarray | None = None) -> TableMoments:
+    """The means and the (co)variances, after θ if that is wanted: no column may be read twice.
+
+    Args:
+        theta: the true values, if the table is T′.
+    """
+    is_calibration = theta is not None
     given, count = reader.given, len(reader.names)
     if given.covariance is not None and (given.no_covariance or count == 1):
         cause = "contradicts --no-covariance" if given.no_covariance else "needs several parameters"
         raise InputError(f"--covariance {cause}")
-    mean, variance = reader.read("mean"), reader.read("variance")
+    mean = reader.read("mean")
+    spread = chosen_spread(reader, theta, mean)
+    variance, said = read_variance(reader, spread), remark_on(spread) if is_calibration else None
     if count == 1:
-        return TableMoments(Moments(mean, variance), {})
+        return TableMoments(Moments(mean, variance), {}, spread, said)
     offered, is_matrix = _pair_columns(reader), variance.ndim == 3
     if is_matrix:
         _check_order(reader, mean)
@@ -65,7 +74,9 @@ def read_moments(reader: Reader, is_calibration: bool = False) -> TableMoments:
         if covariance[:, i, j].any()
     }
     remark = _remark(reader, len(counted), list(dict.fromkeys(unused)), is_calibration)
-    return TableMoments(Moments(mean, covariance), counted, remark)
+    return TableMoments(
+        Moments(mean, covariance), counted, spread, "\n".join(filter(None, [said, remark])) or None
+    )
 
 
 def _check_order(reader: Reader, mean: np.ndarray) -> None:

@@ -22,6 +22,7 @@ from calibray.inference.diagnostics.standard import RISK, Standard
 from calibray.inference.diagnostics.systematics import Systematics
 from calibray.inference.diagnostics.trials import Trials
 from calibray.inference.diagnostics.unseen import unseen_places
+from calibray.inference.nuisance.inputs import joint_space, nuisance_rows
 from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper
@@ -124,11 +125,13 @@ def diagnose_intervals(
     *,
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    nuisance: ArrayLike | None = None,
+    nuisance_bounds: Bounds | None = None,
 ) -> Diagnosis:
     """Diagnose anyone's intervals, or boxes for several parameters. NaN at both ends is an empty set.
 
     Lengths count only what lies within the bounds, and each listed value as one. `Neyman.calibrate`
-    describes `weights` and `groups`.
+    describes the keywords.
 
     >>> rng = np.random.default_rng(0)
     >>> theta = rng.uniform(0, 10, 25_000)
@@ -154,6 +157,7 @@ def diagnose_intervals(
     length = np.where(is_empty, 0, sides.prod(axis=1))
     covered = np.all((low <= points) & (points <= high), axis=1)
     outside, ends = partial(_outside, points, low, high, space), np.hstack([low, high])
+    space, points = _with_nuisance(space, points, nuisance, nuisance_bounds)
     effective = EffectiveRows.of(points, ends, space, weights, groups, outside, ~covered)
     return diagnosed(space, points, Judged(~covered, length, is_empty), effective, level)
 
@@ -195,6 +199,8 @@ def diagnose_sets(
     *,
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    nuisance: ArrayLike | None = None,
+    nuisance_bounds: Bounds | None = None,
     statistic: Statistic | None = None,
     withheld: np.ndarray | None = None,
 ) -> Diagnosis:
@@ -204,8 +210,17 @@ def diagnose_sets(
     """
     found = judged(make_sets, theta, data, space, mapper, withheld)
     own = partial(evaluate, statistic, data, theta) if statistic else partial(np.asarray, found.missed, float)
+    space, theta = _with_nuisance(space, theta, nuisance, nuisance_bounds)
     effective = EffectiveRows.of(theta, data, space, weights, groups, own, found.missed)
     return diagnosed(space, theta, found, effective, level)
+
+
+def _with_nuisance(
+    space: Space, theta: np.ndarray, nuisance: ArrayLike | None, bounds: Bounds | None
+) -> tuple[Space, np.ndarray]:
+    """The space and the points of θ with the strict nuisance parameters."""
+    joint = joint_space(space, nuisance, bounds)
+    return joint.strict, np.hstack([theta, nuisance_rows(joint, nuisance, len(theta))[:, joint.is_strict]])
 
 
 def diagnosed(
