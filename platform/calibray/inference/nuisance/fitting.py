@@ -83,7 +83,7 @@ def _settle(fit: Regression, size: int, nu: list[int], active: list[int], doubtf
     """Fit and select in turn, until neither changes anything. The result is the axes of the active ν."""
     for _ in range(MOST_STEPS):
         moved, count = fit.step(), len(fit.terms)
-        found = called_for(fit) if count < MOST_TERMS else []
+        found = called_for(fit, {*nu} - {*active, *doubtful}) if count < MOST_TERMS else []
         notable = found + [each for each, pull in zip(fit.terms, fit.pulls, strict=True) if pull > ACTIVE]
         active = sorted({*active, *(axis for each in notable for axis, _ in each if axis in nu)})
         fit.add(found + terms.of_nu(size, active, doubtful))

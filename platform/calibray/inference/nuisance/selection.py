@@ -8,7 +8,8 @@ from calibray.inference.nuisance.regression import Regression
 from calibray.inference.nuisance.terms import COSTS, NODES, SHAPES, Term, term, values_of
 
 # A term joins when its χ² is above this, the costs of its shapes, and that of choosing a second axis.
-SIGNIFICANCE = 9.0
+# Along a ν that has no term yet, it takes this much more.
+SIGNIFICANCE, TO_ACTIVATE = 9.0, 5.0
 # Changes of location, scale and shape count as evidence by as much as their χ² is above these.
 HURDLES = np.array([0, 1.5, 5, 6, 7])
 SHORTLISTED, MOST_ADDED = 60, 16
@@ -16,7 +17,7 @@ SHORTLISTED, MOST_ADDED = 60, 16
 LEAST_NEW = 0.002
 
 
-def called_for(fit: Regression) -> list[Term]:
+def called_for(fit: Regression, idle: set[int]) -> list[Term]:
     """Terms that are significant beside the model's, and beside each other."""
     unit, residuals, weights, values, covariance = (
         fit.unit,
@@ -26,6 +27,7 @@ def called_for(fit: Regression) -> list[Term]:
         fit.covariances[0],
     )
     terms, costs = _shortlist(unit, residuals, weights)
+    costs += [TO_ACTIVATE * any(axis in idle for axis, _ in each) for each in terms]
     new = values_of(np.array(terms), unit)
     weighted = new * weights
     gram, shared, sums = np.float64(weighted @ new.T), weighted @ values.T, np.float64(weighted @ residuals.T)

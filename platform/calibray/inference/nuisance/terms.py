@@ -60,11 +60,15 @@ def of_nu(size: int, active: list[int], doubtful: list[int]) -> list[Term]:
 
 
 def beside(size: int, nu: list[int], notable: list[Term]) -> list[Term]:
-    """An edge or a peak along a ν seldom has one height at every θ."""
+    """An edge or a peak along a ν seldom has one height at every θ, and an edge may steepen to its bound."""
     sharp = sorted(
         {factor for each in notable for factor in each if factor[0] in nu and factor[1] > PARABOLA}
     )
-    return [term(*each) for each in product(sharp, product(range(size), [*_EDGES[2], *_WIDE_PEAKS]))]
+    steeper = [(axis, shape + 2) for axis, shape in sharp if shape in _EDGES[:-1]]
+    found = [
+        term(*each) for each in product(steeper, [(0, CONSTANT), *product(range(size), [LINE, PARABOLA])])
+    ]
+    return found + [term(*each) for each in product(sharp, product(range(size), [*_EDGES[2], *_WIDE_PEAKS]))]
 
 
 def of_index(size: int, axis: int) -> tuple[list[Term], list[Term]]:
