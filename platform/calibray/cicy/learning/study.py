@@ -37,7 +37,9 @@ class HodgeStudy:
         for name in names:
             self.setup.provide(name)
         catalogue = self.setup.catalogue(run)
-        selections = self.setup.selections(catalogue, list(Role))
+        selections = self.setup.selections(
+            catalogue, [Role.TRAIN, Role.VALIDATION, Role.CALIBRATION, Role.TEST]
+        )
         extent = extent_of(self.setup.task, catalogue)
         for name in names:
             experiments = {

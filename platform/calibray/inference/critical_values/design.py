@@ -128,7 +128,11 @@ class Plan:
         if len(self.space) > 1 or not excess:
             return errors
         noise = np.sqrt(np.maximum(errors**2 - np.square(excess), 0))
-        margin = np.maximum(MARGIN_ERRORS * noise + safety_bound(np.array(level)) - level, noise)
+        # A guard at a bound rests on only the nearest of a box's rows.
+        guarded = np.sqrt(MOST_ROWS * level * (1 - level) / np.maximum(self.counts, FEWEST_ROWS))
+        margin = np.maximum(
+            MARGIN_ERRORS * np.maximum(noise, guarded) + safety_bound(np.array(level)) - level, noise
+        )
         return np.hypot(noise, np.minimum(excess, margin))
 
     def _wanted(self, error: float) -> np.ndarray:
