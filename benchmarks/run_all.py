@@ -39,6 +39,7 @@ BENCHMARKS = (
     Benchmark("several_lengths", "exact critical values"),
     Benchmark("regions", "the closed form"),
     Benchmark("calibration_posterior", "credible regions"),
+    Benchmark("limits", "closed forms, and Feldman and Cousins's tables"),
     Benchmark("calibration_diagnostics", "known coverage"),
     Benchmark("data_check", "the rates that are allowed", ("arrays",)),
     Benchmark("inversion", "lf2i", needs="lf2i"),

@@ -27,10 +27,10 @@ class Page:
         found = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("calibray ")]
         return [words for words in found if not any(word == "JOB" or word.startswith("[") for word in words)]
 
-    def run_python(self):
-        """Run the blocks as one script, and return the names as they stand after each."""
+    def run_python(self, count=None):
+        """Run the blocks, or the first few, as one script. Return the names as they stand after each."""
         names, after = {}, []
-        for block in self.blocks("python"):
+        for block in self.blocks("python")[:count]:
             exec(compile(block, self.file, "exec"), names)
             after.append(dict(names))
         return after

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,5 +24,5 @@ class ScreenedLimits(Limits):
             given.observed,
             given.is_conservative,
         )
-        spread = {"observed": observed, "is_conservative": is_conservative}
-        return ScreenedLimits(**vars(given) | spread, reason=reason)
+        spread = replace(given, observed=observed, is_conservative=is_conservative)
+        return ScreenedLimits(**vars(spread), reason=reason)

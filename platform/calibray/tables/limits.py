@@ -74,11 +74,9 @@ class LimitSummary:
         lines = [f"Wrote {given:,} upper {'limit' if given == 1 else 'limits'} at {kind} to {out}."]
         lines += [f"  {count:,} {FLAGS[name]}" for name, count in self.flagged.items() if count]
         if self.rows == given == 1:
-            limit, sigma = (
-                self.first["limit"],
-                f"{'at least ' * self.first['sigma_is_floor']}{self.first['sigma']:.2f}σ",
-            )
-            lines += [f"Observed: {parameter.name} < {limit:.4g}{unit}, with an excess of {sigma}."]
+            limit = f"{parameter.name} ≤ {self.first['limit']:.4g}{unit}"
+            sigma = f"{'at least ' * self.first['sigma_is_floor']}{self.first['sigma']:.2f}σ"
+            lines += [f"Observed: {limit}, with an excess of {sigma}."]
         bands = ", ".join(f"{band:.4g}" for band in limits.expected)
         lines += [f"Expected at {parameter.name} = {limits.bounds[0]:.4g}, from −2σ to +2σ: {bands}{unit}."]
         if count := limits.expected_is_conservative.sum():

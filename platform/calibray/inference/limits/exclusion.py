@@ -92,7 +92,8 @@ class Exclusion:
         """The next node. Between the values of a coarse grid no row could tell of its law."""
         if values := self.parameter.values:
             return (round(last.point * (len(values) - 1)) + 1) / (len(values) - 1)
-        step = last.resolution / NODES_IN_RESOLUTION
+        # The score of a deficit bends most near the lower bound.
+        step = last.resolution / NODES_IN_RESOLUTION / (2 if last.point < 1.5 * last.resolution else 1)
         if not last.is_moved:
             step = max(step, min(last.point, 1 - last.point, last.radius) / 3)
         step = min(step, 1 / FEWEST_NODES)

@@ -15,6 +15,7 @@ from scipy import special
 from calibray.errors import InputError
 from calibray.inference.critical_values.protocol import ROWS_BEYOND
 from calibray.inference.limits.laws import MARGIN, TYPICAL, TailLaw, along
+from calibray.inference.limits.views import moved, window_at
 from calibray.inference.limits.windows import Neighbourhood, Surroundings
 
 # The background's tail is resolved as far as this many rows lie beyond, which fix it to a fifth.
@@ -29,7 +30,7 @@ def to_score(p: np.ndarray | float) -> np.ndarray:
 def law_at(rows: Surroundings, near: Neighbourhood, sign: int = 1) -> tuple[TailLaw, Neighbourhood]:
     """Of `sign` × t(D, θ) under θ, and where it was fitted. The window narrows until its law is smooth."""
     while True:
-        window = rows.tested(near, sign)
+        window = window_at(rows, near, sign)
         if len(window.values) < 2 * ROWS_BEYOND:
             place = f"{rows.parameter.name} = {rows.theta(near.point):g}"
             raise InputError(f"one-sided results need more calibration rows with {place}")
@@ -77,7 +78,7 @@ class Node:
 
     @cached_property
     def background(self) -> TailLaw:
-        return TailLaw.fit(self._rows.moved(self._background, self.near.point), self._rows.grid)
+        return TailLaw.fit(moved(self._rows, self._background, self.near.point), self._rows.grid)
 
     @cached_property
     def plain(self) -> Curve:
@@ -94,10 +95,10 @@ class Node:
             return Curve(law.thresholds[:1], np.zeros(1), np.inf)
         ends, seen = law.last_with(BACKGROUND_ROWS), law.last_with(ROWS_BEYOND)
         values = np.union1d(self._values, law.thresholds)
-        tested = special.ndtr(-along(values, self._values, self._probits))
+        signal = special.ndtr(-along(values, self._values, self._probits))
         doubt = MARGIN * along(values, law.thresholds, law.errors) * (values > ends[:, None])
         background = special.ndtr(-along(values, law.thresholds, law.probits) - doubt)
-        ratios = np.where(values <= seen[:, None], np.minimum(tested / np.maximum(background, 1e-300), 1), 1)
+        ratios = np.where(values <= seen[:, None], np.minimum(signal / np.maximum(background, 1e-300), 1), 1)
         resolved = np.minimum(self._resolved, ends)
         last = np.maximum(values.searchsorted(resolved, "right") - 1, 0)
         is_held = np.arange(len(values)) >= last[:, None]

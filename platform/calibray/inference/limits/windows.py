@@ -1,8 +1,4 @@
-"""Which of the kept rows tell of the law at one θ, in the two views that critical values also take.
-
-The *moved* view, t(Dᵢ, θ), is right for any data, ties included, and pools rows within a resolution or two.
-The *own* view, t(Dᵢ, θᵢ), pools far more, and serves where the data are so sharp that those would be few.
-"""
+"""Which of the kept rows tell of the law at one θ: how far around, and in which of the two `views`."""
 
 from __future__ import annotations
 
@@ -15,24 +11,21 @@ from scipy import special
 from calibray.inference.critical_values.local.floors import HEAP_ROWS
 from calibray.inference.grids import grid_points
 from calibray.inference.limits.kept import KeptRows
-from calibray.inference.limits.laws import Window
 from calibray.inference.limits.signed import Signed
-from calibray.inference.limits.terms import hat, power
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
 
 # The moved view's radius, in resolutions, and the most that it may be to reach a few values of a grid, or
 # to hold so many rows.
 RADIUS, WIDEST, AMPLE_ROWS = 1.2, 2.2, 2000
+# On the lower bound its rows are all on one side.
+BOUND_RADIUS = 1.6
 # It needs this many rows; and this share of T′, unless it is within so many resolutions of a bound.
 MOVED_ROWS, MOVED_SHARE, NEAR_BOUND = 150, 1 / 16, 8
 # The own view takes this share of T′, or this many rows if that is more. It may narrow to the last number.
 OWN_SHARE, OWN_ROWS, NARROWEST_ROWS = 1 / 8, 4000, 400
 FEWEST_ROWS, RESOLUTION_ROWS = 100, 3000
 GRID_POINTS = 300
-# The prior deviations of the probit's terms in each power of the offset, in resolutions. On the lower bound
-# the fit extrapolates, so it is stiffer and wider, until the rows show that it must narrow.
-PRIORS, BOUND_PRIORS, BOUND_RADIUS = (2, 0.4, 0.1), (2, 0.1), 1.6
 
 
 @dataclass(frozen=True)
@@ -55,10 +48,10 @@ class Surroundings:
 
     def __init__(self, signed: Signed, kept: KeptRows, space: Space) -> None:
         self.signed, self.space, self.parameter = signed, space, space.parameters[0]
-        self.rows, self.weights = signed.completed(kept.brief), kept.weights.astype(float)
+        self.data, self.weights = signed.completed(kept.brief), kept.weights.astype(float)
         unit = space.to_unit(kept.points)
         self.unit, self.nuisance = np.ascontiguousarray(unit[:, 0]), 2 * unit[:, 1:] - 1
-        self.own = signed(self.rows, kept.points[:, 0])
+        self.own = signed(self.data, kept.points[:, 0])
         self._distinct, counts = np.unique(self.unit, return_counts=True)
         self._is_heap = counts >= HEAP_ROWS
         self._running = np.append(0, np.cumsum(self.weights))
@@ -87,7 +80,7 @@ class Surroundings:
             guess, resolution = resolution, self._resolution(point, max(RADIUS * resolution, least))
             if 0.8 < guess / resolution < 1.25:
                 break
-        radius = self._moved_radius(point, resolution)
+        radius = self.moved_radius(point, resolution)
         is_near = min(point, 1 - point) < NEAR_BOUND * resolution
         needed = max(MOVED_ROWS, 0 if is_near else MOVED_SHARE * self._running[-1])
         if radius <= WIDEST * resolution and self.count(self.within(point, radius)) >= needed:
@@ -99,8 +92,8 @@ class Surroundings:
 
         The moved view narrows only on the lower bound, where its rows are all on one side.
         """
-        half, moved = near.radius / 2, self._moved_radius(near.point, near.resolution)
-        least = max(_nearest(self.unit, near.point, NARROWEST_ROWS), self._least_radius(near.point))
+        half, moved = near.radius / 2, self.moved_radius(near.point, near.resolution)
+        least = max(self.radius_of(near.point, NARROWEST_ROWS), self._least_radius(near.point))
         if half < least or (near.is_moved and (near.point > 0 or half < near.resolution / 16)):
             return None
         if not near.is_moved and half <= moved <= WIDEST * near.resolution:
@@ -115,33 +108,6 @@ class Surroundings:
         is_coarse &= (low < points) & (points < high)
         return np.where(is_coarse, low, points), np.where(is_coarse, high, points)
 
-    def moved(self, near: Neighbourhood, tested: float, sign: int = 1) -> Window:
-        """Rows for the law of `sign` × t(D, tested), where D is simulated at `near`."""
-        radius = near.radius if near.is_moved else self._moved_radius(near.point, near.resolution)
-        rows, steps = self.within(near.point, radius), max(radius / near.resolution, 1)
-        priors = enumerate(PRIORS if near.point else BOUND_PRIORS, 1)
-        terms = [power(*[0] * degree, prior=prior * steps**degree) for degree, prior in priors]
-        values = sign * self.signed(self.rows[rows], self.theta(tested))
-        # A bend that went unnoticed would do most harm at a bound.
-        given, places = 1 if 0 < near.point < 1 else len(terms), self._places(rows, near.point, radius)
-        return Window(values, self.weights[rows], places, terms[:given], terms[given:])
-
-    def tested(self, near: Neighbourhood, sign: int = 1) -> Window:
-        """Rows for the law of `sign` × t(D, θ), where D is simulated at that same θ."""
-        if near.is_moved:
-            return self.moved(near, near.point, sign)
-        rows = self.within(near.point, near.radius)
-        # Predictions pile up inside a bound, so the law may be very different there.
-        terms = [power(0), power(0, 0, prior=0.5)] + [
-            hat(0, (bound - near.point) / near.radius, reach * near.resolution / near.radius, prior)
-            for bound in (0, 1)
-            if abs(bound - near.point) <= near.radius
-            for reach, prior in ((1, 0.5), (3, 0.3))
-        ]
-        places = self._places(rows, near.point, near.radius)
-        values = sign * _without_drift(self.own[rows], places[:, 0]) + self._step(near)
-        return Window(values, self.weights[rows], places, terms, [])
-
     def within(self, point: float, radius: float) -> slice:
         return slice(self.unit.searchsorted(point - radius), self.unit.searchsorted(point + radius, "right"))
 
@@ -149,19 +115,23 @@ class Surroundings:
         """How many rows of T′ these stand for."""
         return float(self._running[rows.stop] - self._running[rows.start])
 
+    def radius_of(self, point: float, count: int) -> float:
+        """That which holds so many kept rows."""
+        return _nearest(self.unit, point, count)
+
     def wide_radius(self, point: float) -> float:
         """That of the own view."""
-        return _nearest(self.unit, point, int(max(OWN_SHARE * len(self.unit), OWN_ROWS)))
+        return self.radius_of(point, int(max(OWN_SHARE * len(self.unit), OWN_ROWS)))
 
-    def _moved_radius(self, point: float, resolution: float) -> float:
+    def moved_radius(self, point: float, resolution: float) -> float:
         usual = RADIUS if point else BOUND_RADIUS
-        ample = np.clip(_nearest(self.unit, point, AMPLE_ROWS), usual * resolution, WIDEST * resolution)
+        ample = np.clip(self.radius_of(point, AMPLE_ROWS), usual * resolution, WIDEST * resolution)
         return max(float(ample), self._least_radius(point))
 
     def _least_radius(self, point: float) -> float:
-        return max(_nearest(self.unit, point, FEWEST_ROWS), _nearest(self._distinct, point, 3))
+        return max(self.radius_of(point, FEWEST_ROWS), _nearest(self._distinct, point, 3))
 
-    def _places(self, rows: slice, point: float, radius: float) -> np.ndarray:
+    def places(self, rows: slice, point: float, radius: float) -> np.ndarray:
         return np.column_stack([(self.unit[rows] - point) / radius, self.nuisance[rows]])
 
     def _resolution(self, point: float, radius: float) -> float:
@@ -169,39 +139,16 @@ class Surroundings:
         span = self.within(point, radius)
         rows = slice(span.start, span.stop, (span.stop - span.start) // RESOLUTION_ROWS + 1)
         weights = self.weights[rows] / self.weights[rows].sum()
-        _, ranks = np.unique(self.signed(self.rows[rows], self.theta(point)), return_inverse=True)
+        _, ranks = np.unique(self.signed(self.data[rows], self.theta(point)), return_inverse=True)
         masses = np.bincount(ranks, weights)
         scores, roots = special.ndtri(np.cumsum(masses) - masses / 2)[ranks], np.sqrt(weights)
-        design = np.column_stack([self._places(rows, point, radius), np.ones(len(roots))]) * roots[:, None]
+        design = np.column_stack([self.places(rows, point, radius), np.ones(len(roots))]) * roots[:, None]
         slopes = np.linalg.lstsq(design, scores * roots)[0]
         deviation = np.linalg.norm(scores * roots - design @ slopes)
-        # Where the data do not change at all, the window triples.
+        # Where the data do not change at all, the window more than doubles.
         return float(
             np.clip(radius * (deviation + 2e-6) / (abs(slopes[0]) + 1e-6), radius / 30, min(2 * radius, 1))
         )
-
-    def _step(self, near: Neighbourhood) -> float:
-        """How far apart the values are that t can take at one θ: for counts, one event.
-
-        The own view blurs such a lattice, and the law at any one θ is at most a step above the blurred one.
-        """
-        rows = self.within(near.point, _nearest(self.unit, near.point, 3 * FEWEST_ROWS))
-        values = np.sort(self.signed(self.rows[rows], self.theta(near.point)))
-        gaps = np.diff(values[len(values) // 10 : -(len(values) // 10)])
-        # By the length that they take up, random gaps have a median of 1.7 times their mean.
-        gaps.sort()
-        typical = gaps[np.cumsum(gaps).searchsorted(gaps.sum() / 2)]
-        return float(typical) if typical > 4 * gaps.mean() else 0.0
-
-
-def _without_drift(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Less a linear trend, if that dwarfs their spread, as it does for a sharp and biased prediction."""
-    third, steady = len(values) // 3, values
-    for _ in range(3):
-        rise, run = (np.median(each[-third:]) - np.median(each[:third]) for each in (steady, offsets))
-        steady = steady - offsets * (rise / run if run else 0)
-    before, after = (np.ptp(np.quantile(each, [0.16, 0.84])) for each in (values, steady))
-    return steady if after < 0.7 * before else values
 
 
 def _nearest(ascending: np.ndarray, point: float, count: int) -> float:

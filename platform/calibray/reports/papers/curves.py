@@ -84,10 +84,12 @@ def plot_cls(
     outer = ax.fill_between(theta, expected[0], expected[4], color=OUTER, linewidth=0, label="±2σ")
     inner = ax.fill_between(theta, expected[1], expected[3], color=INNER, linewidth=0, label="±1σ")
     ax.axhline(1 - level, color=PALETTE[2], linewidth=1)
-    result = f"{as_text(parameter.name)} < {limit:.3g} {as_text(parameter.unit)}".rstrip()
+    result = as_text(
+        f"{parameter.name} {'≤' if parameter.values else '<'} {limit:.3g} {parameter.unit}"
+    ).rstrip()
     result = "No limit" if limits.at_upper_bound[0] else result
     result += f" at {percent(level)} CL" + "\n(conservative)" * bool(limits.is_conservative[0])
-    if not limits.at_upper_bound[0]:
+    if not limits.at_upper_bound[0] and not parameter.values:
         ax.plot([limit], [1 - level], "o", color=PALETTE[2], markersize=4, zorder=5)
     ax.set(ylim=(0, 1.02), ylabel=r"$\mathrm{CL_s}$" if cls else "One-sided p-value")
     ax.legend(

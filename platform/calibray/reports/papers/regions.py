@@ -50,7 +50,7 @@ def plot_contours(
     values = evaluate(neyman.statistic, row.repeat(len(theta), axis=0), theta)
     surfaces = [neyman.calibration.critical_values.surface(level) for level in ordered]
     handles = _fill(
-        ax, *axes, [(values - each.at(theta)).reshape(SIDE, SIDE).T for each in surfaces], ordered
+        ax, axes[0], axes[1], [(values - each.at(theta)).reshape(SIDE, SIDE).T for each in surfaces], ordered
     )
     if values.min() < values.max():
         best = theta[values.argmin()]
