@@ -120,8 +120,8 @@ class OrdinalFit:
         sums = np.array([design[rows].T @ factors[rows] for rows in self.classes.spans])
         low, mixed, high, first = np.split(sums, [size, 2 * size, 3 * size], axis=2)
         below, above = self._map[:-1], self._map[1:]
-        second = np.tensordot(below, low @ below + mixed @ above, [(0, 1), (0, 1)])
-        second += np.tensordot(above, mixed @ below + high @ above, [(0, 1), (0, 1)])
+        second = np.tensordot(below, low @ below + mixed @ above, ((0, 1), (0, 1)))
+        second += np.tensordot(above, mixed @ below + high @ above, ((0, 1), (0, 1)))
         return second, np.tensordot(first[..., 0], below) + np.tensordot(first[..., 1], above)
 
     @cached_property
