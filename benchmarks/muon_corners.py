@@ -48,16 +48,18 @@ def judged(models, batches, level):
 
 
 def in_ranges(table):
-    return [table[table.energy.between(low, high)] for low, high in RANGES]
+    """Those that hold events."""
+    parts = {f"{low} to {high}": table[table.energy.between(low, high)] for low, high in RANGES}
+    return {label: part for label, part in parts.items() if len(part)}
 
 
 def show(samples, level):
     """`samples` has what `judged` gives, by a label."""
-    print("| model | sample |", " | ".join(f"{low} to {high}" for low, high in RANGES), "| all |")
-    tests = []
-    for name in next(iter(samples.values()))[0]:
+    first, tests = next(iter(samples.values()))[0], []
+    print("| model | sample |", " | ".join(in_ranges(next(iter(first.values())))), "| all |")
+    for name in first:
         for label, (tables, _) in samples.items():
-            parts = in_ranges(tables[name])
+            parts = in_ranges(tables[name]).values()
             cells = [
                 f"{100 * each.covered.mean():.1f} ± {100 * each.covered.sem():.1f}"
                 for each in [*parts, tables[name]]
@@ -66,7 +68,7 @@ def show(samples, level):
             tests += [
                 (binom.cdf(each.covered.sum(), len(each), level - ALLOWED), name, label) for each in parts
             ]
-        whole = [in_ranges(tables[name]) for tables, _ in samples.values()]
+        whole = [in_ranges(tables[name]).values() for tables, _ in samples.values()]
         lengths = [
             np.nanmean(np.concatenate([each.length for each in parts])) for parts in zip(*whole, strict=True)
         ]
@@ -105,6 +107,8 @@ if __name__ == "__main__":
     }
     if given.geant4:
         show({"Geant4": judged(models, read_events(Dataset.open(*given.geant4)), job.level)}, job.level)
+    if not given.events:
+        raise SystemExit
     nuisance, samples = job.simulation.nuisance, {}
     print("Corners are", ", ".join(nuisance))
     for corner in product(*nuisance.values()):

@@ -72,11 +72,13 @@ def test_so_is_a_beam_that_is_not_parallel(envelope, beam):
     assert Tally(older).add(values).complaint() is None
 
 
-def test_so_is_a_tracker_with_the_wrong_sign_or_unit():
+def test_so_is_more_noise_or_a_tracker_with_the_wrong_sign_or_unit():
     beam = {"angle_spread_mrad": 1, "tracker_mrad": 0.1, "noise_gev": 0.003}
     known, new = simulated(1000, **beam), simulated(500, seed=1, **beam)
     envelope = Envelope.fit(QUANTITIES, measure(known), known.energy[:, None], Space.between((50, 8000)))
     assert Tally(envelope).add(measure(new)).complaint() is None
+    noisier = simulated(30, **beam | {"noise_gev": 0.004})
+    assert "faint cell is" in Tally(envelope).add(measure(noisier)).complaint()
     for factor in -1, 1e-3:
         wrong = replace(new, direction_mrad=factor * new.direction_mrad)
         assert "direction_mrad is high" in Tally(envelope).add(measure(wrong)).complaint()
@@ -86,9 +88,9 @@ def test_the_steepness_of_a_straight_line_of_showers():
     layer = np.arange(50)
     line = Deposits(np.int32((layer * 200 + layer) * 32 + 7), np.full(50, 0.04 * np.e**2, np.float32))
     events = Events.from_deposits([line], Detector(cells=(50, 200, 32), size_mm=(2000, 12, 120)))
-    assert measure(events)[0, -2:] == pytest.approx([2 * np.tanh(1), 0])
+    assert measure(events)[0, 5:7] == pytest.approx([2 * np.tanh(1), 0])
     tracked = replace(events, direction_mrad=np.array([-1.5]))
-    assert measure(tracked)[0, -1] == pytest.approx(2 * np.tanh(2))
+    assert measure(tracked)[0, 6] == pytest.approx(2 * np.tanh(2))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ QUANTITIES = (
     _quantity(name="the least deposit in a front layer", unit="GeV", sides="low"),
     _quantity(name="the track's angle, for a muon that radiates so much,", in_bulk=True),
     _quantity(name="the angle between the track and direction_mrad", in_bulk=True),
+    # Nuisance parameters push the fences so far out that a doubled threshold would pass them.
+    _quantity(name="the deposit of a faint cell", unit="GeV", in_bulk=True),
 )
 # A layer's track is in the cells that have this share of its hottest cell's deposit.
 HOT = 1 / 3
@@ -44,7 +46,7 @@ def measure(events: Events) -> NDArray[np.float64]:
             faint = int(FAINT * len(deposit))
             out[:] = deposit.sum(dtype=np.float64), len(deposit), np.partition(deposit, faint)[faint]
     front = whole[:, : int(np.ceil(FRONT * layers))]
-    return np.column_stack([found, track.min(axis=1), front.min(axis=1), steepness(events)])
+    return np.column_stack([found, track.min(axis=1), front.min(axis=1), steepness(events), found[:, 2]])
 
 
 @njit(cache=True)
