@@ -231,3 +231,9 @@ def test_importing_and_reading_events(cli, manual):
 def test_hodge_numbers_from_python(manual):
     names = manual["hodge-numbers"].run_python()[-1]
     assert (names["manifold"].euler_number, names["batch"].shape) == (-168, (7890, 12, 15))
+
+
+def test_the_page_on_python(manual, no_actors):
+    sets = manual["python"].run_python()[-1]["sets"]
+    # The mean of four draws, here 5, has a deviation of 1.
+    assert np.ravel(sets.pieces[0]) == pytest.approx([5 - 1.645, 5 + 1.645], abs=0.15)

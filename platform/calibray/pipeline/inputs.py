@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from calibray.cluster.streams import stream
-from calibray.errors import InputError
+from calibray.errors import InputError, naming
 from calibray.guards.batches import check_row_by_row
 from calibray.inference.sharing import Mapper
 from calibray.pipeline.related.signatures import SIGNATURE, in_single_precision, signatures
@@ -26,6 +26,7 @@ from calibray.storage.columns import to_array, to_column
 from calibray.storage.datasets import Batch, Chunk, Dataset
 from calibray.storage.event_lists import EventLists, outline
 from calibray.storage.locations import Location
+from calibray.storage.tables import numeric_column
 from calibray.training.weighting import weighting_columns
 
 # Without this file, the rows in an unfinished stage were dealt with no regard to their families.
@@ -184,7 +185,7 @@ def _encode(
         writers: dict[Role, pq.ParquetWriter] = {}
         start = 0
         for batch in share.chunk.batches(2 * GROUP_ROWS):
-            table = _encoded(task, encoders, batch)
+            table = _encoded(task, encoders, batch, set(share.files) <= {Role.TRAIN, Role.VALIDATION})
             dealt, start = share.deal[start : start + len(table)], start + len(table)
             for name, column in dealt.columns.items():
                 table = table.append_column(name, pa.array(column))
@@ -196,7 +197,10 @@ def _encode(
     return pa.table({"rows": [share.chunk.rows]})
 
 
-def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batch: Batch) -> pa.Table:
+def _encoded(
+    task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batch: Batch, only_trains: bool
+) -> pa.Table:
+    """Rows that only train may have nuisance parameters beyond their bounds."""
     observations = task.observe(batch)
     columns = {
         "theta": to_column(np.column_stack([parameter.read(batch) for parameter in task.parameters])),
@@ -205,7 +209,12 @@ def _encoded(task: Task, encoders: Mapping[str, Callable[[Any], pa.Array]], batc
         "row": batch.first_row + 1 + np.arange(len(batch.table)),
     }
     if task.nuisance:
-        columns[NUISANCE] = to_column(np.column_stack([parameter.read(batch) for parameter in task.nuisance]))
+        with naming(batch.file):
+            nu = [
+                numeric_column(batch.table, it.name) if only_trains else it.read(batch)
+                for it in task.nuisance
+            ]
+        columns[NUISANCE] = to_column(np.column_stack(nu))
     if isinstance(observations, np.ndarray | EventLists):
         columns[SIGNATURE] = to_column(signatures(in_single_precision(observations)))
     if watch := task.watch:

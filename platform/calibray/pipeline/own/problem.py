@@ -42,7 +42,8 @@ class Problem(ProblemDefinition):
             that can be called. A sample of several draws at one θ is one observation. It may be any number
             of events: a list of arrays, or `EventLists`. Jobs that give `data.path` need no simulator.
         prior: from a count and a generator to the parameters of interest in T. By default, and always in
-            T″, they are uniform on their scales, or over their values.
+            T″, they are uniform on their scales, or over their values. It may give all parameters instead,
+            and nuisance parameters beyond their bounds.
         columns: where tables hold the observation: columns of numbers, or one column of arrays.
             Lists of events are in the first, and their context in the others.
         auxiliary: by the name of a nuisance parameter, the Gaussian error with which it is measured apart.

@@ -59,12 +59,17 @@ class Simulator:
         if not (from_prior and self.prior):
             return self.as_listed(self.space.draw(rows, rng))
         space, theta = self.space.interest, _one_per_row(self.prior(rows, rng), rows, "prior")
-        if theta.shape[1:] != (len(space),):
-            which = ", for the parameters of interest" * bool(self.space.nuisance)
-            raise InputError(
-                f"prior must return an array of shape (n, {len(space)}){which}, not {theta.shape}"
-            )
-        nu = [each.spread(rng.random(rows)) for each in self.space.nuisance]
+        size, whole = len(space), len(self.parameters)
+        if theta.shape[1:] not in ((size,), (whole,)):
+            also = f", or (n, {whole}) with the nuisance parameters" * (whole > size)
+            raise InputError(f"prior must return an array of shape (n, {size}){also}, not {theta.shape}")
+        if theta.shape[1] == size:
+            nu = [each.spread(rng.random(rows)) for each in self.space.nuisance]
+        else:
+            columns = theta[:, list(map(list(self.parameters).index, self.space.parameters))]
+            theta, nu = columns[:, :size], list(columns[:, size:].T)
+        if not np.isfinite(nu).all():
+            raise InputError("prior returned a nuisance parameter that is not a finite number")
         with naming("prior"):
             return self.as_listed(np.column_stack([space.check_inside(theta), *nu]))
 
