@@ -15,7 +15,7 @@ from scipy import optimize, stats
 
 import calibray
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).absolute().parents[1]))
 
 from examples import bump
 

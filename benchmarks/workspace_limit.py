@@ -25,7 +25,7 @@ from examples import workspace  # noqa: E402
 
 RANGES = {"mu_SIG": (0, 4), "mu_ttbar": (0.5, 1.5)}
 # pyhf's default is 2,000 toys under each of two hypotheses, at every value of a scan.
-SCAN, PYHF_TOYS, TIMED_TOYS = np.linspace(0.2, 3.2, 13), 4000, 40
+SCANNED, PYHF_TOYS, TIMED_TOYS = 13, 4000, 40
 COVERAGE_TOYS = 4000
 
 
@@ -38,11 +38,12 @@ def beside_pyhf(file, seconds):
     start = time.process_time()
     calculator.distributions(1.0)
     each = (time.process_time() - start) / TIMED_TOYS
-    whole = each * PYHF_TOYS * len(SCAN)
+    whole = each * PYHF_TOYS * SCANNED
     print(
         f"pyhf: {each:.2f} s a toy, {whole / 3600:.1f} hours on a core: {whole / seconds:.0f} times as long"
     )
-    observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(spec.data(model), model, SCAN)
+    scan = np.geomspace(0.45, 2.8, 20)
+    observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(spec.data(model), model, scan)
     print(f"pyhf's asymptotic limit: {observed:.2f}; expected {np.round(expected, 2)}")
 
 
