@@ -139,6 +139,19 @@ def test_the_page_on_tables(follow):
     assert json.loads(Path("report/diagnosis.json").read_text())["rows"] == 3000
 
 
+def test_the_page_on_systematics(follow, manual, capsys):
+    names = manual["systematics"].run_python()[-1]
+    assert re.match(r"tilt adds [3-6]\d% .*\ngain adds \d+%", capsys.readouterr().out)
+    for name in "calibration", "test", "data":
+        rows, nu = names["simulate"](3000)
+        write_table(pa.table([*rows, *nu.T], ["theta", "mean", "variance", "tilt", "gain"]), f"{name}.csv")
+    follow("systematics")
+    # At the worst tilt, the error is N(1, 1).
+    exact = 2 * stats.foldnorm.ppf(0.683, 1)
+    assert 0.97 * exact < names["waldo"].confidence_sets([50.0], [1.0]).length[0] < 1.1 * exact
+    assert 0.95 * exact < np.median(read_table("sets.csv")["length"]) < 1.3 * exact
+
+
 def test_the_page_on_muons(follow, no_actors, cli, manual):
     [simulate, *_] = (words for words in manual["muons"].commands if "simulate" in words)
     cli(*small(simulate))

@@ -29,9 +29,9 @@ ACTIVE = 2.8
 MOST_ROWS, MOST_TERMS, MOST_STEPS, DRAWS = 400_000, 400, 9, 32
 # The fit has settled once a step moves the quantiles by less than this many spreads.
 SETTLED = 0.02
-# Coverage may be this much too low with many rows. With fewer it may be lower, by up to this share of what
-# the safety bound allows. So many spreads of that are kept for the error that the fit does not know of.
-SHORTFALL, MANY_ROWS, SAFE_SHARE, MISFIT = 0.02, 200_000, 0.75, 0.055
+# With many rows, coverage may be this much too low, and less in the tails. With fewer it may be lower, by up
+# to this share of what the safety bound allows. So many spreads of that are kept for unknown misfit.
+SHORTFALL, MANY_ROWS, SAFE_SHARE, MISFIT = 0.02, 26_000, 0.75, 0.055
 # As for `Stabiliser.fit`.
 SLACK = 10.0
 TIES_PER_STEP, MOST_TIE_STEPS = 100, 32
@@ -57,14 +57,14 @@ def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | No
         fit.add(free, FREE)
         fit.add(shrunk)
         _settle(fit, size, nu, active, doubtful)
-    fitted = np.array(fit.terms), fit.coefficients, np.float32(fit.errors(DRAWS, rng))
+    fitted = np.array(fit.terms), fit.coefficients, np.asarray(fit.errors(DRAWS, rng), np.float32)
     margin = _allowances(probits, len(own)), _ties(statistic, sample, own)
     return NuisanceLaw(space, stabiliser, probits, terms.SHAPES, *index, *fitted, *margin)
 
 
 def _allowances(probits: np.ndarray, rows: int) -> np.ndarray:
     levels = special.ndtr(probits)
-    allowed = SHORTFALL * max(MANY_ROWS / rows, 1) ** 0.25
+    allowed = SHORTFALL * (4 * levels * (1 - levels)) ** 0.2 * max(MANY_ROWS / rows, 1)
     lowest = levels - np.minimum(allowed, SAFE_SHARE * (levels - safety_bound(levels)))
     return np.maximum(probits - special.ndtri(lowest) - MISFIT, 0)
 

@@ -36,7 +36,7 @@ def joint_space(interest: Space, nuisance: ArrayLike | None, bounds: Bounds | No
         bounds = np.column_stack([nu.min(axis=0), nu.max(axis=0)])
     given = list(bounds) if isinstance(bounds, list | tuple) else [bounds]
     if not any(isinstance(each, Parameter) for each in given):
-        given = np.atleast_2d(checks.as_numbers(bounds, "nuisance_bounds")).tolist()
+        given = np.atleast_2d(checks.as_numbers(bounds, "nuisance_bounds")).tolist()  # type: ignore[arg-type]
     if len(given) != nu.shape[1]:
         raise InputError(f"nuisance has {nu.shape[1]} column(s), but nuisance_bounds describes {len(given)}")
     names = ["ν"] if len(given) == 1 else [f"ν{number + 1}" for number in range(len(given))]
@@ -45,7 +45,7 @@ def joint_space(interest: Space, nuisance: ArrayLike | None, bounds: Bounds | No
 
 def _as_nuisance(name: str, given: object) -> Parameter:
     if isinstance(given, Parameter):
-        return Parameter(**dict(given) | {"nuisance": True})
+        return Parameter.model_validate(dict(given) | {"nuisance": True})
     return Parameter(name, tuple(np.atleast_1d(checks.as_numbers(given, "nuisance_bounds"))), nuisance=True)  # type: ignore[arg-type]
 
 

@@ -91,10 +91,12 @@ class NuisanceLaw:
     def estimate(self, points: np.ndarray, draws: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The quantiles and their standard errors. The far tail has the error of the quantile before it."""
         errors, parts = self.errors[:draws], []
-        matrix = np.float32(np.vstack([self.coefficients, *errors]))
+        matrix = np.asarray(np.vstack([self.coefficients, *errors]), np.float32)
         for start in range(0, max(len(points), 1), POINTS_AT_ONCE):
             unit = self.space.to_unit(points[start : start + POINTS_AT_ONCE])
-            index = np.float32(self.index_coefficients) @ values_of(self.index_terms, unit, self.shapes)
+            index = np.asarray(self.index_coefficients, np.float32) @ values_of(
+                self.index_terms, unit, self.shapes
+            )
             values = values_of(self.terms, np.column_stack([unit, index]), self.shapes)
             found = (matrix @ values).reshape(len(errors) + 1, len(self.coefficients), len(unit))
             parts.append([found[0].copy(), np.einsum("dqn,dqn->qn", found[1:], found[1:])])

@@ -33,7 +33,7 @@ class Regression:
     def __init__(
         self, unit: np.ndarray, response: np.ndarray, probits: np.ndarray, first: list[Term]
     ) -> None:
-        self.unit, self.response, self.probits = unit, np.float32(response), probits
+        self.unit, self.response, self.probits = unit, np.asarray(response, np.float32), probits
         self.terms: list[Term] = []
         self.values, self._freedom = np.empty((0, len(unit)), np.float32), np.empty(0)
         self.coefficients = np.empty((len(probits), 0))
@@ -41,7 +41,7 @@ class Regression:
         # Steps are bounded, so least squares gives the start. The first term is the constant.
         clipped = self.response.clip(*np.quantile(self.response, [0.002, 0.998]))
         self.coefficients += np.linalg.lstsq(
-            np.float64(self.values @ self.values.T), self.values @ clipped, 1e-6
+            np.asarray(self.values @ self.values.T, np.float64), self.values @ clipped, 1e-6
         )[0]
         spread = np.quantile(response - self.coefficients[0] @ self.values, special.ndtr(probits))
         self.coefficients[:, 0] += np.maximum.accumulate(spread - probits / 10) + probits / 10
@@ -55,14 +55,14 @@ class Regression:
 
     def step(self) -> float:
         """The result is how far the quantiles have moved."""
-        quantiles = np.float32(self.coefficients) @ self.values
+        quantiles = np.asarray(self.coefficients, np.float32) @ self.values
         base = np.maximum.accumulate(quantiles.mean(axis=1) - self.probits / 10) + self.probits / 10
         working = self._linearised(quantiles, base)
         self._means = self._posterior(working)
-        self.residuals = working - np.float32(self._means) @ self.values
+        self.residuals = working - np.asarray(self._means, np.float32) @ self.values
         change = self._directions.T @ self._means - self.coefficients
         change[:, 0] += base
-        moved, before = np.float32(change) @ self.values, self._loss(quantiles)
+        moved, before = np.asarray(change, np.float32) @ self.values, self._loss(quantiles)
         # Far from the answer, a step can overshoot. Near it, the prior may raise the loss a little.
         allowed = before + len(self.terms) * len(self.probits) / len(self.response)
         share = next((2.0**-k for k in range(HALVINGS) if self._loss(quantiles + moved / 2**k) <= allowed), 0)
@@ -94,8 +94,8 @@ class Regression:
         shapes = [probits**0, base, np.maximum(probits - 1.1, 0), probits == probits[0], probits > 2.5]
         basis = np.linalg.qr(np.linalg.solve(root, np.transpose([each for each in shapes if each.any()])))[0]
         self._directions = (root @ basis).T
-        self.weights = np.float32(1 / np.maximum(np.mean(stretches[:5] ** 2, axis=0), 0.15))
-        return np.float32(np.linalg.solve(root.T, basis).T @ working)
+        self.weights = np.asarray(1 / np.maximum(np.mean(stretches[:5] ** 2, axis=0), 0.15), np.float32)
+        return np.asarray(np.linalg.solve(root.T, basis).T @ working, np.float32)
 
     def _posterior(self, working: np.ndarray) -> np.ndarray:
         """The coefficients by direction and term, by variational Bayes."""

@@ -30,7 +30,11 @@ def called_for(fit: Regression, idle: set[int]) -> list[Term]:
     costs += [TO_ACTIVATE * any(axis in idle for axis, _ in each) for each in terms]
     new = values_of(np.array(terms), unit)
     weighted = new * weights
-    gram, shared, sums = np.float64(weighted @ new.T), weighted @ values.T, np.float64(weighted @ residuals.T)
+    gram, shared, sums = (
+        np.asarray(weighted @ new.T, np.float64),
+        weighted @ values.T,
+        np.asarray(weighted @ residuals.T, np.float64),
+    )
     # A few rows of a skewed residual are far from Gaussian, so they count with their own variance too.
     sizes = np.diag(gram) + 1e-9
     inflation = np.maximum(weighted**2 @ residuals.T**2 / sizes[:, None], 1)
@@ -51,10 +55,10 @@ def _shortlist(unit: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> 
     """The best products of two shapes, each judged alone from a histogram over its axes, with their costs."""
     nodes, size = np.rint(unit.T.clip(0, 1) * (NODES - 1)).astype(int), unit.shape[1]
     costs = COSTS[:, None] + COSTS + 2 * np.log(size) * np.outer(COSTS > 0, COSTS > 0)
-    weighted, found = np.float64(np.vstack([weights, weights * residuals])), {}
+    weighted, found = np.asarray(np.vstack([weights, weights * residuals]), np.float64), {}
     for a, b in combinations(range(size), 2):
         cells = nodes[a] * NODES + nodes[b]
-        tables = np.float32([np.bincount(cells, each, NODES**2) for each in weighted]).reshape(
+        tables = np.asarray([np.bincount(cells, each, NODES**2) for each in weighted], np.float32).reshape(
             -1, NODES, NODES
         )
         information = SHAPES**2 @ tables[0] @ SHAPES.T**2 + 10 * weights.mean()

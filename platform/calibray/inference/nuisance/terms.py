@@ -26,7 +26,7 @@ def _dictionary() -> tuple[np.ndarray, np.ndarray]:
         shapes += [np.exp(-(((unit - centre) * count) ** 2)) for centre in np.arange(1, count) / count]
         costs += [2 * np.log(count * len(PEAK_COUNTS))] * (count - 1)
     # Subnormal numbers are slow.
-    return np.float32(np.round(shapes, 6)), np.array(costs)
+    return np.asarray(np.round(shapes, 6), np.float32), np.array(costs)
 
 
 SHAPES, COSTS = _dictionary()
@@ -54,21 +54,17 @@ def of_nu(size: int, active: list[int], doubtful: list[int]) -> list[Term]:
     doubtful = [axis for axis in doubtful if axis not in active]
     found = [term(*each) for each in product(product(active + doubtful, [LINE, PARABOLA]), lines)]
     found += [term(*each) for each in product(product(active, [LINE, PARABOLA]), bends + edges)]
-    found += [term(*each) for each in product(product(active, _EDGES[2:4].ravel()), lines)]
+    found += [term(*each) for each in product(product(active, _EDGES[2:4].ravel().tolist()), lines)]
     pairs = [each for each in combinations(active + doubtful, 2) if each[0] in active]
     return found + [term((a, LINE), (b, LINE), line) for a, b in pairs for line in lines]
 
 
 def beside(size: int, nu: list[int], notable: list[Term]) -> list[Term]:
-    """An edge or a peak along a ν seldom has one height at every θ, and an edge may steepen to its bound."""
+    """An edge or a peak along a ν seldom has one height at every θ."""
     sharp = sorted(
         {factor for each in notable for factor in each if factor[0] in nu and factor[1] > PARABOLA}
     )
-    steeper = [(axis, shape + 2) for axis, shape in sharp if shape in _EDGES[:-1]]
-    found = [
-        term(*each) for each in product(steeper, [(0, CONSTANT), *product(range(size), [LINE, PARABOLA])])
-    ]
-    return found + [term(*each) for each in product(sharp, product(range(size), [*_EDGES[2], *_WIDE_PEAKS]))]
+    return [term(*each) for each in product(sharp, product(range(size), [*_EDGES[2], *_WIDE_PEAKS]))]
 
 
 def of_index(size: int, axis: int) -> tuple[list[Term], list[Term]]:
@@ -88,6 +84,6 @@ def values_of(terms: np.ndarray, unit: np.ndarray, shapes: np.ndarray = SHAPES) 
     factors, which = np.unique(terms.reshape(-1, 2), axis=0, return_inverse=True)
     places = np.ascontiguousarray(unit.T.clip(0, 1) * (shapes.shape[1] - 1), np.float32)
     cells = np.minimum(places.astype(int), shapes.shape[1] - 2)
-    along, steps = np.float32(places - cells), np.diff(shapes)
+    along, steps = np.asarray(places - cells, np.float32), np.diff(shapes)
     values = np.array([shapes[j].take(cells[a]) + along[a] * steps[j].take(cells[a]) for a, j in factors])
     return np.array([values[a] * values[b] * values[c] for a, b, c in which.reshape(-1, 3)])
