@@ -37,6 +37,7 @@ BENCHMARKS = (
     Benchmark("related_rows", "independent rows, and the weights ignored"),
     Benchmark("several_accuracy", "the coverage of toys"),
     Benchmark("several_lengths", "exact critical values"),
+    Benchmark("nuisance", "the exact worst case, TRUST++ and the profile likelihood"),
     Benchmark("regions", "the closed form"),
     Benchmark("calibration_posterior", "credible regions"),
     Benchmark("limits", "closed forms, and Feldman and Cousins's tables"),

@@ -22,6 +22,7 @@ from calibray.inference.diagnostics.diagnosis import (
     side_lengths,
 )
 from calibray.inference.neyman import Neyman
+from calibray.inference.nuisance.design import JointPlan
 from calibray.inference.parameters import Parameter
 from calibray.inference.sets.construction import invert
 from calibray.inference.sharing import Mapper
@@ -138,7 +139,7 @@ class Predicted:
             *rows, self.level, **self.weighting(role), nuisance=self.nu(role), mapper=mapper
         )
 
-    def more_rows(self, neyman: Neyman, precision: Precision) -> Plan:
+    def more_rows(self, neyman: Neyman, precision: Precision) -> Plan | JointPlan:
         role = Role.CALIBRATION
         return neyman.plan(
             self.theta(role), self.data(role, neyman.statistic), precision, nuisance=self.nu(role)

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from calibray.inference.critical_values.design import Plan
+from calibray.inference.nuisance.design import JointPlan
 
 
-def is_reached(plans: Sequence[Plan], precision: float | None) -> bool:
+def is_reached(plans: Sequence[Plan | JointPlan], precision: float | None) -> bool:
     """Whether more rows would bring no model nearer to this precision."""
     return precision is not None and not any(plan.rows_for(precision) for plan in plans)
 
 
-def next_points(plans: Sequence[Plan], rows: int, rng: np.random.Generator) -> np.ndarray:
+def next_points(plans: Sequence[Plan | JointPlan], rows: int, rng: np.random.Generator) -> np.ndarray:
     """Rows of (θ, ν), shared among the plans by what each needs to halve the worst error of all.
 
     Each plan lays out the whole round and gives a random part of it. Were it to plan only its part, models
