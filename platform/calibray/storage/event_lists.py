@@ -105,7 +105,7 @@ class EventLists:
 
     def is_finite(self) -> NDArray[np.bool_]:
         """Whether all the numbers of each observation are."""
-        events = self.reduced(np.logical_and, np.isfinite(self.matrix).all(axis=1), True)
+        events = self.reduced(np.logical_and, np.isfinite(self.matrix), True).all(axis=1)
         return events & np.isfinite(self.context).all(axis=1)
 
     def outline(self) -> NDArray[np.float64]:
@@ -146,7 +146,7 @@ def _numbers(values: Any) -> NDArray[np.float64]:
     """What is masked becomes NaN, and is refused as that."""
     try:
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(np.float64).filled(np.nan)
+            return np.ma.filled(values.astype(np.float64), np.nan)
         return np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"events must be arrays of numbers: {error}") from None
