@@ -168,8 +168,10 @@ def test_two_parameters(tmp_path):
     covered = stats.chi2.cdf(both.critical_values(theta) / deviation(theta) ** 2, 2)
     assert covered.min() > 0.633
     assert both.difference.overall.coverage < 0.64
-    foretold = both.precision(*draw(3000, 1)).typical_error
-    assert foretold == pytest.approx(np.median(np.abs(covered - 0.683)), rel=0.5)
+    precision = both.precision(*draw(3000, 1))
+    places = np.array(precision.theta)
+    errors = stats.chi2.cdf(both.critical_values(places) / deviation(places) ** 2, 2) - 0.683
+    assert np.linalg.norm(precision.standard_error) == pytest.approx(np.linalg.norm(errors), rel=0.5)
     p_values = both.p_values(theta, mean, variance)
     for level in (0.3, 0.683, 0.95, 0.99):
         assert (
