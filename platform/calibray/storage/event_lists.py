@@ -105,8 +105,8 @@ class EventLists:
 
     def is_finite(self) -> NDArray[np.bool_]:
         """Whether all the numbers of each observation are."""
-        events = self.reduced(np.logical_and, np.isfinite(self.matrix), True).all(axis=1)
-        return events & np.isfinite(self.context).all(axis=1)
+        events = self.reduced(np.logical_and, np.isfinite(self.matrix), True)
+        return np.logical_and.reduce(np.hstack([events, np.isfinite(self.context)]), axis=1)
 
     def outline(self) -> NDArray[np.float64]:
         """A row that tells observations apart: the count, the context, and sums over the first, the last

@@ -54,7 +54,8 @@ def _worst_run(bands: list[np.ndarray], missed: np.ndarray, miss_rate: float) ->
     """The significance and the rows of the consecutive bands whose misses are least likely."""
     totals = np.cumsum([(0, 0), *((missed[rows].sum(), len(rows)) for rows in bands)], axis=0)
     first, end = np.triu_indices(len(totals), 1)
-    found = significance_of(*(totals[end] - totals[first]).T, miss_rate)
+    misses, rows = (totals[end] - totals[first]).T
+    found = significance_of(misses, rows, miss_rate)
     return found.max(), np.concatenate(bands[first[found.argmax()] : end[found.argmax()]])
 
 
