@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 from scipy import special
@@ -29,16 +30,12 @@ def bands(results: np.ndarray) -> np.ndarray:
 
 
 class Exclusion:
-    """Nodes from bound to bound, and the scores between them.
+    """The tests of every θ, from a `Chain` for each stretch. Where several overlap, all must reject."""
 
-    Between near nodes the scores of the data at both are interpolated, which keeps ties exact. Far ones are
-    in the own view, whose law at most drifts, so there both judge the statistic at the θ in between.
-    """
-
-    def __init__(self, rows: Surroundings) -> None:
-        self._rows, self.parameter, self.nodes = rows, rows.parameter, [Node(rows, rows.around(0))]
-        while (last := self.nodes[-1].near).point < 1:
-            self.nodes.append(Node(rows, rows.around(self._after(last), last.resolution), self.nodes[0].near))
+    def __init__(self, stretches: list[Surroundings]) -> None:
+        self.parameter, self._chains = stretches[0].parameter, [Chain(stretches[0])]
+        self._chains += [Chain(rows, self._chains[0].nodes[0]) for rows in stretches[1:]]
+        self.nodes = sorted((node for chain in self._chains for node in chain.nodes), key=attrgetter("theta"))
         self.theta = np.array([node.theta for node in self.nodes])
 
     def typical(self, chosen: np.ndarray | slice, theta: np.ndarray | float) -> np.ndarray:
@@ -49,8 +46,9 @@ class Exclusion:
 
     def p_values(self, path: Path, theta: float, cls: bool) -> np.ndarray:
         """Of every observation, at one θ."""
-        cell = int(np.clip(self.theta.searchsorted(theta) - 1, 0, len(self.nodes) - 2))
-        return 2 * special.ndtr(-self._scores(path, slice(None), cell, cls)(theta))
+        within = np.clip(theta, *self.theta[[0, -1]])
+        chains = [chain for chain in self._chains if chain.theta[0] <= within <= chain.theta[-1]]
+        return np.max([chain.p_values(path, theta, cls) for chain in chains], axis=0)
 
     def limits(self, path: Path, level: float, cls: bool) -> tuple[np.ndarray, np.ndarray]:
         """The highest θ that is not excluded, or else the lower bound; and if a tail there is unresolved."""
@@ -60,10 +58,38 @@ class Exclusion:
                 f"limits at level {level:g} need {weakest.floor / (1 - level):.2g} times the calibration "
                 f"rows near {self.parameter.name} = {weakest.theta:.4g}: simulate more, or lower the level"
             )
+        limits, flags = np.array([chain.limits(path, level, cls) for chain in self._chains]).swapaxes(0, 1)
+        highest = limits.argmax(axis=0), np.arange(limits.shape[1])
+        return limits[highest].clip(self.theta[0]), flags[highest] > 0
+
+
+class Chain:
+    """Nodes from end to end of a stretch, and the scores between them.
+
+    Between near nodes the scores of the data at both are interpolated, which keeps ties exact. Far ones are
+    in the own view, whose law at most drifts, so there both judge the statistic at the θ in between.
+    """
+
+    def __init__(self, rows: Surroundings, first: Node | None = None) -> None:
+        self._rows, self.parameter = rows, rows.parameter
+        self.nodes = [Node(rows, rows.around(rows.ends[0]), first)]
+        while (last := self.nodes[-1].near).point < rows.ends[1]:
+            near = rows.around(self._after(last), last.resolution)
+            self.nodes.append(Node(rows, near, first or self.nodes[0]))
+        self.theta = np.array([node.theta for node in self.nodes])
+
+    def p_values(self, path: Path, theta: float, cls: bool) -> np.ndarray:
+        """Of every observation, at one θ."""
+        cell = int(np.clip(self.theta.searchsorted(theta) - 1, 0, len(self.nodes) - 2))
+        return 2 * special.ndtr(-self._scores(path, slice(None), cell, cls)(theta))
+
+    def limits(self, path: Path, level: float, cls: bool) -> tuple[np.ndarray, np.ndarray]:
+        """As for `Exclusion`, but −∞ where the whole stretch is excluded."""
         needed, curves = to_score(1 - level), [node.cls if cls else node.plain for node in self.nodes]
-        last: np.ndarray = np.array(0)
+        last: np.ndarray = np.array(-1)
         for number, curve in enumerate(curves):
             last = np.where(curve(path(slice(None), self.theta[number])) <= needed, number, last)
+        is_all_excluded, last = last < 0, last.clip(0)
         limits, is_conservative = self.theta[last], np.zeros(len(last), bool)
         for cell in np.unique(last).tolist():
             chosen = np.flatnonzero(last == cell)
@@ -80,7 +106,7 @@ class Exclusion:
             is_conservative[chosen] |= cls & (
                 path(chosen, after.theta if after.near.is_moved else low) > curves[cell + 1].resolved
             )
-        return limits, is_conservative
+        return np.where(is_all_excluded & (limits == self.theta[0]), -np.inf, limits), is_conservative
 
     def _on_grid(self, theta: np.ndarray | float, resolution: float) -> np.ndarray:
         """Within a coarse step of a grid, θ is excluded only if the value below it is."""
@@ -97,7 +123,8 @@ class Exclusion:
         if not last.is_moved:
             step = max(step, min(last.point, 1 - last.point, last.radius) / 3)
         step = min(step, 1 / FEWEST_NODES)
-        point = 1 if last.point + 1.3 * step > 1 else last.point + step
+        end = self._rows.ends[1]
+        point = end if last.point + 1.3 * step > end else last.point + step
         if last.is_moved:
             return point
         below, above = self._rows.coarse_step(point, last.resolution)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from calibray.inference.critical_values.protocol import ROWS_BEYOND, safety_bound
-from calibray.inference.limits.ordinal import Classes
+from calibray.inference.limits.ordinal import Classes, OrdinalFit
 from calibray.inference.limits.terms import Term, design, select
 
 # Thresholds are the rows' quantiles at these probits, so that every atom of some weight is one.
@@ -25,6 +26,10 @@ BINS = 32
 FEW_ATOMS = 12
 # The probits of the quantiles that stand for all the background's data, from deficits to excesses.
 TYPICAL = np.arange(24, -25, -1) / 8
+# The worst ν is sought at these probits, in so many sweeps of its axes.
+SEARCHED, SWEEPS = (1.5, 2.5), 2
+# Offsets of θ, in radii.
+NEARBY = np.array([-2, -1, 1, 2]) / 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Window:
     Attributes:
         places: as `Term` takes them. The θ in question has the offset 0.
         terms: those that the law is expected to need, and `likely`, those that it may well need.
+        is_own: whether the values are in the own view, where the law should hardly change with θ.
     """
 
     values: np.ndarray
@@ -41,6 +47,11 @@ class Window:
     places: np.ndarray
     terms: list[Term]
     likely: list[Term]
+    is_own: bool = False
+
+    def is_surprised_by(self, terms: list[Term]) -> bool:
+        """Whether they change with θ in a way that it did not expect."""
+        return any(term.axes == {0} and term not in self.terms + self.likely for term in terms)
 
 
 @dataclass(frozen=True)
@@ -55,20 +66,27 @@ class SafeTail:
     probits: np.ndarray
     resolved: np.ndarray
 
+    def p_values(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The largest over ν, and whether it is only an upper limit."""
+        p = special.ndtr(-np.interp(values, self.values, self.probits.min(axis=0)))
+        worst = self.probits.argmin(axis=0)[self.values[:-1].searchsorted(values)]
+        return np.where(values <= self.values[0], 1, p), values > self.resolved[worst]
+
 
 @dataclass(frozen=True)
 class TailLaw:
     """P(t ≥ c) = Φ(−probit), where the probit is linear in c between thresholds.
 
     Attributes:
-        probits: by ν and threshold, with their standard `errors`. The first ν is the nominal one.
+        grid: the values of ν, each from −1 to 1. The first is the nominal one.
+        probits: by ν and threshold, with their standard `errors`.
         rows: by ν, how many rows at that very θ and ν would tell as much.
         typical: the statistic at `TYPICAL`, for the nominal ν. Each is a value that some row has.
         tie: how far past each threshold a value still ties with it.
         unseen: a value that is clearly past every row's.
-        is_rough: whether it changes with θ in a way that the window did not expect.
     """
 
+    grid: np.ndarray
     thresholds: np.ndarray
     probits: np.ndarray
     errors: np.ndarray
@@ -76,29 +94,49 @@ class TailLaw:
     typical: np.ndarray
     tie: np.ndarray
     unseen: float
-    is_rough: bool = False
 
     @staticmethod
-    def fit(window: Window, nuisance: np.ndarray) -> TailLaw:
-        """`nuisance` is the grid of ν, with each from −1 to 1."""
+    def fit(window: Window, grid: np.ndarray, axes: list[np.ndarray] | None = None) -> TailLaw:
+        """With the `axes` of ν to search along, the grid gains the values where the tail is heaviest."""
+        law = TailLaw.unless(lambda terms: False, window, grid, axes)
+        assert law is not None
+        return law
+
+    @staticmethod
+    def unless(
+        gives_up: Callable[[list[Term]], bool],
+        window: Window,
+        grid: np.ndarray,
+        axes: list[np.ndarray] | None,
+    ) -> TailLaw | None:
+        """The `fit`, or None as soon as it calls for terms that it `gives_up` on."""
         order = np.argsort(window.values)
         values, weights, places = window.values[order], window.weights[order], window.places[order]
         below = (np.cumsum(weights) - weights) / weights.sum()
         starts, thresholds, tie = _thresholds(values, below)
         unseen = values[-1] + 200 * max(tie[-1], ROUNDING * abs(values[-1]))
         if len(starts) == 1:
-            flat, rows = np.zeros((len(nuisance), 1)), np.full(len(nuisance), weights.sum())
+            flat, rows = np.zeros((len(grid), 1)), np.full(len(grid), weights.sum())
             return TailLaw(
-                thresholds, flat + CERTAIN, flat, rows, thresholds.repeat(len(TYPICAL)), tie, unseen
+                grid, thresholds, flat + CERTAIN, flat, rows, thresholds.repeat(len(TYPICAL)), tie, unseen
             )
         numbers = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
         classes = Classes(numbers, weights, weights**2)
         if places.shape[1] == 1:
             classes, places = _merged(classes, places[:, 0])
-        terms, fit = select(classes, places, window.terms, window.likely)
+        if not (selected := select(classes, places, window.terms, window.likely, gives_up)):
+            return None
+        terms, fit = selected
+        if axes:
+            grid = np.vstack([grid, *(_heaviest(terms, fit, grid, axes, probit) for probit in SEARCHED)])
 
-        wanted = design(terms, np.column_stack([np.zeros(len(nuisance)), nuisance]))
-        probits, errors = (np.pad(each, [(0, 0), (1, 0)]) for each in fit.at(wanted))
+        wanted = _at(terms, grid)
+        probits, errors = fit.at(wanted)
+        if window.is_own and window.is_surprised_by(terms):
+            # The rows cannot place so quick a change, so the worst law nearby counts.
+            for offset in NEARBY.clip(places[:, 0].min(), places[:, 0].max()):
+                probits = np.minimum(probits, fit.probits(_at(terms, grid, offset)))
+        probits, errors = (np.pad(each, [(0, 0), (1, 0)]) for each in (probits, errors))
         probits[:, 0] = CERTAIN
         probits = np.maximum.accumulate(probits, axis=1)
         precisions = np.diag([0, *(term.prior**-2 for term in terms)])
@@ -107,8 +145,7 @@ class TailLaw:
         tails = np.append(special.ndtr(probits[0]), 1)
         shares = np.interp(special.ndtr(TYPICAL), tails, np.append(below[starts], 1))
         typical = values[below.searchsorted(shares, "right") - 1]
-        is_rough = any(term.axes == {0} and term not in window.terms + window.likely for term in terms)
-        return TailLaw(thresholds, probits, errors, rows, typical, tie, unseen, is_rough)
+        return TailLaw(grid, thresholds, probits, errors, rows, typical, tie, unseen)
 
     def safe(self) -> SafeTail:
         moderate, reach = self.probits.clip(-1, 6), self.reach(ROWS_BEYOND)[:, None]
@@ -136,6 +173,25 @@ def along(values: np.ndarray, thresholds: np.ndarray, probits: np.ndarray) -> np
     left = position.astype(int)
     right = np.minimum(left + 1, len(thresholds) - 1)
     return probits[:, left] + (position - left) * (probits[:, right] - probits[:, left])
+
+
+def _at(terms: list[Term], grid: np.ndarray, offset: float = 0) -> np.ndarray:
+    return design(terms, np.column_stack([np.full(len(grid), offset), grid]))
+
+
+def _heaviest(
+    terms: list[Term], fit: OrdinalFit, grid: np.ndarray, axes: list[np.ndarray], probit: float
+) -> np.ndarray:
+    """The ν with most of its law past about this probit, by coordinate descent from the best of a grid."""
+    column = np.argmin(np.abs(fit.classes.probits - probit))
+
+    def best_of(points: np.ndarray) -> np.ndarray:
+        return points[fit.probits(_at(terms, points))[:, column].argmin()]
+
+    best = best_of(grid)
+    for axis in sorted({axis - 1 for term in terms for axis in term.axes if axis}) * SWEEPS:
+        best = best_of(np.where(np.arange(len(axes)) == axis, axes[axis][:, None], best))
+    return best
 
 
 def _thresholds(values: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

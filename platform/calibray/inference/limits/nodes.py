@@ -34,8 +34,9 @@ def law_at(rows: Surroundings, near: Neighbourhood, sign: int = 1) -> tuple[Tail
         if len(window.values) < 2 * ROWS_BEYOND:
             place = f"{rows.parameter.name} = {rows.theta(near.point):g}"
             raise InputError(f"one-sided results need more calibration rows with {place}")
-        law = TailLaw.fit(window, rows.grid)
-        if not (law.is_rough and (narrower := rows.narrowed(near))):
+        if not (narrower := rows.narrowed(near)):
+            return TailLaw.fit(window, rows.grid, rows.axes), near
+        if law := TailLaw.unless(window.is_surprised_by, window, rows.grid, rows.axes):
             return law, near
         near = narrower
 
@@ -60,11 +61,11 @@ class Node:
         landmark: a high quantile of the statistic under that θ, which shows how the law drifts.
     """
 
-    def __init__(
-        self, rows: Surroundings, near: Neighbourhood, background: Neighbourhood | None = None
-    ) -> None:
+    def __init__(self, rows: Surroundings, near: Neighbourhood, first: Node | None = None) -> None:
+        """`first` is the node on the lower bound, unless this is it."""
         law, self.near = law_at(rows, near)
-        self._rows, self._background, self.theta = rows, background or self.near, rows.theta(near.point)
+        self._rows, self._first, self._grid = rows, first or self, law.grid
+        self.theta, rows = rows.theta(near.point), rows.whole
         # A value that is well past every row for a long way around is excluded, however few rows are near.
         wide = rows.within(near.point, near.radius if rows.parameter.values else rows.wide_radius(near.point))
         self.floor, tail = ROWS_BEYOND / rows.count(wide), law.safe()
@@ -78,7 +79,7 @@ class Node:
 
     @cached_property
     def background(self) -> TailLaw:
-        return TailLaw.fit(moved(self._rows, self._background, self.near.point), self._rows.grid)
+        return TailLaw.fit(moved(self._first._rows, self._first.near, self.near.point), self._grid)
 
     @cached_property
     def plain(self) -> Curve:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from calibray.errors import InputError
 from calibray.inference.checks import as_numbers, check_level
@@ -18,6 +17,7 @@ from calibray.inference.limits.laws import TailLaw
 from calibray.inference.limits.nodes import law_at
 from calibray.inference.limits.results import Limits, Significance
 from calibray.inference.limits.signed import Sided, signed_statistic
+from calibray.inference.limits.stretches import between_jumps
 from calibray.inference.limits.toys import BackgroundToys, ToyPlan
 from calibray.inference.limits.windows import Surroundings
 from calibray.inference.statistics.protocol import Statistic
@@ -32,7 +32,7 @@ class OneSided:
 
     rows: Surroundings
     toys: BackgroundToys | None
-    _null_laws: dict[float, TailLaw] = field(default_factory=dict)
+    _null_laws: dict[float, list[TailLaw]] = field(default_factory=dict)
 
     @staticmethod
     def of(statistic: Statistic, calibration: Calibration) -> OneSided:
@@ -56,8 +56,12 @@ class OneSided:
         return OneSided(Surroundings(signed, calibration.kept, settings.joint_space.strict), calibration.toys)
 
     @cached_property
+    def stretches(self) -> list[Surroundings]:
+        return between_jumps(self.rows)
+
+    @cached_property
     def exclusion(self) -> Exclusion:
-        return Exclusion(self.rows)
+        return Exclusion(self.stretches)
 
     def path(self, data: np.ndarray) -> Path:
         signed = self.rows.signed
@@ -76,10 +80,14 @@ class OneSided:
     def significance(self, data: np.ndarray, null: float | None) -> Significance:
         """Toys decide where they resolve the tail. Past them, T′ does if it reaches further."""
         null = self._checked_null(null)
-        excess, tail = -self.path(data)(slice(None), null), self._null_law(null).safe()
-        p = special.ndtr(-np.interp(excess, tail.values, tail.probits.min(axis=0)))
-        worst = tail.probits.argmin(axis=0)[tail.values[:-1].searchsorted(excess)]
-        p, is_floor = np.where(excess <= tail.values[0], 1, p), excess > tail.resolved[worst]
+        excess, p, is_floor = (
+            -self.path(data)(slice(None), null),
+            np.zeros(len(data)),
+            np.zeros(len(data), bool),
+        )
+        for law in self._laws_at(null):
+            found, runs_out = law.safe().p_values(excess)
+            p, is_floor = np.maximum(found, p), np.where(found > p, runs_out, is_floor)
         if self.toys is None or null != self.rows.parameter.bounds[0]:
             return Significance(p, is_floor, null)
         counted, runs_out = self.toys.p_values(excess)
@@ -89,14 +97,13 @@ class OneSided:
 
     def toy_plan(self, searched: Sequence[str]) -> ToyPlan:
         """At the nominal ν, the corners where T′ shows the largest excesses, and the worst ν of all."""
-        space, grid = self.rows.space, self.rows.grid
-        law = self._null_law(space.bounds[0, 0])
+        space = self.rows.space
+        law = self._laws_at(space.bounds[0, 0])[0]
+        grid = law.grid
         # At a p-value of about 2%, and as far out as T′ reaches.
         columns = law.probits.min(axis=0).searchsorted([2, law.reach(ROWS_BEYOND).min()])
         probits = law.probits[:, columns.clip(max=len(law.thresholds) - 1)]
-        corners = np.flatnonzero(np.all(np.abs(grid) == 1, axis=1))
-        corners = corners[np.argsort(probits[corners, 1], kind="stable")[:MOST_CORNERS]]
-        chosen = np.unique(grid[[0, *corners, *probits.argmin(axis=0)]], axis=0)
+        chosen = np.unique(grid[[0, *_corners(grid, probits[:, 1]), *probits.argmin(axis=0)]], axis=0)
         points = space.nearest(space.from_unit(np.column_stack([np.zeros(len(chosen)), (chosen + 1) / 2])))
         return ToyPlan(
             self.rows.signed, points, (searched,) if isinstance(searched, str) else tuple(searched)
@@ -111,8 +118,19 @@ class OneSided:
             raise InputError(f"null is {null}, but must be one value that {parameter.name} can take")
         return parameter.nearest(given).item()
 
-    def _null_law(self, null: float) -> TailLaw:
+    def _laws_at(self, null: float) -> list[TailLaw]:
+        """Of the excess, from each stretch that holds the null."""
         if null not in self._null_laws:
-            near = self.rows.around(float(self.rows.parameter.to_unit(np.array(null))))
-            self._null_laws[null], _ = law_at(self.rows, near, sign=-1)
+            point = float(self.rows.parameter.to_unit(np.array(null)).clip(0, 1))
+            sides = [rows for rows in self.stretches if rows.ends[0] <= point <= rows.ends[1]]
+            self._null_laws[null] = [law_at(rows, rows.around(point), sign=-1)[0] for rows in sides]
         return self._null_laws[null]
+
+
+def _corners(grid: np.ndarray, probits: np.ndarray) -> list[int]:
+    """First the worst with each end of each ν, since one that seems idle may yet move the far tail."""
+    corners = np.flatnonzero(np.all(np.abs(grid) == 1, axis=1))
+    corners = corners[np.unique(grid[corners], axis=0, return_index=True)[1]]
+    corners = corners[np.argsort(probits[corners], kind="stable")]
+    firsts = np.unique(np.argmax(np.hstack([grid[corners] > 0, grid[corners] < 0]), axis=0))
+    return list(dict.fromkeys([*corners[firsts], *corners]))[:MOST_CORNERS]

@@ -68,11 +68,15 @@ class OrdinalFit:
         self.coefficients = np.append(given, np.zeros(free + effects - len(given)))
         self._maximise()
 
+    def probits(self, design: np.ndarray) -> np.ndarray:
+        """η, by row of a design and by threshold after the first."""
+        return design @ (self._map[1:-1] @ self.coefficients).T
+
     def at(self, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """η and its standard error, by row of a design and by threshold after the first."""
+        """η and its standard error."""
         inner = self._map[1:-1]
         variances = np.einsum("jgd,gd->gj", design @ (inner @ self._covariance @ inner.mT), design)
-        return design @ (inner @ self.coefficients).T, np.sqrt(np.maximum(variances, 0))
+        return self.probits(design), np.sqrt(np.maximum(variances, 0))
 
     def residuals(self) -> np.ndarray:
         """Each row's score for a shift of its own law, and for a stretch."""

@@ -6,14 +6,14 @@ The *own* view, t(Dᵢ, θᵢ), pools far more, and serves where the data are so
 
 import numpy as np
 
-from calibray.inference.limits.laws import Window
+from calibray.inference.limits.laws import TIES, Window
 from calibray.inference.limits.terms import hat, power
 from calibray.inference.limits.windows import Neighbourhood, Surroundings
 
 # The prior deviations of the probit's terms in each power of the offset, in resolutions. On the lower bound
 # the fit extrapolates, so it is stiffer, until the rows show that it must narrow.
 PRIORS, BOUND_PRIORS = (2, 0.4, 0.1), (2, 0.1)
-STEP_ROWS = 300
+STEP_ROWS, TIED_SHARE = 300, 0.1
 
 
 def moved(rows: Surroundings, near: Neighbourhood, tested: float, sign: int = 1) -> Window:
@@ -24,7 +24,7 @@ def moved(rows: Surroundings, near: Neighbourhood, tested: float, sign: int = 1)
     terms = [power(*[0] * degree, prior=prior * steps**degree) for degree, prior in priors]
     values = sign * rows.signed(rows.data[span], rows.theta(tested))
     # A bend that went unnoticed would do most harm at a bound.
-    given, places = 1 if 0 < near.point < 1 else len(terms), rows.places(span, near.point, radius)
+    given, places = len(terms) if near.point in rows.ends else 1, rows.places(span, near.point, radius)
     return Window(values, rows.weights[span], places, terms[:given], terms[given:])
 
 
@@ -41,11 +41,12 @@ def window_at(rows: Surroundings, near: Neighbourhood, sign: int = 1) -> Window:
         for reach, prior in ((1, 0.5), (3, 0.3))
     ]
     places = rows.places(span, near.point, near.radius)
-    values = sign * _without_drift(rows.own[span], places[:, 0]) + _step(rows, near)
-    return Window(values, rows.weights[span], places, terms, [])
+    values = sign * _without_drift(rows.own[span], places[:, 0])
+    values += _steps(rows, near, sign * values)
+    return Window(values, rows.weights[span], places, terms, [], is_own=True)
 
 
-def _step(rows: Surroundings, near: Neighbourhood) -> float:
+def _steps(rows: Surroundings, near: Neighbourhood, own: np.ndarray) -> np.ndarray | float:
     """How far apart the values are that t can take at one θ: for counts, one event.
 
     The own view blurs such a lattice, and the law at any one θ is at most a step above the blurred one.
@@ -56,7 +57,13 @@ def _step(rows: Surroundings, near: Neighbourhood) -> float:
     # By the length that they take up, random gaps have a median of 1.7 times their mean.
     gaps.sort()
     typical = gaps[np.cumsum(gaps).searchsorted(gaps.sum() / 2)]
-    return float(typical) if typical > 4 * gaps.mean() else 0.0
+    step, is_tie = float(typical) if typical > 4 * gaps.mean() else 0.0, gaps <= TIES * typical
+    if is_tie.mean() < TIED_SHARE or not near.is_near_bound:
+        return step
+    # The steps between the lowest counts are many times the typical one, so each value takes its own.
+    apart = np.flatnonzero(np.diff(values) > TIES * typical)
+    widths = np.append(0, np.diff(values)[apart])
+    return np.maximum(widths[values[apart].searchsorted(own).clip(min(len(apart), 1))], step)
 
 
 def _without_drift(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,7 +26,7 @@ MOVED_ROWS, MOVED_SHARE, NEAR_BOUND = 150, 1 / 16, 8
 # The own view takes this share of T′, or this many rows if that is more. It may narrow to the last number.
 OWN_SHARE, OWN_ROWS, NARROWEST_ROWS = 1 / 8, 4000, 400
 FEWEST_ROWS, RESOLUTION_ROWS = 100, 3000
-GRID_POINTS = 300
+GRID_POINTS, AXIS_POINTS = 300, 37
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,18 @@ class Neighbourhood:
     radius: float
     is_moved: bool
 
+    @property
+    def is_near_bound(self) -> bool:
+        return _is_near_bound(self.point, self.resolution)
+
 
 class Surroundings:
-    """The kept rows, in a `space` of θ and the strict nuisance parameters."""
+    """The kept rows, in a `space` of θ and the strict nuisance parameters.
+
+    Attributes:
+        ends: the stretch of θ that they serve, from 0 to 1.
+        whole: all the kept rows, of which these may be a `part`.
+    """
 
     def __init__(self, signed: Signed, kept: KeptRows, space: Space) -> None:
         self.signed, self.space, self.parameter = signed, space, space.parameters[0]
@@ -52,6 +62,17 @@ class Surroundings:
         unit = space.to_unit(kept.points)
         self.unit, self.nuisance = np.ascontiguousarray(unit[:, 0]), 2 * unit[:, 1:] - 1
         self.own = signed(self.data, kept.points[:, 0])
+        self.ends, self.whole = (0.0, 1.0), self
+        self._index()
+
+    def part(self, rows: slice, low: float, high: float) -> Surroundings:
+        part = copy(self)
+        part.data, part.weights, part.own = self.data[rows], self.weights[rows], self.own[rows]
+        part.unit, part.nuisance, part.ends = self.unit[rows], self.nuisance[rows], (low, high)
+        part._index()
+        return part
+
+    def _index(self) -> None:
         self._distinct, counts = np.unique(self.unit, return_counts=True)
         self._is_heap = counts >= HEAP_ROWS
         self._running = np.append(0, np.cumsum(self.weights))
@@ -62,11 +83,16 @@ class Surroundings:
         nuisance = self.space.parameters[1:]
         if not nuisance:
             return np.empty((1, 0))
-        count = int(np.clip(GRID_POINTS ** (1 / len(nuisance)), 2, 37))
+        count = int(np.clip(GRID_POINTS ** (1 / len(nuisance)), 2, AXIS_POINTS))
         lattice = grid_points([_on_axis(each, count) for each in nuisance])
         nominal = [2 * each.to_unit(np.array(each.nominal)) - 1 for each in nuisance]
         drawn = self.nuisance[:: len(self.nuisance) // GRID_POINTS + 1] if count < 7 else lattice[:0]
         return np.vstack([nominal, lattice, drawn])
+
+    @cached_property
+    def axes(self) -> list[np.ndarray]:
+        """The values of each ν that the search for the worst may visit."""
+        return [_on_axis(each, AXIS_POINTS) for each in self.space.parameters[1:]]
 
     def theta(self, point: float) -> float:
         return float(self.parameter.nearest(self.parameter.from_unit(np.array(point))))
@@ -81,8 +107,7 @@ class Surroundings:
             if 0.8 < guess / resolution < 1.25:
                 break
         radius = self.moved_radius(point, resolution)
-        is_near = min(point, 1 - point) < NEAR_BOUND * resolution
-        needed = max(MOVED_ROWS, 0 if is_near else MOVED_SHARE * self._running[-1])
+        needed = max(MOVED_ROWS, 0 if _is_near_bound(point, resolution) else MOVED_SHARE * self._running[-1])
         if radius <= WIDEST * resolution and self.count(self.within(point, radius)) >= needed:
             return Neighbourhood(point, resolution, radius, is_moved=True)
         return Neighbourhood(point, resolution, max(self.wide_radius(point), radius), is_moved=False)
@@ -149,6 +174,10 @@ class Surroundings:
         return float(
             np.clip(radius * (deviation + 2e-6) / (abs(slopes[0]) + 1e-6), radius / 30, min(2 * radius, 1))
         )
+
+
+def _is_near_bound(point: float, resolution: float) -> bool:
+    return min(point, 1 - point) < NEAR_BOUND * resolution
 
 
 def _nearest(ascending: np.ndarray, point: float, count: int) -> float:
