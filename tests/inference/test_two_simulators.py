@@ -53,7 +53,7 @@ def test_the_cheap_shape_makes_few_rows_go_further(cheap, both):
 
 def test_the_bootstrap_foretells_the_smaller_error(both):
     foretold = both.precision(*simulate(5000, 1))
-    true = errors(both)[::5] / 100
+    true = np.interp(np.ravel(foretold.theta), GRID, errors(both)) / 100
     assert np.all(np.abs(true) <= foretold.band)
     assert 0.7 < np.linalg.norm(foretold.standard_error) / np.linalg.norm(true) < 1.6
     alone = Waldo.calibrate(*simulate(5000, 1), bounds=(0, 10)).precision(*simulate(5000, 1))
@@ -81,6 +81,16 @@ def test_a_cheap_simulator_with_half_the_noise_costs_no_validity(flaw):
     assert errors(cheap, np.ones_like).min() < -20
     assert found.min() > -5
     assert np.abs(found).mean() < np.abs(alone).mean() + 1
+
+
+def test_dips_that_too_few_faithful_rows_can_check_shorten_no_set():
+    def flawed(theta):
+        return np.where(np.abs(theta - 2 * np.round(theta / 2)) < 0.1, 0.6, 1)
+
+    cheap = Waldo.calibrate(*simulate(60_000, 5, flawed), bounds=(0, 10))
+    found = errors(Waldo.calibrate(*simulate(2000, 6, np.ones_like), start_from=cheap), np.ones_like)
+    assert errors(cheap, np.ones_like).min() < -15
+    assert found[::40].mean() > found[20::40].mean()
 
 
 def test_counts_with_a_wrong_background():
