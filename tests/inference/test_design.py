@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from calibray import InputError, Parameter, Waldo
 from calibray.inference.critical_values.design import first_theta
+from calibray.inference.gaps import check_covered
 from calibray.inference.space import Space
 
 
@@ -13,6 +15,22 @@ def planned(toy):
     rows = toy.simulate(4000, 0)
     waldo = Waldo.calibrate(*rows, toy.bounds)
     return rows, waldo, waldo.plan(*rows, waldo.precision(*rows))
+
+
+def in_rounds(space, simulate, sizes, seed):
+    """The rows, their calibration, and the plan after the last round."""
+    rng = np.random.default_rng(seed)
+    rows = simulate(first_theta(space, sizes[0], rng), rng)
+    for size in [*sizes[1:], 0]:
+        waldo = Waldo.calibrate(*rows, space.parameters)
+        plan = waldo.plan(*rows, waldo.precision(*rows))
+        rows = tuple(map(np.concatenate, zip(rows, simulate(plan.draw(size, rng), rng), strict=True)))
+    return rows, waldo, plan
+
+
+def gaussian(theta, rng, deviation=1):
+    size = theta.shape[1]
+    return theta, rng.normal(theta, deviation), np.tile(np.eye(size), (len(theta), 1, 1))
 
 
 def test_the_first_round_reaches_every_corner_and_takes_only_listed_values():
@@ -52,6 +70,34 @@ def test_a_listed_value_with_few_rows_gets_the_next_ones():
     rows = theta, np.random.default_rng(0).normal(theta), np.ones(len(theta))
     waldo = Waldo.calibrate(*rows, Parameter("n", values=range(4)))
     assert np.all(waldo.plan(*rows, waldo.precision(*rows)).draw(1000, np.random.default_rng(1)) == 2)
+
+
+def test_a_round_gives_rows_to_the_listed_values_that_chance_left_without():
+    space = Space((Parameter("n", values=range(200)),))
+    (theta, *_), _, _ = in_rounds(space, gaussian, [750, 3500], 0)
+    assert np.unique(theta[:750]).size < np.unique(theta).size == 200
+
+
+def test_rows_that_crowd_around_a_chance_gap_do_not_get_it_refused():
+    rng, space = np.random.default_rng(0), Space.between((0, 100))
+    theta = rng.uniform(0, 100, (700, 1))
+    rows = gaussian(theta[np.abs(theta[:, 0] - 50) > 0.75], rng)
+    waldo = Waldo.calibrate(*rows, space.parameters)
+    crowd = 50 + rng.choice([-1, 1], (300, 1)) * rng.uniform(0.75, 2, (300, 1))
+    with pytest.raises(InputError, match="no row has θ from 49"):
+        check_covered(np.vstack([rows[0], crowd]), space)
+    drawn = waldo.plan(*rows, waldo.precision(*rows)).draw(100, rng)
+    check_covered(np.vstack([rows[0], crowd, drawn]), space)
+
+
+def test_rounds_reach_the_edges_and_cut_the_error_in_the_corners():
+    space = Space.between([(0, 10)] * 3)
+    (theta, *_), waldo, plan = in_rounds(space, gaussian, [6000, 9000], 0)
+    on_bounds = np.sum(theta[6000:] % 10 == 0, axis=1)
+    assert np.all(np.bincount(on_bounds) > 300)
+    places = np.array([[0, 0, 0], [10, 0, 10], [0, 5, 10], [10, 10, 2]])
+    assert stats.chi2.cdf(waldo.critical_values(places), 3) == pytest.approx([0.72] * 4, abs=0.07)
+    assert "not for lack of rows" not in plan.explanation(0.05)
 
 
 def test_other_rows_and_an_error_in_points_are_refused(toy, planned):

@@ -36,7 +36,7 @@ class Noise(calibray.Settings):
     width: float = 0.2
 
     def __call__(self, theta, rng):
-        if len(theta) == 4500 and all(map(os.path.exists, ["crash", "run/stages/plan-round-3"])):
+        if len(theta) == 1500 and all(map(os.path.exists, ["crash", "run/stages/plan-round-3"])):
             raise RuntimeError("out of luck")
         return np.exp(rng.normal(np.log(theta), self.width))
 
@@ -55,7 +55,7 @@ problem = calibray.Problem([calibray.Parameter("mass", (1, 100), "GeV")], models
 """
 JOB = """
 problem: decades:problem
-simulation: {rows: 16000}
+simulation: {rows: 16000, shard_rows: 3000}
 split: {train: 1000, calibration: 13500, test: 1500}
 """
 AT = "diagnose", "run/models/kept", "--problem=decades:problem"
@@ -113,6 +113,7 @@ def test_a_run_that_is_stopped_in_a_round_goes_on_to_the_same_result(home, cli):
     shutil.rmtree("run")
     Path("crash").touch()
     assert "out of luck" in cli("run", "job.yaml", "--out=run").stderr
+    assert len(list(Path("run/stages/simulate-round-3/rows").glob("part-*"))) == 1
     Path("crash").unlink()
     stages = made(cli("run", "job.yaml", "--out=run"))
     assert {"simulate-round-3", "train-lost", "predict-lost-round-2"} <= stages

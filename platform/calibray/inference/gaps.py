@@ -1,4 +1,4 @@
-"""The refusal of a T′ that leaves part of the parameter space without rows."""
+"""The refusal of a T′ that leaves part of the parameter space without rows, and the rows that avert it."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -31,9 +31,10 @@ def check_covered(theta: np.ndarray, space: Space) -> None:
             f"{len(theta)} rows are too few to calibrate: it takes {fewest}, and thousands are better"
         )
     unit = space.to_unit(theta)
-    gap = _missing_values(unit, space)
-    if gap is None:
+    if (missing := next(_missing_values(unit, space, RANDOM_SPACINGS), None)) is None:
         gap = _gap_along_an_axis(unit, space)
+    else:
+        gap = np.where(np.isnan(missing[:, None]), [0.0, 1.0], missing[:, None])
     if gap is None:
         gap = next(_holes(unit, space), None)
     if gap is not None:
@@ -50,19 +51,38 @@ def without_huddles(theta: np.ndarray, labels: np.ndarray, space: Space) -> np.n
     return np.where([bool(each.values) for each in space.parameters], theta, theta[first[cell]])
 
 
-def _missing_values(unit: np.ndarray, space: Space) -> np.ndarray | None:
-    """A listed value, or a pair of them, that has no row though evenly spread rows would give it many."""
+def stopgaps(theta: np.ndarray, space: Space) -> np.ndarray:
+    """θ for rows that close what chance has left open, which would look like a gap once rows crowd around it.
+
+    Each fixes one or two parameters, and has NaN for the others.
+
+    >>> stopgaps(np.linspace(0.012, 1, 999)[:, None], Space.between((0, 1))).round(3).tolist()
+    [[0.004], [0.008]]
+    """
+    unit = space.to_unit(theta)
+    found = list(_missing_values(unit, space, 1))
+    for axis in (axis for axis, each in enumerate(space.parameters) if not each.values):
+        ends = np.union1d(unit[:, axis], [0, 1])
+        parts = np.ceil(np.diff(ends) / NEGLIGIBLE_GAP).astype(int)
+        for gap in np.flatnonzero(parts > 1):
+            steps = np.linspace(ends[gap], ends[gap + 1], parts[gap] + 1)[1:-1, None]
+            found += list(np.where(np.arange(len(space)) == axis, steps, np.nan))
+    points = np.reshape(found, (-1, len(space)))
+    return np.where(np.isnan(points), np.nan, space.nearest(space.from_unit(np.nan_to_num(points))))
+
+
+def _missing_values(unit: np.ndarray, space: Space, rows: int) -> Iterator[np.ndarray]:
+    """The listed values, and the pairs of them, that have no row though even rows would give them so many."""
     sizes = {axis: len(each.values) for axis, each in enumerate(space.parameters) if each.values}
     for axes in [*combinations(sizes, 1), *combinations(sizes, 2)]:
         shape = np.array([sizes[axis] for axis in axes])
-        if len(unit) >= RANDOM_SPACINGS * shape.prod():
+        if len(unit) >= rows * shape.prod():
             seen = np.zeros(shape, bool)
             seen[tuple(np.rint(unit[:, axes] * (shape - 1)).astype(int).T)] = True
-            for missing in np.argwhere(~seen)[:1]:
-                box = np.tile([0.0, 1.0], (len(space), 1))
-                box[axes, :] = (missing / (shape - 1))[:, None]
-                return box
-    return None
+            for missing in np.argwhere(~seen):
+                point = np.full(len(space), np.nan)
+                point[list(axes)] = missing / (shape - 1)
+                yield point
 
 
 def _gap_along_an_axis(unit: np.ndarray, space: Space) -> np.ndarray | None:

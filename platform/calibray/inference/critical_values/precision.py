@@ -29,6 +29,7 @@ class Precision(Counted, BaseModel):
         band: at all points at once, the coverage is within this of the level, at 95% confidence.
         typical_error: the median standard error.
         excess: the part of coverage − level at each point that is foreseen, as from a margin or from ties.
+        lasting: as much of that as ties can force, which no number of rows would remove.
         parameters: what the columns of `theta` are.
     """
 
@@ -39,6 +40,7 @@ class Precision(Counted, BaseModel):
     band: list[float]
     typical_error: float
     excess: list[float] = []
+    lasting: list[float] = []
     thin_ends: list[ThinEnd] = []
     parameters: list[Parameter] = []
 

@@ -12,7 +12,8 @@ from calibray.inference.critical_values.design import Plan
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.storage.locations import Location
 
-# Unless the job states a precision, the aim is the largest of these that is well below the worst error.
+# Unless the job states a precision, the aim is the largest of these that is well below the worst error,
+# and for which rows are lacking.
 AIMS, WELL_BELOW = (0.1, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001, 1e-4, 1e-5), 0.7
 
 
@@ -28,8 +29,9 @@ class Advice(BaseModel):
     def of(job: CalibratingJob, plans: Mapping[str, Plan], folder: Location) -> Advice:
         """For the model that needs most. All share their rows, so the others gain too."""
         worst = max(plan.worst_error for plan in plans.values())
+        aims = (each for each in AIMS if each < WELL_BELOW * worst)
         aim = job.calibration.precision or next(
-            (each for each in AIMS if each < WELL_BELOW * worst), AIMS[-1]
+            (each for each in aims if any(plan.rows_for(each) for plan in plans.values())), AIMS[-1]
         )
         name = max(plans, key=lambda each: (plans[each].rows_for(aim), plans[each].worst_error))
         rows, command = plans[name].rows_for(aim), None

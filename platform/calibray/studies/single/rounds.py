@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from calibray.cluster.executor import on_actors
 from calibray.cluster.pool import ActorPool
-from calibray.inference.critical_values.design import Plan
+from calibray.inference.critical_values.design import Plan, starting_with
+from calibray.inference.gaps import stopgaps
 from calibray.inference.sharing import Mapper
+from calibray.inference.space import Space
 from calibray.pipeline.inputs import Inputs, prepare
 from calibray.pipeline.rounds.design import Design
 from calibray.pipeline.rounds.planning import is_reached, next_points
@@ -60,6 +62,10 @@ class Rounds:
         assert self.setup.design is not None
         return self.setup.design
 
+    @property
+    def _scales(self) -> list[Space]:
+        return list(dict.fromkeys([self._design.space.interest, self._design.fine_space.interest]))
+
     def _sizes(self) -> dict[int, int]:
         if not self.setup.job.chooses_theta:
             return {}
@@ -85,17 +91,24 @@ class Rounds:
         if not self._is_extra(number) and is_reached(plans, job.calibration.precision):
             return Round(rows=0, error_before=worst)
         points = next_points(plans, rows, np.random.default_rng([job.seed, number]))
+        # The plans share the round at random, and none may lose the rows that close a gap on its scale.
+        theta = fitted[0].predicted.theta(Role.CALIBRATION)
+        points = starting_with(np.vstack([stopgaps(theta, space) for space in self._scales]), points)
         write_table(pa.table({"point": to_column(points)}), folder / POINTS)
         return Round(rows=rows, error_before=worst)
 
     def _plans(self, fitted: Fitted, mapper: Mapper) -> list[Plan]:
-        """For each statistic, on each of the design's scales. The quickest method will do."""
+        """For each statistic, on each of the design's scales.
+
+        The quickest method says where rows are needed. Only the job's own says if its precision is reached.
+        """
         plans, whole = [], fitted.predicted
         assert whole.plan is not None
-        for space in dict.fromkeys([self._design.space.interest, self._design.fine_space.interest]):
-            predicted = replace(
-                whole, parameters=space.parameters, plan=replace(whole.plan, method="adaptive")
-            )
+        method = (
+            whole.plan if self.setup.job.calibration.precision else replace(whole.plan, method="adaptive")
+        )
+        for space in self._scales:
+            predicted = replace(whole, parameters=space.parameters, plan=method)
             for kind in predicted.statistics:
                 neyman = predicted.calibrate(kind, mapper)
                 plans.append(predicted.more_rows(neyman, predicted.precision(neyman, mapper)))
