@@ -103,3 +103,24 @@ def test_toys_go_to_an_inner_worst_case_and_to_both_ends_of_every_nuisance_param
     corners = points[np.all(np.abs(points) == 1, axis=1)]
     assert np.all(np.ptp(corners, axis=0) == 2)
     assert np.sum((points[:, 3:] - 0.5) ** 2, axis=1).min() / 2 < 0.1
+
+
+def test_a_chance_bump_at_one_node_does_not_hold_up_every_limit():
+    """The seed is one whose rows happen to call for a narrow term near θ = 3.45."""
+    rng = np.random.default_rng(0)
+    theta = rng.uniform(0, 7, 10_000) * (rng.random(10_000) > 0.15)
+    rng.random(10_000)
+    limits = one_sided(7, theta, packed(rng.normal(theta))).limits(packed([0, 1]), 0.95, cls=True)
+    assert limits.observed == pytest.approx([1.96, 2.73], rel=0.05)
+
+
+def test_limits_do_not_depend_on_the_size_of_a_constant_variance():
+    rng = np.random.default_rng(0)
+    theta = rng.uniform(0, 7, 5000)
+    x = rng.normal(theta)
+    plain, tiny = (
+        one_sided(7 * unit, theta * unit, packed(x * unit)).limits(packed(unit), 0.95, cls=True).observed
+        / unit
+        for unit in (1, 1e-9)
+    )
+    assert tiny == pytest.approx(plain, rel=0.01)

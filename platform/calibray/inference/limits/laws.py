@@ -39,6 +39,7 @@ class Window:
     Attributes:
         places: as `Term` takes them. The θ in question has the offset 0.
         terms: those that the law is expected to need, and `likely`, those that it may well need.
+        unit: as in `Surroundings.rounding_unit`.
         is_own: whether the values are in the own view, where the law should hardly change with θ.
     """
 
@@ -47,6 +48,7 @@ class Window:
     places: np.ndarray
     terms: list[Term]
     likely: list[Term]
+    unit: float
     is_own: bool = False
 
     def is_surprised_by(self, terms: list[Term]) -> bool:
@@ -81,6 +83,7 @@ class TailLaw:
         grid: the values of ν, each from −1 to 1. The first is the nominal one.
         probits: by ν and threshold, with their standard `errors`.
         rows: by ν, how many rows at that very θ and ν would tell as much.
+        pooled_rows: the same for the shape of the tail, which a local shift or stretch takes from all rows.
         typical: the statistic at `TYPICAL`, for the nominal ν. Each is a value that some row has.
         tie: how far past each threshold a value still ties with it.
         unseen: a value that is clearly past every row's.
@@ -91,6 +94,7 @@ class TailLaw:
     probits: np.ndarray
     errors: np.ndarray
     rows: np.ndarray
+    pooled_rows: np.ndarray
     typical: np.ndarray
     tie: np.ndarray
     unseen: float
@@ -113,13 +117,12 @@ class TailLaw:
         order = np.argsort(window.values)
         values, weights, places = window.values[order], window.weights[order], window.places[order]
         below = (np.cumsum(weights) - weights) / weights.sum()
-        starts, thresholds, tie = _thresholds(values, below)
+        starts, thresholds, tie = _thresholds(values, below, window.unit)
         unseen = values[-1] + 200 * max(tie[-1], ROUNDING * abs(values[-1]))
         if len(starts) == 1:
             flat, rows = np.zeros((len(grid), 1)), np.full(len(grid), weights.sum())
-            return TailLaw(
-                grid, thresholds, flat + CERTAIN, flat, rows, thresholds.repeat(len(TYPICAL)), tie, unseen
-            )
+            typical = thresholds.repeat(len(TYPICAL))
+            return TailLaw(grid, thresholds, flat + CERTAIN, flat, rows, rows, typical, tie, unseen)
         numbers = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
         classes = Classes(numbers, weights, weights**2)
         if places.shape[1] == 1:
@@ -141,11 +144,14 @@ class TailLaw:
         probits = np.maximum.accumulate(probits, axis=1)
         precisions = np.diag([0, *(term.prior**-2 for term in terms)])
         gram = fit.design.T @ (classes.weights[:, None] * fit.design) + precisions
-        rows = 1 / np.sum(wanted * np.linalg.solve(gram, wanted.T).T, axis=1)
+        is_pooled = np.array(
+            [True, *(term.is_smooth or (window.is_own and term.axes == {0}) for term in terms)]
+        )
+        rows, pooled = _worth(gram, wanted), _worth(gram[is_pooled][:, is_pooled], wanted[:, is_pooled])
         tails = np.append(special.ndtr(probits[0]), 1)
         shares = np.interp(special.ndtr(TYPICAL), tails, np.append(below[starts], 1))
         typical = values[below.searchsorted(shares, "right") - 1]
-        return TailLaw(grid, thresholds, probits, errors, rows, typical, tie, unseen)
+        return TailLaw(grid, thresholds, probits, errors, rows, pooled, typical, tie, unseen)
 
     def safe(self) -> SafeTail:
         moderate, reach = self.probits.clip(-1, 6), self.reach(ROWS_BEYOND)[:, None]
@@ -179,6 +185,11 @@ def _at(terms: list[Term], grid: np.ndarray, offset: float = 0) -> np.ndarray:
     return design(terms, np.column_stack([np.full(len(grid), offset), grid]))
 
 
+def _worth(gram: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """One over the leverage of each row of a design."""
+    return 1 / np.sum(wanted * np.linalg.solve(gram, wanted.T).T, axis=1)
+
+
 def _heaviest(
     terms: list[Term], fit: OrdinalFit, grid: np.ndarray, axes: list[np.ndarray], probit: float
 ) -> np.ndarray:
@@ -194,13 +205,16 @@ def _heaviest(
     return best
 
 
-def _thresholds(values: np.ndarray, below: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _thresholds(
+    values: np.ndarray, below: np.ndarray, unit: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From ascending values: the first row of each class, its threshold, and the width of a tie there."""
     rows = below.searchsorted(special.ndtr(PROBITS), "right") - 1
     fewest = min(ROWS_BEYOND, len(values) // 2)
     thresholds = values[np.append(0, rows.clip(fewest, len(values) - max(fewest, 1)))]
     spread = np.ptp(values[below.searchsorted([0.02, 0.98], "right") - 1]) / 4
-    tie = (1 + np.abs(thresholds)) * np.clip(TIES * spread / (1 + np.abs(thresholds)), ROUNDING, TIES)
+    sizes = unit + np.abs(thresholds)
+    tie = np.clip(TIES * spread, ROUNDING * sizes, TIES * sizes)
     starts, first = np.unique(values.searchsorted(thresholds - tie), return_index=True)
     return starts, thresholds[first], tie[first]
 

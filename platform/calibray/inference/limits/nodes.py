@@ -6,7 +6,7 @@ below the one-sided p-value, so its limits cover whatever the error of its denom
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -68,7 +68,9 @@ class Node:
         self.theta, rows = rows.theta(near.point), rows.whole
         # A value that is well past every row for a long way around is excluded, however few rows are near.
         wide = rows.within(near.point, near.radius if rows.parameter.values else rows.wide_radius(near.point))
-        self.floor, tail = ROWS_BEYOND / rows.count(wide), law.safe()
+        self.floor = ROWS_BEYOND / rows.count(wide)
+        # One node that excludes nothing holds up every limit below it, and a local term may be mere chance.
+        tail = replace(law, rows=law.pooled_rows).safe()
         spread = np.ptp(np.quantile(rows.own[wide], [0.16, 0.5]))
         far = max(rows.own[wide].max(), law.unseen) + spread + law.tie[-1]
         furthest = tail.probits[:, -1].clip(-special.ndtri(self.floor))

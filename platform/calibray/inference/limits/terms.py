@@ -28,16 +28,18 @@ class Term:
     Attributes:
         axes: the columns that it reads.
         prior: the deviation of its shift of the probit, before any row is seen.
+        is_smooth: whether it is a polynomial, and so rests on all the rows.
     """
 
     at: Callable[[np.ndarray], np.ndarray]
     axes: frozenset[int]
     prior: float = 1.0
+    is_smooth: bool = False
 
 
 def power(*axes: int, prior: float = 1.0) -> Term:
     """The product of these columns."""
-    return Term(partial(_product, axes), frozenset(axes), prior)
+    return Term(partial(_product, axes), frozenset(axes), prior, is_smooth=True)
 
 
 def hat(axis: int, centre: float, width: float, prior: float = 1.0) -> Term:

@@ -25,7 +25,7 @@ def moved(rows: Surroundings, near: Neighbourhood, tested: float, sign: int = 1)
     values = sign * rows.signed(rows.data[span], rows.theta(tested))
     # A bend that went unnoticed would do most harm at a bound.
     given, places = len(terms) if near.point in rows.ends else 1, rows.places(span, near.point, radius)
-    return Window(values, rows.weights[span], places, terms[:given], terms[given:])
+    return Window(values, rows.weights[span], places, terms[:given], terms[given:], rows.rounding_unit)
 
 
 def window_at(rows: Surroundings, near: Neighbourhood, sign: int = 1) -> Window:
@@ -43,7 +43,7 @@ def window_at(rows: Surroundings, near: Neighbourhood, sign: int = 1) -> Window:
     places = rows.places(span, near.point, near.radius)
     values = sign * _without_drift(rows.own[span], places[:, 0])
     values += _steps(rows, near, sign * values)
-    return Window(values, rows.weights[span], places, terms, [], is_own=True)
+    return Window(values, rows.weights[span], places, terms, [], rows.rounding_unit, is_own=True)
 
 
 def _steps(rows: Surroundings, near: Neighbourhood, own: np.ndarray) -> np.ndarray | float:

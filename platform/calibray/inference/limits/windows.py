@@ -54,6 +54,7 @@ class Surroundings:
     Attributes:
         ends: the stretch of θ that they serve, from 0 to 1.
         whole: all the kept rows, of which these may be a `part`.
+        rounding_unit: the size of the numbers whose rounding can part equal values of the statistic near 0.
     """
 
     def __init__(self, signed: Signed, kept: KeptRows, space: Space) -> None:
@@ -62,6 +63,8 @@ class Surroundings:
         unit = space.to_unit(kept.points)
         self.unit, self.nuisance = np.ascontiguousarray(unit[:, 0]), 2 * unit[:, 1:] - 1
         self.own = signed(self.data, kept.points[:, 0])
+        # With a constant variance that is far too large for the units of θ, all values are far below one.
+        self.rounding_unit = min(float(np.ptp(signed(self.data, self.theta(0)))), 1) or 1.0
         self.ends, self.whole = (0.0, 1.0), self
         self._index()
 
