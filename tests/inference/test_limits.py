@@ -221,3 +221,15 @@ def test_the_pictures_cross_their_levels_at_the_printed_results(small):
     (belt,) = calibray.plot_belt(small, 3, 1, ax=third, levels=0.9).collections[0].get_paths()
     inside = belt.contains_points([(3, end + step) for end in ends for step in (-0.03, 0.03)])
     assert inside.tolist() == [False, True, True, False]
+
+
+def test_the_belt_keeps_the_observed_variance_where_the_mean_does_not_fix_it():
+    theta, rng = draws(3000, 8)
+    variance = rng.choice([0.25, 4], len(theta))
+    waldo = calibrated(theta, rng.normal(theta, np.sqrt(variance)), variance, (0, 8))
+    (belt,) = (
+        calibray.plot_belt(waldo, 4, 0.25, ax=Figure().subplots(), levels=0.9).collections[0].get_paths()
+    )
+    x = np.linspace(2.5, 5.5, 200)
+    assert belt.contains_points(np.column_stack([x, x + 0.6])).all()
+    assert not belt.contains_points(np.column_stack([x, x + 1.1])).any()

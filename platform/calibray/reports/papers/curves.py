@@ -58,7 +58,7 @@ def plot_p_values(
             markersize=9,
             label=label,
         )
-    ax.set(ylim=(0, 1.06 + 0.09 * len(sets)), yticks=np.linspace(0, 1, 6), ylabel="p-value")
+    ax.set(ylim=(0, 1.06 + 0.11 * len(sets)), yticks=np.linspace(0, 1, 6), ylabel="p-value")
     ax.legend(frameon=False, loc="upper right")
     return ax
 
@@ -92,9 +92,9 @@ def plot_cls(
     if not limits.at_upper_bound[0] and not parameter.values:
         ax.plot([limit], [1 - level], "o", color=PALETTE[2], markersize=4, zorder=5)
     ax.set(ylim=(0, 1.02), ylabel=r"$\mathrm{CL_s}$" if cls else "One-sided p-value")
-    ax.legend(
-        handles=[*lines, inner, outer], title=result, frameon=False, loc="upper right", alignment="left"
-    )
+    # On a logarithmic axis the curves stay high for most of the way.
+    place = "lower left" if parameter.scale == "log" else "upper right"
+    ax.legend(handles=[*lines, inner, outer], title=result, edgecolor="none", loc=place, alignment="left")
     return ax
 
 

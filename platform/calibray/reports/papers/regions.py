@@ -30,6 +30,8 @@ from calibray.reports.papers.observation import (
 from calibray.reports.parameter_axes import drawn
 
 SIDE, MOST_BARS = 241, 60
+# Of the variance of the log deviation, the mean must explain all but this share for the belt to follow it.
+MOST_UNEXPLAINED = 0.2
 
 
 def plot_contours(
@@ -117,11 +119,17 @@ def _line_of_data(
 
 
 def _typical(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """How the predicted deviation goes with the mean, from the medians of groups of rows."""
+    """How the predicted deviation goes with the mean, from the medians of groups of rows.
+
+    It is constant if it varies about as much within groups, as it does with the quality of each observation.
+    """
     rows = rows[np.argsort(rows[:, 0])]
     changes = np.flatnonzero(np.diff(rows[:, 0])) + 1
     groups = np.array_split(rows, changes if len(changes) < MOST_BARS else min(len(rows) // 30, 100))
     means, precisions = np.array([np.median(group, axis=0) for group in groups]).T
+    within = np.concatenate([np.log(group[:, 1] / np.median(group[:, 1])) for group in groups])
+    if np.var(within) > MOST_UNEXPLAINED * np.var(np.log(rows[:, 1])):
+        return np.ones_like
     return lambda x: np.interp(x, means, precisions)
 
 
