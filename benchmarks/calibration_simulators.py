@@ -41,7 +41,7 @@ CHEAP_LAWS = {
 
 
 def summary(errors: np.ndarray, foretold: np.ndarray, at_foretold: np.ndarray) -> list[str]:
-    """From the signed errors by seed, level and θ, and at the first level by seed and bootstrap's point."""
+    """From the signed errors by seed, level and θ, and at the first level at the bootstrap's points."""
     unsafe = np.sum(errors < 100 * (safety_bound(LEVELS) - LEVELS)[:, None], axis=0).max()
     spreads = [f"{np.sqrt(np.mean(np.square(each))):.1f}" for each in (at_foretold, 100 * foretold)]
     return [averaged(np.abs(errors[:, 0]).mean(axis=1), 2), *spreads, f"{unsafe} of {len(errors)}"]
@@ -54,8 +54,8 @@ def one_parameter(problem: Problem, rows: int, seeds: int, cheap: Waldo | None) 
         waldo = Waldo.calibrate(*sample, problem.bounds, start_from=cheap)
         errors.append([problem.errors(partial(waldo.critical_values, level=each), each) for each in LEVELS])
         precision = waldo.precision(*sample)
-        foretold.append(precision.standard_error)
-        true.append(np.interp(np.ravel(precision.theta), problem.points, errors[-1][0]))
+        foretold.extend(precision.standard_error)
+        true.extend(np.interp(np.ravel(precision.theta), problem.points, errors[-1][0]))
     return summary(np.array(errors), np.array(foretold), np.array(true))
 
 
