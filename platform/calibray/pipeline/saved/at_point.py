@@ -120,9 +120,9 @@ def _count(
         for batch in data.batches(BATCH_ROWS):
             observations = model.task.observe(batch)
             sets = model.sets(model.predict(observations, "cpu"), model.measure(observations), level)
-            misses += np.count_nonzero(~sets.contains(points[: len(batch.table), : len(space.interest)]))
-            withheld += np.count_nonzero(has_reason(sets.reason))
-        return _Count(int(misses), int(withheld), data.simulators)
+            misses += int(np.count_nonzero(~sets.contains(points[: len(batch.table), : len(space.interest)])))
+            withheld += int(np.count_nonzero(has_reason(sets.reason)))
+        return _Count(misses, withheld, data.simulators)
 
 
 def _all(count: Callable[[range], _Count], shards: Sequence[range]) -> list[_Count]:

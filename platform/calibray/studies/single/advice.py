@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from calibray.inference.critical_values.design import Plan
+from calibray.inference.nuisance.design import JointPlan
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.storage.locations import Location
 
@@ -26,7 +27,7 @@ class Advice(BaseModel):
     command: str | None
 
     @staticmethod
-    def of(job: CalibratingJob, plans: Mapping[str, Plan], folder: Location) -> Advice:
+    def of(job: CalibratingJob, plans: Mapping[str, Plan | JointPlan], folder: Location) -> Advice:
         """For the model that needs most. All share their rows, so the others gain too."""
         worst = max(plan.worst_error for plan in plans.values())
         aims = (each for each in AIMS if each < WELL_BELOW * worst)

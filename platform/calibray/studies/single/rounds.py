@@ -12,6 +12,7 @@ from calibray.cluster.executor import on_actors
 from calibray.cluster.pool import ActorPool
 from calibray.inference.critical_values.design import Plan, starting_with
 from calibray.inference.gaps import stopgaps
+from calibray.inference.nuisance.design import JointPlan
 from calibray.inference.sharing import Mapper
 from calibray.inference.space import Space
 from calibray.pipeline.inputs import Inputs, prepare
@@ -97,7 +98,7 @@ class Rounds:
         write_table(pa.table({"point": to_column(points)}), folder / POINTS)
         return Round(rows=rows, error_before=worst)
 
-    def _plans(self, fitted: Fitted, mapper: Mapper) -> list[Plan]:
+    def _plans(self, fitted: Fitted, mapper: Mapper) -> list[Plan | JointPlan]:
         """For each statistic, on each of the design's scales.
 
         The quickest method says where rows are needed. Only the job's own says if its precision is reached.
