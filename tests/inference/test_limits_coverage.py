@@ -50,8 +50,9 @@ def test_limits_and_significances_hold_on_either_side_of_a_jump(high, rows, law)
     tests = one_sided(high, theta, packed(law(theta, rng.normal(size=rows), theta > jump)))
     x = law(truth[:, None], QUANTILES, truth[:, None] > jump)
     assert coverage(tests, truth, x).min() > 0.93
-    away = np.array([0.85 * high])
-    assert coverage(tests, away, law(away, QUANTILES, True)) == pytest.approx([0.95], abs=0.03)
+    away = high * np.linspace(0.7, 0.95, 11)
+    found = coverage(tests, away, law(away[:, None], QUANTILES, True))
+    assert np.median(found) == pytest.approx(0.95, abs=0.015)
     for null, data in zip(truth, x, strict=True):
         assert np.mean(tests.significance(packed(data), null).p <= 0.1) < 0.13
 

@@ -70,15 +70,16 @@ class LimitSummary:
     def lines(self, out: Place) -> list[str]:
         limits, (parameter,) = self._limits, self.calibration.space.parameters
         kind, unit = f"{100 * self.level:g}%{' CLs' * self.cls}", f" {parameter.unit}".rstrip()
+        background = f"{parameter.name} = {limits.bounds[0]:.4g}"
         given = self.rows - self.flagged["reason"]
         lines = [f"Wrote {given:,} upper {'limit' if given == 1 else 'limits'} at {kind} to {out}."]
         lines += [f"  {count:,} {FLAGS[name]}" for name, count in self.flagged.items() if count]
         if self.rows == given == 1:
             limit = f"{parameter.name} ≤ {self.first['limit']:.4g}{unit}"
             sigma = f"{'at least ' * self.first['sigma_is_floor']}{self.first['sigma']:.2f}σ"
-            lines += [f"Observed: {limit}, with an excess of {sigma}."]
+            lines += [f"Observed: {limit}, with an excess of {sigma} over {background}."]
         bands = ", ".join(f"{band:.4g}" for band in limits.expected)
-        lines += [f"Expected at {parameter.name} = {limits.bounds[0]:.4g}, from −2σ to +2σ: {bands}{unit}."]
+        lines += [f"Expected at {background}, from −2σ to +2σ: {bands}{unit}."]
         if count := limits.expected_is_conservative.sum():
             lines += [f"  {count} of those conservative: more calibration rows near there would lower them"]
         if count := np.sum(limits.expected >= limits.bounds[1]):

@@ -135,10 +135,13 @@ class TailLaw:
 
         wanted = _at(terms, grid)
         probits, errors = fit.at(wanted)
-        if window.is_own and window.is_surprised_by(terms):
+        if window.is_surprised_by(terms) and (window.is_own or places[:, 0].min() < 0):
             # The rows cannot place so quick a change, so the worst law nearby counts.
+            # In the moved view smooth terms only follow the data, and on the lower bound the window narrows.
+            is_quick = [False, *(window.is_own or not term.is_smooth for term in terms)]
             for offset in NEARBY.clip(places[:, 0].min(), places[:, 0].max()):
-                probits = np.minimum(probits, fit.probits(_at(terms, grid, offset)))
+                nearby = np.where(is_quick, _at(terms, grid, offset), wanted)
+                probits = np.minimum(probits, fit.probits(nearby))
         probits, errors = (np.pad(each, [(0, 0), (1, 0)]) for each in (probits, errors))
         probits[:, 0] = CERTAIN
         probits = np.maximum.accumulate(probits, axis=1)

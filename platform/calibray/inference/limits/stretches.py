@@ -40,7 +40,7 @@ def between_jumps(rows: Surroundings) -> list[Surroundings]:
 
     def is_enough(span: slice) -> bool:
         kept = unit[span]
-        return len(kept) >= FEWEST_IN_STRETCH and np.count_nonzero(np.diff(kept)) >= FEWEST_VALUES - 1
+        return len(kept) >= FEWEST_IN_STRETCH and int(np.count_nonzero(np.diff(kept))) >= FEWEST_VALUES - 1
 
     # A jump is found many times over, and the most precise finding counts.
     for row, doubt in sorted(_found(rows), key=lambda each: each[1]):

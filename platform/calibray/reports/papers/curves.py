@@ -93,7 +93,7 @@ def plot_cls(
         ax.plot([limit], [1 - level], "o", color=PALETTE[2], markersize=4, zorder=5)
     ax.set(ylim=(0, 1.02), ylabel=r"$\mathrm{CL_s}$" if cls else "One-sided p-value")
     # On a logarithmic axis the curves stay high for most of the way.
-    place = "lower left" if parameter.scale == "log" else "upper right"
+    place: Any = "lower left" if parameter.scale == "log" else "upper right"
     ax.legend(handles=[*lines, inner, outer], title=result, edgecolor="none", loc=place, alignment="left")
     return ax
 
