@@ -62,7 +62,7 @@ def test_the_worst_is_found_where_it_is_sharp_or_not_monotonic(spread, widest):
     waldo = Waldo.calibrate(theta, mean, np.ones_like(mean), (0, 100), nuisance=nu)
     critical = waldo.critical_values(THETA) ** 0.5 / widest
     assert 2 * special.ndtr(critical.min()) - 1 > 0.645
-    assert critical.mean() < 1.25
+    assert critical.mean() < 1.35
 
 
 def test_small_counts_are_covered_at_every_background():

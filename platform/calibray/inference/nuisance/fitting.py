@@ -5,6 +5,8 @@ for them, and a ν that calls for none is dropped. Where the rows are too few to
 effects shrunk, so that the margin allows for them.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -12,9 +14,9 @@ from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
 from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.curve import along_z_curve
 from calibray.inference.nuisance import terms
+from calibray.inference.nuisance.bias import Bias, unfolded
+from calibray.inference.nuisance.growth import Axes, grow, started
 from calibray.inference.nuisance.law import NuisanceLaw
-from calibray.inference.nuisance.regression import FREE, Regression
-from calibray.inference.nuisance.selection import called_for
 from calibray.inference.sample import Sample
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
@@ -22,13 +24,7 @@ from calibray.inference.statistics.protocol import Statistic, evaluate
 PROBITS, ROWS_BEYOND = np.array([-1.1, -0.25, 0.476, 1.1, 1.645, 2.3, 2.9]), 40
 # It takes this many rows for each ν to rule out that, with none significant, together they do harm.
 ROWS_TO_CLEAR = 12_000
-# Until then, its terms have this much freedom.
-DOUBTFUL = 0.25
-# A ν is active once it has a selected term, or a coefficient that is this many standard errors.
-ACTIVE = 2.8
-MOST_ROWS, MOST_TERMS, MOST_STEPS, DRAWS = 400_000, 400, 9, 32
-# The fit has settled once a step moves the quantiles by less than this many spreads.
-SETTLED = 0.02
+MOST_ROWS = 400_000
 # With many rows, coverage may be this much too low, and less in the tails. With fewer it may be lower, by up
 # to this share of what the safety bound allows. So many spreads of that are kept for unknown misfit.
 SHORTFALL, MANY_ROWS, SAFE_SHARE, MISFIT = 0.02, 26_000, 0.75, 0.055
@@ -45,21 +41,20 @@ def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | No
     own, nu = sample.own(statistic), list(range(size, len(space)))
     stabiliser = Stabiliser.fit(own, SLACK)
     probits = PROBITS[: max(np.sum(len(own) * special.ndtr(-PROBITS) >= ROWS_BEYOND), 5)]
-    fit = Regression(space.to_unit(sample.points), stabiliser.apply(own), probits, terms.of_theta(size))
     doubtful = nu if len(own) < ROWS_TO_CLEAR * len(nu) else []
-    fit.add(terms.of_nu(size, [], doubtful), DOUBTFUL)
-    active = _settle(fit, size, nu, [], doubtful)
-    if not active + doubtful:
-        return None
-    index = _add_index(fit, size)
-    if active:
-        free, shrunk = terms.of_index(size, len(space))
-        fit.add(free, FREE)
-        fit.add(shrunk)
-        _settle(fit, size, nu, active, doubtful)
-    fitted = np.array(fit.terms), fit.coefficients, np.asarray(fit.errors(DRAWS, rng), np.float32)
+    axes, response = Axes(space.to_unit(sample.points), size, nu, doubtful), stabiliser.apply(own)
+    spread = np.ptp(stabiliser.undo(np.array([0.0, 1])))
+    if bias := Bias.of(axes, unfolded(statistic, sample, own / spread), rng):
+        fit = bias.quantiles(axes, response, probits)
+    else:
+        fit = started(axes, response, probits)
+        if not (grow(axes, fit, terms.UPPER_BENDS) or doubtful):
+            return None
+    shapes, (summed, *inner) = terms.compacted([np.array(fit.terms), *(each.terms for each in axes.indices)])
+    indices = tuple(replace(index, terms=each) for index, each in zip(axes.indices, inner, strict=True))
+    fitted = summed, fit.coefficients, np.asarray(fit.errors(rng), np.float32)
     margin = _allowances(probits, len(own)), _ties(statistic, sample, own)
-    return NuisanceLaw(space, stabiliser, probits, terms.SHAPES, *index, *fitted, *margin)
+    return NuisanceLaw(space, stabiliser, indices, probits, shapes, *fitted, *margin)
 
 
 def _allowances(probits: np.ndarray, rows: int) -> np.ndarray:
@@ -77,34 +72,3 @@ def _ties(statistic: Statistic, sample: Sample, own: np.ndarray) -> np.ndarray:
     steps = int(np.clip(np.sum(is_tied & is_high) // TIES_PER_STEP, 1, MOST_TIE_STEPS))
     node = np.rint(steps * sample.space.strict.to_unit(sample.points[:-1])[is_high, 0]).astype(int)
     return np.bincount(node, is_tied[is_high], steps + 1) / np.maximum(np.bincount(node, None, steps + 1), 1)
-
-
-def _settle(fit: Regression, size: int, nu: list[int], active: list[int], doubtful: list[int]) -> list[int]:
-    """Fit and select in turn, until neither changes anything. The result is the axes of the active ν."""
-    for _ in range(MOST_STEPS):
-        moved, count = fit.step(), len(fit.terms)
-        found = called_for(fit, {*nu} - {*active, *doubtful}) if count < MOST_TERMS else []
-        notable = found + [each for each, pull in zip(fit.terms, fit.pulls, strict=True) if pull > ACTIVE]
-        active = sorted({*active, *(axis for each in notable for axis, _ in each if axis in nu)})
-        fit.add(found + terms.of_nu(size, active, doubtful))
-        fit.add(terms.beside(size, nu, notable)[: max(MOST_TERMS - count, 0)])
-        if len(fit.terms) == count and moved < SETTLED:
-            return active
-    fit.step()
-    return active
-
-
-def _add_index(fit: Regression, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Make the fitted effect of ν one more axis, from 0 to 1. The result is its terms and coefficients.
-
-    Shapes along it bend the fit where effects do not add up, as in projection pursuit.
-    """
-    summed = np.array(fit.terms)
-    slopes = fit.coefficients[3] * np.any(summed[..., 0] >= size, axis=1)
-    # The range must hold the corners, which the rows may not reach.
-    probes = np.random.default_rng(0).uniform(-1, 2, (4000, fit.unit.shape[1]))
-    effect = slopes @ fit.values
-    reached = np.append(effect, slopes @ terms.values_of(summed, probes))
-    slopes[0], span = -reached.min(), np.ptp(reached) or 1
-    fit.unit = np.column_stack([fit.unit, (effect + slopes[0]) / span])
-    return summed, slopes / span

@@ -87,9 +87,9 @@ def systematics(
 def _highest(
     law: NuisanceLaw, theta: np.ndarray, level: float, free: np.ndarray | bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The largest critical values over the `free` ν, and the ν that give them."""
+    """The largest critical values over the `free` ν, without their margin, and the ν that give them."""
     nu = worst_nu(law, theta, level, free)
-    return law.stabiliser.undo(law.weights(level) @ law.upper(np.hstack([theta, nu]))), nu
+    return law.stabiliser.undo(law.weights(level) @ law.fitted(np.hstack([theta, nu]))), nu
 
 
 def _length_ratios(

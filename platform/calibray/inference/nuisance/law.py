@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
+from itertools import count, takewhile
 
 import numpy as np
 from scipy import special
@@ -12,6 +13,7 @@ from scipy import special
 from calibray.errors import InputError
 from calibray.inference.critical_values.ensemble.model import ascending
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
+from calibray.inference.nuisance.indices import Index, extended
 from calibray.inference.nuisance.terms import values_of
 from calibray.inference.space import Space
 
@@ -30,8 +32,8 @@ class NuisanceLaw:
     """Quantiles of the statistic over `space`, on the scale of the `stabiliser`, by probit and point.
 
     Attributes:
+        indices: each gives the terms one more axis.
         shapes: those that `terms` are products of.
-        index_terms: with `index_coefficients`, they give the terms one more axis.
         coefficients: by probit and term, and `errors`, draws of their errors.
         allowances: by probit, how far the coverage may fall short, in probits.
         ties: at even steps along the first parameter, the chance that two draws give the same statistic.
@@ -39,10 +41,9 @@ class NuisanceLaw:
 
     space: Space
     stabiliser: Stabiliser
+    indices: tuple[Index, ...]
     fitted_probits: np.ndarray
     shapes: np.ndarray
-    index_terms: np.ndarray
-    index_coefficients: np.ndarray
     terms: np.ndarray
     coefficients: np.ndarray
     errors: np.ndarray
@@ -62,9 +63,16 @@ class NuisanceLaw:
         return np.array([each.nominal for each in self.nuisance.parameters], float)
 
     @cached_property
+    def factors(self) -> np.ndarray:
+        """Each pair of an axis and a shape's number that the law uses."""
+        return np.unique(
+            np.vstack([self.terms, *(each.terms for each in self.indices)]).reshape(-1, 2), axis=0
+        )
+
+    @cached_property
     def is_kept(self) -> np.ndarray:
         """By ν, whether the law depends on it."""
-        return np.isin(range(len(self.interest), len(self.space)), self.terms[..., 0])
+        return np.isin(range(len(self.interest), len(self.space)), self.factors[:, 0])
 
     @cached_property
     def probits(self) -> np.ndarray:
@@ -94,24 +102,37 @@ class NuisanceLaw:
         matrix = np.asarray(np.vstack([self.coefficients, *errors]), np.float32)
         for start in range(0, max(len(points), 1), POINTS_AT_ONCE):
             unit = self.space.to_unit(points[start : start + POINTS_AT_ONCE])
-            index = np.asarray(self.index_coefficients, np.float32) @ values_of(
-                self.index_terms, unit, self.shapes
-            )
-            values = values_of(self.terms, np.column_stack([unit, index]), self.shapes)
+            values = values_of(self.terms, extended(unit, self.indices, self.shapes), self.shapes)
             found = (matrix @ values).reshape(len(errors) + 1, len(self.coefficients), len(unit))
-            parts.append([found[0].copy(), np.einsum("dqn,dqn->qn", found[1:], found[1:])])
+            squares = np.einsum("dqn,dqn->qn", found[1:], found[1:]) / max(len(errors), 1)
+            if len(errors) and any(each.errors is not None for each in self.indices):
+                raised = values_of(
+                    self.terms, extended(unit, self.indices, self.shapes, raised=True), self.shapes
+                )
+                squares += (matrix[: len(self.coefficients)] @ raised - found[0]) ** 2
+            parts.append([found[0].copy(), squares])
         quantiles, squares = np.concatenate(parts, axis=-1)
         quantiles, steps = ascending(quantiles, self.fitted_probits), np.diff(self.probits[-3:])
         far = quantiles[-1] + (quantiles[-1] - quantiles[-2]) * steps[1] / steps[0]
-        return np.vstack([quantiles, far]), np.sqrt(np.vstack([squares, squares[-1]]) / max(len(errors), 1))
+        return np.vstack([quantiles, far]), np.sqrt(np.vstack([squares, squares[-1]]))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return asdict(self.stabiliser) | {each.name: getattr(self, each.name) for each in fields(self)[2:]}
+        arrays = asdict(self.stabiliser) | {each.name: getattr(self, each.name) for each in fields(self)[3:]}
+        for prefix, index in zip(_index_prefixes(), self.indices, strict=False):
+            arrays |= {prefix + name: array for name, array in asdict(index).items() if array is not None}
+        return arrays
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray], space: Space) -> NuisanceLaw:
         stabiliser = Stabiliser(arrays["statistic"], arrays["stabilised"])
-        law = NuisanceLaw(space, stabiliser, *(arrays[each.name] for each in fields(NuisanceLaw)[2:]))
+        prefixes = takewhile(lambda prefix: f"{prefix}terms" in arrays, _index_prefixes())
+        indices = tuple(
+            Index(arrays[f"{each}terms"], arrays[f"{each}coefficients"], arrays.get(f"{each}errors"))
+            for each in prefixes
+        )
+        law = NuisanceLaw(
+            space, stabiliser, indices, *(arrays[each.name] for each in fields(NuisanceLaw)[3:])
+        )
         try:
             is_whole = np.isfinite(stabiliser.undo(law.upper(space.bounds.T))).all() and len(law.nuisance)
         except (IndexError, TypeError, ValueError):
@@ -119,3 +140,7 @@ class NuisanceLaw:
         if not is_whole:
             raise InputError("is damaged: its law over the nuisance parameters is not whole")
         return law
+
+
+def _index_prefixes() -> Iterator[str]:
+    return (f"index{number or ''}_" for number in count())

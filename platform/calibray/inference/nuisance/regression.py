@@ -14,15 +14,19 @@ from calibray.inference.nuisance.terms import Term, values_of
 SMOOTHING, SLOPES = 0.08, (0.15, 20)
 # A coefficient's prior is Cauchy's. Its scale squared is this share of the variance that the coefficient
 # would have by itself, by direction, times the term's freedom.
-PRIOR_SHARES, FREE = np.array([1.5, 0.7, 0.2, 0.2, 0.05]), 30
+PRIOR_SHARES, FREE = np.array([1.5, 0.7, 0.2, 0.2, 0.05, 0.005, 0.005]), 30
 # The other terms' scales share a factor, which is estimated within these limits (MacKay, 1992). A small T′
 # could miss large effects, so the factor is also at least this many over the rows, up to the middle limit.
 WIDTHS, PRIOR_ROWS = (0.05, 0.5, 8), 10_000
+# A fit has converged once its step, in all directions together, has a χ² below this.
+CONVERGED, LAST_STEPS, DRAWS = 1.0, 10, 32
 PRIOR_STEPS, HALVINGS, ROWS_AT_ONCE = 24, 6, 8192
 
 
 class Regression:
     """The quantiles of `response` at `probits`, as sums of terms in `unit`. The first terms are free.
+
+    The `residuals` and the `pulls` are of the first `watched` directions, or of all.
 
     Attributes:
         coefficients: by probit and term.
@@ -31,24 +35,32 @@ class Regression:
     """
 
     def __init__(
-        self, unit: np.ndarray, response: np.ndarray, probits: np.ndarray, first: list[Term]
+        self,
+        unit: np.ndarray,
+        response: np.ndarray,
+        probits: np.ndarray,
+        first: list[Term],
+        watched: int | None,
     ) -> None:
         self.unit, self.response, self.probits = unit, np.asarray(response, np.float32), probits
         self.terms: list[Term] = []
+        self._watched = watched
         self.values, self._freedom = np.empty((0, len(unit)), np.float32), np.empty(0)
         self.coefficients = np.empty((len(probits), 0))
         self.add(first, FREE)
-        # Steps are bounded, so least squares gives the start. The first term is the constant.
-        clipped = self.response.clip(*np.quantile(self.response, [0.002, 0.998]))
-        self.coefficients += np.linalg.lstsq(
-            np.asarray(self.values @ self.values.T, np.float64), self.values @ clipped, 1e-6
-        )[0]
-        spread = np.quantile(response - self.coefficients[0] @ self.values, special.ndtr(probits))
-        self.coefficients[:, 0] += np.maximum.accumulate(spread - probits / 10) + probits / 10
+        self.coefficients = self._least_squares()
+
+    def start_again(self) -> None:
+        """If that is better, as it is once new terms explain many times the noise."""
+        starts = self.coefficients, self._least_squares()
+        self.coefficients = min(
+            starts, key=lambda each: self._loss(np.asarray(each, np.float32) @ self.values)
+        )
 
     def add(self, terms: list[Term], freedom: float = 1) -> None:
         if new := [each for each in dict.fromkeys(terms) if each not in self.terms]:
             self.terms += new
+            self._unsettled, self._pace = np.inf, 1.0
             self.values = np.vstack([self.values, values_of(np.array(new), self.unit)])
             self._freedom = np.append(self._freedom, [freedom] * len(new))
             self.coefficients = np.pad(self.coefficients, [(0, 0), (0, len(new))])
@@ -59,9 +71,14 @@ class Regression:
         base = np.maximum.accumulate(quantiles.mean(axis=1) - self.probits / 10) + self.probits / 10
         working = self._linearised(quantiles, base)
         self._means = self._posterior(working)
-        self.residuals = working - np.asarray(self._means, np.float32) @ self.values
+        self.residuals = (working - np.asarray(self._means, np.float32) @ self.values)[: self._watched]
         change = self._directions.T @ self._means - self.coefficients
         change[:, 0] += base
+        whitened = np.asarray(np.linalg.solve(self._directions.T, change), np.float32) @ self.values
+        last, self._unsettled = self._unsettled, float(np.sum(whitened**2 @ self.weights))
+        # Where the spread is far under the typical one, whole steps swing to and fro.
+        self._pace /= 2 if self._unsettled > last else 1
+        change *= self._pace
         moved, before = np.asarray(change, np.float32) @ self.values, self._loss(quantiles)
         # Far from the answer, a step can overshoot. Near it, the prior may raise the loss a little.
         allowed = before + len(self.terms) * len(self.probits) / len(self.response)
@@ -69,17 +86,33 @@ class Regression:
         self.coefficients += share * change
         return float(moved[2].std())
 
+    def converge(self) -> None:
+        """Quantiles in the tails, and where rows are few, take more steps than the rest."""
+        for _ in range(LAST_STEPS):
+            if self._unsettled < CONVERGED or self._pace < 1 / 4:
+                break
+            self.step()
+
     @property
     def pulls(self) -> np.ndarray:
         """By term, its effect on the location or on the scale in standard errors."""
         variances = np.diagonal(self.covariances[:2], axis1=1, axis2=2)
-        return np.max(np.abs(self._means[:2]) / np.sqrt(variances), axis=0)
+        return np.max((np.abs(self._means[:2]) / np.sqrt(variances))[: self._watched], axis=0)
 
-    def errors(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def errors(self, rng: np.random.Generator) -> np.ndarray:
         """Draws of the coefficients' errors, by draw, probit and term."""
         variances, axes = np.linalg.eigh(self.covariances)
-        draws = rng.normal(size=(count, *variances.shape)) * np.sqrt(np.maximum(variances, 0))
+        draws = rng.normal(size=(DRAWS, *variances.shape)) * np.sqrt(np.maximum(variances, 0))
         return self._directions.T @ np.matvec(axes, draws)
+
+    def _least_squares(self) -> np.ndarray:
+        """Steps are bounded, so this gives the start. The first term is the constant."""
+        clipped, probits = self.response.clip(*np.quantile(self.response, [0.002, 0.998])), self.probits
+        gram = np.asarray(self.values @ self.values.T, np.float64)
+        start = np.tile(np.linalg.lstsq(gram, self.values @ clipped, 1e-6)[0], (len(probits), 1))
+        spread = np.quantile(self.response - start[0] @ self.values, special.ndtr(probits))
+        start[:, 0] += np.maximum.accumulate(spread - probits / 10) + probits / 10
+        return start
 
     def _linearised(self, quantiles: np.ndarray, base: np.ndarray) -> np.ndarray:
         """By direction and row, the working response, as a departure from the quantiles `base`."""
@@ -92,7 +125,8 @@ class Regression:
         bridge = np.minimum.outer(levels, levels) - np.outer(levels, levels)
         root = np.linalg.cholesky(bridge * np.outer(typical / density, typical / density))
         shapes = [probits**0, base, np.maximum(probits - 1.1, 0), probits == probits[0], probits > 2.5]
-        basis = np.linalg.qr(np.linalg.solve(root, np.transpose([each for each in shapes if each.any()])))[0]
+        first = np.linalg.solve(root, np.transpose([each for each in shapes if each.any()]))
+        basis = np.linalg.qr(first, "complete")[0]
         self._directions = (root @ basis).T
         self.weights = np.asarray(1 / np.maximum(np.mean(stretches[:5] ** 2, axis=0), 0.15), np.float32)
         return np.asarray(np.linalg.solve(root.T, basis).T @ working, np.float32)

@@ -3,35 +3,42 @@
 A term is stored as three pairs of an axis and a shape's number. Shape 0 is the constant.
 """
 
+from collections.abc import Sequence
 from itertools import combinations, product
 
 import numpy as np
 
-NODES = 129
+NODES = 1025
 CONSTANT, LINE, PARABOLA = 0, 1, 2
 # An edge is (1 − d / width)₊², at a distance d from a bound. Peaks are Gaussian, so many to the range.
 EDGE_WIDTHS, PEAK_COUNTS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32), (3, 6, 12, 24, 48)
+# These are looked for with at most a line along one other axis.
+FINE_EDGE_WIDTHS, FINE_PEAK_COUNTS = (1 / 64, 1 / 128, 1 / 256), (96, 192, 384)
 
 Factor = tuple[int, int]
 Term = tuple[Factor, Factor, Factor]
 
 
-def _dictionary() -> tuple[np.ndarray, np.ndarray]:
-    """Shapes by node, from 0 to 1, and the cost in χ² of looking for each: 2 ln m, in a family of m."""
-    unit = np.linspace(0, 1, NODES)
-    shapes = [np.ones(NODES), 2 * unit - 1, (2 * unit - 1) ** 2 - 1 / 3]
-    shapes += [np.maximum(1 - d / width, 0) ** 2 for width in EDGE_WIDTHS for d in (unit, 1 - unit)]
-    costs = [0.0, 1.0, 1.0] + [2 * np.log(2 * len(EDGE_WIDTHS))] * (2 * len(EDGE_WIDTHS))
-    for count in PEAK_COUNTS:
-        shapes += [np.exp(-(((unit - centre) * count) ** 2)) for centre in np.arange(1, count) / count]
-        costs += [2 * np.log(count * len(PEAK_COUNTS))] * (count - 1)
-    # Subnormal numbers are slow.
-    return np.asarray(np.round(shapes, 6), np.float32), np.array(costs)
+def _family(widths: Sequence[float], counts: Sequence[int]) -> tuple[list[np.ndarray], list[float]]:
+    """Edges and peaks, and the cost in χ² of looking for each: 2 ln m, in a family of m."""
+    shapes = [np.maximum(1 - d / width, 0) ** 2 for width in widths for d in (_UNIT, 1 - _UNIT)]
+    costs = [2 * np.log(2 * len(widths))] * len(shapes)
+    for count in counts:
+        shapes += list(np.exp(-np.minimum((_UNIT * count - np.arange(1, count)[:, None]) ** 2, 20)))
+        costs += [2 * np.log(count * len(counts))] * (count - 1)
+    return shapes, costs
 
 
-SHAPES, COSTS = _dictionary()
+_UNIT = np.linspace(0, 1, NODES)
+_POWERS = [np.ones(NODES), 2 * _UNIT - 1, (2 * _UNIT - 1) ** 2 - 1 / 3], [0.0, 1.0, 1.0]
+_FAMILIES = _POWERS, _family(EDGE_WIDTHS, PEAK_COUNTS), _family(FINE_EDGE_WIDTHS, FINE_PEAK_COUNTS)
+# By shape and node. Rounding leaves no subnormal numbers, which are slow.
+SHAPES = np.asarray(np.vstack([shapes for shapes, _ in _FAMILIES]).round(6), np.float32)
+COSTS = np.concatenate([costs for _, costs in _FAMILIES])
+FIRST_FINE = len(COSTS) - len(_FAMILIES[-1][1])
 _EDGES = 3 + np.arange(2 * len(EDGE_WIDTHS)).reshape(-1, 2)
 _WIDE_PEAKS = _EDGES.max() + np.arange(PEAK_COUNTS[0], sum(PEAK_COUNTS[:2]) - 1)
+UPPER_BENDS = [PARABOLA, *_EDGES[1:3, 1]]
 
 
 def term(*factors: Factor) -> Term:
@@ -54,6 +61,7 @@ def of_nu(size: int, active: list[int], doubtful: list[int]) -> list[Term]:
     doubtful = [axis for axis in doubtful if axis not in active]
     found = [term(*each) for each in product(product(active + doubtful, [LINE, PARABOLA]), lines)]
     found += [term(*each) for each in product(product(active, [LINE, PARABOLA]), bends + edges)]
+    found += [term(*each) for each in product(product(active, [LINE]), product(range(size), _EDGES[4]))]
     found += [term(*each) for each in product(product(active, _EDGES[2:4].ravel().tolist()), lines)]
     pairs = [each for each in combinations(active + doubtful, 2) if each[0] in active]
     return found + [term((a, LINE), (b, LINE), line) for a, b in pairs for line in lines]
@@ -67,12 +75,26 @@ def beside(size: int, nu: list[int], notable: list[Term]) -> list[Term]:
     return [term(*each) for each in product(sharp, product(range(size), [*_EDGES[2], *_WIDE_PEAKS]))]
 
 
-def of_index(size: int, axis: int) -> tuple[list[Term], list[Term]]:
+def of_bias(size: int, axis: int, fold: float) -> tuple[list[Term], list[Term]]:
+    """For an axis that is the size of a bias: the rounding of its `fold` at zero; and all else."""
+    widest = min(int(np.sum(np.array(EDGE_WIDTHS) > fold)), len(EDGE_WIDTHS) - 3)
+    edges = list(product([axis], _EDGES[widest : widest + 3, 0].tolist()))
+    lines = [(0, CONSTANT), *product(range(size), [LINE])]
+    return [term(each) for each in edges], [term(*each) for each in product([(axis, LINE), *edges], lines)]
+
+
+def of_effect(size: int, axis: int, bends: list[int]) -> tuple[list[Term], list[Term]]:
     """For an axis that is the fitted effect of ν: its size; and how it changes with θ and bends."""
     lines = [(0, CONSTANT), *product(range(size), [LINE])]
     local = product(range(size), [*_EDGES[2:4].ravel(), *_WIDE_PEAKS])
-    bends = [term((axis, shape), line) for shape in (PARABOLA, *_EDGES[1:3, 1]) for line in lines]
-    return [term((axis, LINE), line) for line in lines], [term((axis, LINE), each) for each in local] + bends
+    bent = [term((axis, shape), line) for shape in bends for line in lines]
+    return [term((axis, LINE), line) for line in lines], [term((axis, LINE), each) for each in local] + bent
+
+
+def compacted(lists: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The shapes that these lists of terms use, and the lists with those shapes' new numbers."""
+    used = np.unique(np.vstack(lists)[..., 1])
+    return SHAPES[used], [np.dstack([each[..., 0], used.searchsorted(each[..., 1])]) for each in lists]
 
 
 def values_of(terms: np.ndarray, unit: np.ndarray, shapes: np.ndarray = SHAPES) -> np.ndarray:
