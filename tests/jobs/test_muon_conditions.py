@@ -95,7 +95,7 @@ def test_each_shift_changes_one_thing_and_reads_out_once():
 def test_the_table_of_shifts_is_a_stage_that_follows_the_models(in_this_process, tmp_path):
     def finish(*more):
         with in_this_process():
-            settings = [*FEW, "models.track=null", "models.features=null", *more]
+            settings = [*FEW, "simulation.events=4000", "models.track=null", "models.features=null", *more]
             found = calibray.run_job("muon-quick", settings, tmp_path).findings.metrics["what_would_break_it"]
         return found, (tmp_path / "stages/shifts/record.json").stat().st_mtime_ns
 

@@ -107,7 +107,7 @@ def test_a_searched_setting_that_changes_the_encoding_gets_its_own_inputs(legs):
 
 
 def test_variants_are_compared_on_the_same_rows_with_paired_errors(no_actors, cli):
-    variants = f"variants={{all: {{}}, most: {{{USED}: 10}}, blurred: {{simulation: {{resolution: 5}}}}}}"
+    variants = f"variants={{all: {{}}, most: {{{USED}: 6}}, blurred: {{simulation: {{resolution: 5}}}}}}"
     found = metrics_of(*COMPARE, variants)
     thetas = [
         to_array(pq.read_table(each)["theta"]) for each in Path("run").rglob("calibration-inputs-*/test")

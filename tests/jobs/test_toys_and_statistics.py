@@ -34,7 +34,7 @@ SIZES = {"calibration": {"rounds": 1}, "split": {"train": 4, "calibration": 15, 
 
 def test_toys_reach_past_the_calibration_however_they_were_streamed(no_actors, tmp_path, monkeypatch):
     def run(folder, count, problem=LINE, **more):
-        return calibray.run(problem, 5000, tmp_path / folder, toys={"count": count} | more, **SIZES)
+        return calibray.run(problem, 16_000, tmp_path / folder, toys={"count": count} | more, **SIZES)
 
     def significance(finished):
         return finished.models["line"].significance(x)

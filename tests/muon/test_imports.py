@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
-from calibray.muon.imports import arrays, folds, root
+from calibray.muon.imports import arrays, folds
 from calibray.muon.imports.layout import Layout
 from calibray.muon.imports.sources import import_events
+from calibray.storage import root
 from calibray.storage.datasets import Dataset
 
 GEOMETRY = ("--cells", 5, 4, 3, "--size-mm", 2032, 120, 120)
@@ -148,7 +149,7 @@ def test_root_records_beside_and_around_the_hits(imported, small, tmp_path, make
     [("event/hits/hits.e", "event.hits.e"), ("vertex/x", "vertex.x"), ("event./event.run", "event.run")],
 )
 def test_the_members_of_split_objects_go_by_their_paths(key, name):
-    assert list(root._members(key, ak.Array({key.rpartition("/")[2]: [1]}))) == [name]
+    assert list(root.members(key, ak.Array({key.rpartition("/")[2]: [1]}))) == [name]
 
 
 def test_a_unit_that_cannot_be_right_is_refused(refusal, imported, small, tmp_path):

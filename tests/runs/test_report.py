@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 
 from calibray import Diagnosis, Parameter, diagnose_intervals
+from calibray.inference.critical_values.design import Plan
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.space import Space
 from calibray.pipeline.assessment import Assessment, Errors
 from calibray.pipeline.inputs import Origin
 from calibray.pipeline.jobs import CalibratingJob
 from calibray.reports.page import Picture, as_text, panels
+from calibray.storage.locations import Location
 from calibray.studies.diagnosis_report import write_diagnosis
 from calibray.studies.single.outcomes import ModelOutcome, Outcome, SetsOutcome
 from calibray.studies.single.report import job_report
@@ -78,13 +80,16 @@ def outcome_of(parameters, diagnoses, level=0.683):
         errors = {"standard_error": [0.01], "band": [0.02], "typical_error": 0.01}
         theta = [[parameter.bounds[0] for parameter in parameters]]
         precision = Precision(level=level, rows=1000, resamples=10, thin_ends=[], theta=theta, **errors)
-        sets = {"waldo": SetsOutcome(precision, assessment)}
+        middle = np.full((1, len(parameters)), 0.5)
+        plan = Plan(Space(tuple(parameters)), precision, middle, middle, np.array([1000]))
+        sets = {"waldo": SetsOutcome(precision, assessment, plan, None)}
         return ModelOutcome([], Errors(rmse=[1] * len(parameters), intervals=assessment), sets)
 
     rows = {"train": 1, "calibration": 1, "test": 1}
     origin = Origin(paths=[], fingerprint="", file_digests=[], simulators=["mine"], rows=rows)
     models = {name: model(diagnosis) for name, diagnosis in diagnoses.items()}
-    return Outcome(CalibratingJob(problem="any", level=level), parameters, {"inputs": origin}, models)
+    job = CalibratingJob(problem="any", level=level)
+    return Outcome(job, parameters, {"inputs": origin}, models, [], Location.of("run"), {})
 
 
 def test_a_model_that_fails_is_not_called_the_best():

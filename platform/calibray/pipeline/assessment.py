@@ -128,8 +128,9 @@ class Predicted:
         A half varies about the whole as a resample does, and has no copies for calibration to merge.
         """
         tables = dict(self.tables)
-        tables[Role.CALIBRATION] = tables[Role.CALIBRATION].take(self.population(Role.CALIBRATION).half(rng))
-        tables[Role.TEST] = tables[Role.TEST].take(self.population(Role.TEST).resample(rng))
+        for role, draw in (Role.CALIBRATION, Population.half), (Role.TEST, Population.resample):
+            if role in tables:
+                tables[role] = tables[role].take(draw(self.population(role), rng))
         return replace(self, tables=tables)
 
     def precision(self, neyman: Neyman, mapper: Mapper) -> Precision:

@@ -107,7 +107,7 @@ class Inputs:
 
 
 def prepare(
-    run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal], mapper: Mapper = stream
+    run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal], mapper: Mapper | None = None
 ) -> Inputs:
     """Run this stage, unless it is done and the data has not changed since."""
     ranges = [
@@ -141,7 +141,7 @@ def prepare(
         shares = [share for share in shares if not finished.issuperset(share.files.values())]
         encoders = {name: task.model(name).encode for name in task.model_names}
         done = data.rows - sum(share.chunk.rows for share in shares)
-        for table in mapper(partial(_encode, task, encoders, folder), shares):
+        for table in (mapper or stream)(partial(_encode, task, encoders, folder), shares):
             done += sum(table["rows"].to_pylist())
             advance(done, data.rows)
         return Origin(
