@@ -51,6 +51,7 @@ BENCHMARKS = (
     Benchmark("training_speed", "the paper's CNN, and a bare loop", is_on_one_thread=False),
     Benchmark("cnn_speed", "the same network, written plainly", ("--compile",)),
     Benchmark("miner_speed", "plain conv2d"),
+    Benchmark("search_samplers", "random search with twice the trials"),
     Benchmark("early_stopping", "the full grid", is_on_one_thread=False),
     Benchmark("cicy_lists", "the published counts", ("--round-trip",), is_on_one_thread=False),
 )

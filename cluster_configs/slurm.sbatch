@@ -2,7 +2,8 @@
 # sbatch [SBATCH OPTION]... cluster_configs/slurm.sbatch JOB [--set KEY=VALUE]... [--out DIR]
 #
 # Starts a Ray node on each machine of the allocation, and runs the job on them. Submit it with calibray's
-# environment active, from a folder that every machine sees. After a time limit, the same command goes on.
+# environment active, from a folder that every machine sees. Shortly before its time limit it stops the job and
+# requeues itself, up to $CALIBRAY_REQUEUES times (default 20), and the job goes on from its checkpoints.
 #
 #SBATCH --job-name=calibray
 #SBATCH --nodes=2
@@ -12,6 +13,9 @@
 #SBATCH --mem-per-cpu=4G
 #SBATCH --time=12:00:00
 #SBATCH --no-kill
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@120
+#SBATCH --open-mode=append
 set -euo pipefail
 
 # Whoever has the token can run code as you, so it stays in this job's environment.
@@ -25,7 +29,7 @@ log=calibray-$SLURM_JOB_ID-nodes.log
 steps=()
 
 clean_up() {
-    kill "${steps[@]}" 2>/dev/null || true
+    kill $job "${steps[@]}" 2>/dev/null || true
     wait
     srun --overlap rm -rf "$scratch" || true
 }
@@ -49,7 +53,27 @@ start() {
     done
 }
 
+# The job is stopped first, so that it gives up its folder's lock while there is time.
+requeue() {
+    kill "$job" 2>/dev/null || true
+    local status=0
+    [[ -z $job ]] || wait "$job" || status=$?
+    if [[ $job ]] && ((status == 0)); then
+        exit 0
+    elif ((${SLURM_RESTART_COUNT:-0} >= ${CALIBRAY_REQUEUES:-20})); then
+        echo "error: the time limit is reached, and the requeues are used up; the same command goes on" >&2
+        exit 1
+    fi
+    trap - EXIT
+    clean_up
+    echo "the time limit is near, so job $SLURM_JOB_ID is requeued" >&2
+    scontrol requeue "$SLURM_JOB_ID"
+    exit
+}
+
+job=
 trap clean_up EXIT
+trap requeue USR1
 : >"$log"
 srun rm -rf "$scratch"
 srun mkdir --mode=700 "$scratch"
@@ -57,4 +81,7 @@ start 1 --nodelist="$head" --head --port="$port" --include-dashboard=false
 if ((SLURM_JOB_NUM_NODES > 1)); then
     start $((SLURM_JOB_NUM_NODES - 1)) --exclude="$head" --address="$head:$port"
 fi
-calibray run "$@" --address="$head:$port"
+# Bash runs no trap while it waits for a command in the foreground.
+calibray run "$@" --address="$head:$port" &
+job=$!
+wait "$job"

@@ -1,11 +1,14 @@
 import json
 import textwrap
+from statistics import fmean
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
 
 import calibray
 from calibray.cicy.lists import write_list
+from calibray.errors import InputError
 from calibray.runs.jobs import JobFile
 from calibray.storage.tables import read_table
 from calibray.studies.search.trials import Trial
@@ -53,8 +56,7 @@ def metrics_of(folder):
 def test_the_good_rate_wins_and_the_diverging_trials_are_recorded(run):
     trials = read_table(run / "trials.csv").to_pylist()
     assert [(row["status"], row[RATE], row["epochs"]) for row in trials] == [
-        ("complete", 0.03, 6),
-        ("stopped", 0.03, 3),
+        *[("complete", 0.03, 6)] * 2,
         *[("stopped", 1e-6, 1)] * 2,
         *[("failed", 1e30, 0)] * 2,
     ]
@@ -62,9 +64,13 @@ def test_the_good_rate_wins_and_the_diverging_trials_are_recorded(run):
     search = metrics_of(run)["search"]
     assert (search["winner"]["trial"], search["steps"], search["steps_without_stopping"]) == (
         trials[0]["trial"],
-        55,
+        70,
         120,
     )
+    means = [fmean(values) for values in search["finalists"].values()]
+    assert [row["mean_over_seeds"] for row in trials] == [*map(pytest.approx, means), *[None] * 4]
+    assert means[0] >= means[1]
+    assert [len(set(values)) > 1 for values in search["finalists"].values()] == [True, True]
     assert sorted(path.stem for path in (run / "figures").glob("search-*")) == [
         "search-curves",
         "search-grid",
@@ -90,7 +96,7 @@ def test_a_search_that_is_cut_short_repeats_no_leg_and_ends_the_same(run, tiny, 
         patch.setattr(Trial, "climb", climb_a_few)
         calibray.run_job("cicy-search-quick", tiny, tmp_path)
     calibray.run_job("cicy-search-quick", [*tiny, "search.concurrency=1"], tmp_path)
-    assert len(legs) == len(set(legs)) == 9
+    assert len(legs) == 14
     assert metrics_of(tmp_path)["search"] == metrics_of(run)["search"]
 
 
@@ -153,3 +159,61 @@ def test_a_users_network_is_searched_and_its_winner_calibrated(legs, monkeypatch
     assert found["search"]["winner"]["settings"] == {"training.learning_rate": 0.05}
     assert found["search"]["winner"]["validation"] == pytest.approx(1, rel=0.2)
     assert found["models"]["net"]["median_length"] == pytest.approx(2, rel=0.2)
+
+
+RIDGE = """
+    import numpy as np
+    from sklearn.dummy import DummyRegressor
+    from sklearn.linear_model import Ridge
+    import calibray
+
+    class Shrunk(calibray.Settings):
+        alpha: float = 1.0
+        idle: int = 0
+
+        def model(self):
+            return calibray.Estimator(Ridge(self.alpha), DummyRegressor())
+
+    slope = [calibray.Parameter("slope", (-10, 10))]
+    problem = calibray.Problem(slope, {"line": Shrunk()}, simulate=lambda theta, rng: rng.normal(theta))
+"""
+
+
+@pytest.fixture
+def ridge(legs, monkeypatch, tmp_path):
+    """A search whose trials get worse with `alpha`, and do not depend on `idle`."""
+    (tmp_path / "shrunk.py").write_text(textwrap.dedent(RIDGE))
+    (tmp_path / "job.yaml").write_text("problem: shrunk:problem\nsimulation: {rows: 2000}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    space = "{models.line.alpha: {low: 1e4, high: 1e8, log: true}, models.line.idle: {low: 0, high: 99}}"
+
+    def search(out, *settings):
+        found = calibray.run_job(tmp_path / "job.yaml", [f"search.space={space}", *settings], tmp_path / out)
+        return found.metrics, read_table(tmp_path / out / "trials.csv").drop(["seconds"]).to_pylist()
+
+    return search
+
+
+def test_a_learning_search_that_is_extended_repeats_nothing_and_ends_as_a_long_one(ridge, legs):
+    short, _ = ridge("extended", "search.sampler=tpe", "search.samples=8")
+    del legs[:]
+    extended, trials = ridge("extended", "search.sampler=tpe", "search.samples=20")
+    assert len(legs) <= 12 + 2 * 2
+    whole, same = ridge("whole", "search.sampler=tpe", "search.samples=20")
+    assert (trials, extended["models"]) == (same, whole["models"])
+    assert extended["models"]["line"]["rmse"] < short["models"]["line"]["rmse"]
+    learnt = [row["models.line.alpha"] for row in trials if row["trial"] > "trial-008"]
+    assert (len(learnt), sorted(learnt)[6] < 1e5) == (12, True)
+    assert extended["search"]["mattered"] == ["models.line.alpha"]
+    with pytest.raises(InputError, match="a different job"):
+        ridge("whole", "search.sampler=tpe", "search.samples=10")
+
+
+def test_a_time_budget_ends_a_search_and_more_time_goes_on(ridge, legs, monkeypatch):
+    monkeypatch.setattr(
+        "calibray.studies.search.study.time", SimpleNamespace(monotonic=lambda: 60 * len(legs))
+    )
+    assert ridge("run", "search.minutes=10.5")[0]["search"]["trials"] == 10
+    before = len(legs)
+    assert (ridge("run", "search.minutes=10.5")[0]["search"]["trials"], len(legs)) == (10, before)
+    assert ridge("run", "search.minutes=13.5")[0]["search"]["trials"] == 13

@@ -11,9 +11,13 @@ from hypothesis import strategies as st
 
 from calibray.cluster.tune import Leg, Room, run_plan
 from calibray.errors import InputError
+from calibray.pipeline.measures import Rmse
 from calibray.runs.jobs import JobFile
 from calibray.studies.loading import job_of
+from calibray.studies.search.campaign import Campaign
 from calibray.studies.search.halving import next_leg, places
+from calibray.studies.search.importance import importances
+from calibray.studies.search.trials import Evaluation, TrialRecord
 from calibray.studies.sharing import SharedRows
 from calibray.studies.variants import searched_variants, source_key
 
@@ -67,6 +71,28 @@ def test_a_leader_that_fails_gives_its_place_to_the_next():
     curves = np.arange(9.0)[:, None] + np.zeros(3)
     scores = halved(curves, 3, 2, np.random.default_rng(0), failing=[Leg(8, 2), Leg(7, 1)])
     assert [trial for trial, each in scores.items() if len(each) == 3] == [6]
+
+
+def test_finalists_are_ranked_by_their_mean_and_one_that_failed_with_a_seed_comes_last():
+    def complete(value):
+        return TrialRecord(status="complete", evaluations=[Evaluation(epoch=1, value=value, error=0)])
+
+    records = {"lucky": complete(1), "steady": complete(2), "fragile": complete(0), "other": complete(2.1)}
+    finals = {"lucky": [1, 4, 4], "steady": [2, 2.5, 3], "fragile": [0, None, 0]}
+    ranked = Campaign(records=records, finals=finals).ranked(Rmse("rmse", "RMSE"))
+    assert ranked == ["steady", "lucky", "fragile", "other"]
+
+
+def test_settings_matter_if_they_order_the_trials_even_jointly_and_seldom_by_chance():
+    rng = np.random.default_rng(0)
+
+    def mattering(trials, loss):
+        points = sorted(rng.uniform(-1, 1, (trials, 3)), key=lambda point: loss(*point))
+        found = importances([dict(zip("abc", point, strict=True)) for point in points])
+        return {each.key for each in found if each.matters}
+
+    assert mattering(80, lambda a, b, c: a * b) == {"a", "b"}
+    assert sum(bool(mattering(16, lambda a, b, c: rng.random())) for _ in range(6)) <= 1
 
 
 def test_a_dead_process_is_replaced_and_an_error_fails_only_its_own_leg(cluster, tmp_path):
@@ -142,6 +168,7 @@ def test_random_trials_follow_the_seed_and_their_ranges():
         ("muon-quick", [f"search.space.{RATE}=0.1"], "give a list of values"),
         ("muon-quick", [f"search.space.{RATE}=[0.1]"], "only one trial"),
         ("muon-quick", [f"search.space.{RATE}={{low: 0.1, high: 1}}"], "how many samples"),
+        ("cicy-search-quick", ["search.sampler=tpe"], "for how many minutes"),
         ("muon-search-quick", [f"search.space.{RATE}.low=0"], "above 0"),
         ("muon-quick", ["search.space.level=[0.1, 0.9]"], "level cannot be searched"),
         ("muon-quick", ["search.space.seed=[1, 2]"], "say which of sum, features, track"),

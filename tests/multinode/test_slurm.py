@@ -27,10 +27,10 @@ def sbatch(lab, monkeypatch):
     idle = ["sinfo", "--noheader", "--responding", "--states=idle", "--format=%D"]
     lab.until(lambda: subprocess.run(idle, capture_output=True).stdout.strip() == b"2", every=1)
 
-    def run(nodes, *arguments):
+    def run(nodes, *arguments, options=()):
         size = f"--nodes={nodes}", "--cpus-per-task=1", "--gres=none"
         environment = {name: value for name, value in os.environ.items() if name != "RAY_AUTH_TOKEN"}
-        command = ["sbatch", "--wait", "--output=log", *size, SCRIPT, *arguments]
+        command = ["sbatch", "--wait", "--output=log", *size, *options, SCRIPT, *arguments]
         status = subprocess.run(command, cwd=shared, env=environment, timeout=900).returncode
         for machine in (5, 6):
             lab.until(lambda machine=machine: not lab.processes(machine, "raylet"), every=1)
@@ -52,3 +52,14 @@ def test_a_job_runs_on_its_allocation_and_passes_on_its_status(sbatch):
     assert "the cluster has 2 CPUs" in log
     status, log, _ = sbatch(2, *network, "--set=training.workers=2")
     assert status == 0, log
+
+
+def test_a_job_that_meets_its_time_limit_is_requeued_and_goes_on(sbatch):
+    """Its fit outlasts the first allocation."""
+    status, log, shared = sbatch(
+        1, "waiting.yaml", "--out", "run", options=["--time=3", "--signal=B:USR1@40"]
+    )
+    assert status == 0, log
+    _, after = log.split("is requeued", 1)
+    assert "already done" in after
+    assert json.loads((shared / "run/metrics.json").read_text())["models"]["line"]["rmse"] < 0.7

@@ -155,6 +155,11 @@ class Run:
             (self.folder / name / MANIFEST).delete()
             (self.folder / name).delete()
 
+    def extend(self, name: str) -> None:
+        """Open a committed stage again, with all its files. Until the run ends anew, it has no results."""
+        _reopen(self.folder, redo=True, reason="")
+        mark_unfinished(self.stage_folder(name), Manifest(kind="stage", recipe=name))
+
     def start_from(self, name: str, file: Location) -> None:
         """Put a copy of the file in a stage's folder, as if an interrupted attempt had left it there."""
         folder = self.stage_folder(name)

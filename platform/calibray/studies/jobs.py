@@ -33,6 +33,11 @@ class StudyJob(ProblemJob):
                 raise ValueError(f"{key}: is not for a search or a comparison; give it to a job of the best")
         return self
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """By dotted key."""
+        return dict(leaves(self.model_dump(mode="json")))
+
     def start(self) -> "Study":
         """Its study, or a search over it. This checks all that can be checked without a cluster."""
         return resolve_name("calibray.studies.search.study:SearchStudy" if self.search else self.study_class)(
@@ -40,14 +45,14 @@ class StudyJob(ProblemJob):
         )
 
     def continues(self, earlier: dict[str, Any]) -> bool:
-        """A search may go on with fewer trials at a time, as one must that has run out of memory.
+        """A search may be extended, or go on with fewer trials at a time, as when memory has run out.
 
         A single study may go on with another level or `later_keys`, which its training does not depend on.
         """
         if isinstance(self, CalibratingJob) and not self.search and not isinstance(self, ComparisonJob):
             earlier = earlier | self.model_dump(include={"level", *self.later_keys})
-        if self.search is not None and isinstance(search := earlier.get("search"), dict):
-            earlier = earlier | {"search": search | {"concurrency": self.search.concurrency}}
+        if self.search and (search := earlier.get("search")) and self.search.extends(Search(**search)):
+            earlier = earlier | {"search": self.search}
         return super().continues(earlier)
 
 

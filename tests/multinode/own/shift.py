@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+from sklearn.linear_model import LinearRegression
 from torch import nn
 
 import calibray
@@ -47,3 +48,12 @@ def simulate_slowly(theta, rng):
 
 
 slow = calibray.Problem(problem.parameters, {"trees": calibray.BoostedTrees()}, simulate_slowly)
+
+
+class Waiting(LinearRegression):
+    def fit(self, X, y):
+        time.sleep(900 * (len(X) > 600 and "SLURM_RESTART_COUNT" not in os.environ))
+        return super().fit(X, y)
+
+
+waiting = calibray.Problem(problem.parameters, {"line": calibray.Estimator(Waiting())}, simulate)

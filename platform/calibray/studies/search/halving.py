@@ -13,13 +13,15 @@ from collections.abc import Collection, Mapping, Sequence
 from calibray.cluster.tune import Leg
 
 
-def places(trials: int, rungs: int, reduction: int) -> list[int]:
+def places(trials: int, rungs: int, reduction: int, finalists: int = 1) -> list[int]:
     """How many trials are trained up to each rung.
 
     >>> places(12, rungs=3, reduction=3)
     [12, 4, 2]
+    >>> places(12, rungs=3, reduction=3, finalists=3)
+    [12, 4, 3]
     """
-    return [-(-trials // reduction**rung) for rung in range(rungs)]
+    return [max(-(-trials // reduction**rung), min(finalists, trials)) for rung in range(rungs)]
 
 
 def next_leg(

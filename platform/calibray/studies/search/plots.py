@@ -66,7 +66,7 @@ def heat_maps(results: SearchResults) -> Picture:
 
 
 def scatter(results: SearchResults) -> Picture:
-    """The measure against each setting of a random search."""
+    """The measure against each setting of a search that is no grid."""
     names, measure = short_keys(results), results.measure
     figure, axes = panels(2, -(-len(names) // 2), height=3)
     for panel, (key, name) in zip(axes, names.items(), strict=False):

@@ -1,9 +1,10 @@
 """The report of a search: the winner, how it was chosen, and then the winner's own report."""
 
+import math
 from dataclasses import replace
 
 from calibray.pipeline.measures import Length
-from calibray.reports.numbers import spelt
+from calibray.reports.numbers import figure, spelt, with_error
 from calibray.reports.page import Report, Section, Table
 from calibray.studies.search import plots
 from calibray.studies.search.results import SearchResults
@@ -12,7 +13,7 @@ MOST_LISTED = 60
 
 
 def search_report(results: SearchResults, winner: Report) -> Report:
-    space = plots.heat_maps(results) if results.search.samples is None else plots.scatter(results)
+    space = plots.heat_maps(results) if results.search.is_grid else plots.scatter(results)
     listed = "" if len(results.ranked) <= MOST_LISTED else f"These are the best {MOST_LISTED}. "
     calibrating = " and the error of calibrating on those few rows" * isinstance(results.measure, Length)
     note = (
@@ -22,6 +23,8 @@ def search_report(results: SearchResults, winner: Report) -> Report:
     )
     sections = [
         Section("The search", [space, *plots.curves(results)]),
+        *_finalists(results),
+        *_importances(results),
         Section("Trials", [_trials(results), note]),
         *(
             replace(section, heading=f"The winner: {section.heading[0].lower()}{section.heading[1:]}")
@@ -42,12 +45,62 @@ def _answer(results: SearchResults) -> list[str]:
         f"Trials: {campaign.count('complete')} complete, {campaign.count('stopped')} stopped early and "
         f"{campaign.count('failed')} failed.{saving} Only the winner has met the test rows.",
     ]
+    if results.finals:
+        lead = (
+            f"Within the spread over seeds, {' and '.join(results.rivals)} did as well."
+            if results.rivals
+            else "The winner leads the others significantly."
+        )
+        answer[0] += f" {len(results.finals)} finalists were ranked over {results.search.seeds} seeds. {lead}"
+    if results.importances:
+        names = [plots.short_keys(results)[each.key] for each in results.importances if each.matters]
+        answer[0] += f" What mattered: {', '.join(names)}." if names else " No setting clearly mattered."
     if results.sources > 1:
         answer[-1] += (
             " The searched settings change the data, so trials may have been ranked on different rows, and "
             "some of those may be among the winner's test rows."
         )
     return answer
+
+
+def _finalists(results: SearchResults) -> list[Section]:
+    measure = results.measure
+    rows = [
+        [
+            name,
+            ", ".join(
+                "failed" if value is None else figure(measure.factor * value)
+                for value in results.campaign.finals[name]
+            ),
+            measure.text(mean) if math.isfinite(mean.error) else "",
+        ]
+        for name, mean in results.finals.items()
+    ]
+    note = (
+        "Each was trained again on the same rows, with other seeds. The best mean wins, and the model that "
+        "goes on is that of the job's own seed, which is listed first."
+    )
+    table = Table(["trial", f"{measure.label}, by seed", "mean"], rows)
+    return [Section("Finalists", [table, note])] * bool(rows)
+
+
+def _importances(results: SearchResults) -> list[Section]:
+    names = plots.short_keys(results)
+    rows = [
+        [
+            names[each.key],
+            with_error(100 * each.share, 100 * each.error),
+            "yes" if each.matters else "unclear",
+        ]
+        for each in results.importances
+    ]
+    note = (
+        "A forest predicts each trial's rank from the other trials. The share is that of the ranks' variance "
+        "which it no longer explains without the setting. It holds for the values that were tried, and with "
+        "early stopping mostly for the first epochs. Few trials show only large effects."
+    )
+    table = Table(["setting", "share (%)", "mattered"], rows)
+    return [Section("Which settings mattered", [table, note])] * bool(rows)
 
 
 def _trials(results: SearchResults) -> Table:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError, model_validator
@@ -13,6 +13,8 @@ from calibray.runs.jobs import leaves
 from calibray.training.settings import Settings
 
 MOST_TRIALS = 2000
+# Trials that are drawn at random before a sampler learns, or a time budget is looked at.
+FIRST_BATCH = 8
 
 
 class Range(Settings):
@@ -28,11 +30,18 @@ class Range(Settings):
             raise ValueError(f"low must be below high{', and above 0' * self.log}")
         return self
 
+    def is_whole(self, current: Any) -> bool:
+        """Whole ends give whole numbers, unless the job's `current` value is a real one."""
+        return self.low.is_integer() and self.high.is_integer() and not isinstance(current, float)
+
+    def rounded(self, value: float) -> float:
+        """A whole number as it is, and any other to four significant digits."""
+        return value if isinstance(value, int) else min(max(float(f"{value:.4g}"), self.low), self.high)
+
     def draw(self, rng: np.random.Generator, whole: bool) -> float:
-        """A whole number, or one of four significant digits."""
         low, high = (math.ceil(self.low), math.floor(self.high) + 1) if whole else (self.low, self.high)
         value = low * (high / low) ** rng.random() if self.log else rng.uniform(low, high)
-        return math.floor(value) if whole else min(max(float(f"{value:.4g}"), low), high)
+        return self.rounded(math.floor(value) if whole else value)
 
 
 def _dotted(space: Any) -> Any:
@@ -91,7 +100,11 @@ class Search(Settings):
 
     Attributes:
         space: by the dotted key of a setting, the values to try.
-        samples: draw this many trials at random. Without it, every combination is tried.
+        samples: the number of trials. Without it, every combination of lists is tried.
+        sampler: `random`, or `tpe`, which learns from earlier trials.
+        minutes: the trials end after about this time.
+        batch: of trials, after each of which the sampler learns and the time is looked at.
+        finalists: the best trials, which are ranked again over `seeds` trainings each.
         model: the one whose trials are ranked, where neither the job nor the space singles one out.
         measure: on the validation rows. Each problem has its own, and a default.
         early_stopping: null trains every trial to its end.
@@ -100,6 +113,11 @@ class Search(Settings):
 
     space: Annotated[dict[str, Range | list[JsonValue]], BeforeValidator(_dotted)] = Field(min_length=1)
     samples: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
+    sampler: Literal["random", "tpe"] = "random"
+    minutes: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    batch: int | None = Field(default=None, ge=4, le=MOST_TRIALS)
+    finalists: int | None = Field(default=None, ge=1, le=100)
+    seeds: int = Field(default=3, ge=2, le=100)
     model: str | None = None
     measure: str | None = None
     early_stopping: EarlyStopping | None = EarlyStopping()
@@ -107,33 +125,57 @@ class Search(Settings):
 
     @model_validator(mode="after")
     def _is_finite(self) -> Self:
-        if self.samples is None:
-            for key in (key for key, axis in self.space.items() if isinstance(axis, Range)):
-                raise ValueError(f"{key} is a range, so say how many samples to draw")
-            if (size := math.prod(map(len, self.lists.values()))) > MOST_TRIALS:
-                raise ValueError(
-                    f"the grid has {size:,} points, and the limit is {MOST_TRIALS:,}; set samples"
-                )
+        if self.is_grid and self.most_trials > MOST_TRIALS:
+            raise ValueError(
+                f"the grid has {self.most_trials:,} points, and the limit is {MOST_TRIALS:,}; set samples"
+            )
+        if not (self.is_grid or self.samples or self.minutes):
+            ranges = [key for key in self.space if key not in self.lists]
+            cause = f"{ranges[0]} is a range" if ranges else "the sampler has no end"
+            raise ValueError(f"{cause}, so say how many samples to draw, or for how many minutes")
         return self
+
+    @property
+    def is_grid(self) -> bool:
+        return self.samples is None and self.sampler == "random" and len(self.lists) == len(self.space)
+
+    @property
+    def most_trials(self) -> int:
+        return math.prod(map(len, self.lists.values())) if self.is_grid else self.samples or MOST_TRIALS
+
+    def finalists_of(self, trials: int) -> int:
+        """By default an eighth, but two to five.
+
+        >>> [Search(space={"seed": [1, 2]}).finalists_of(trials) for trials in (12, 24, 500)]
+        [2, 3, 5]
+        """
+        return self.finalists or min(max(trials // 8, 2), 5)
+
+    def extends(self, earlier: Self) -> bool:
+        """Whether this is the `earlier` search with at least its trials, at any pace and for any time."""
+        free = self.model_dump(include={"samples", "minutes", "batch", "concurrency"})
+        is_no_smaller = self.is_grid == earlier.is_grid and self.most_trials >= (earlier.samples or 0)
+        return is_no_smaller and earlier.model_copy(update=free) == self
 
     @property
     def lists(self) -> dict[str, list[JsonValue]]:
         return {key: axis for key, axis in self.space.items() if isinstance(axis, list)}
 
-    def choices(self, seed: int, current: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """Each trial's values. Whole ends give whole numbers unless the `current` setting is a float."""
-        if self.samples is None:
-            return [
-                dict(zip(self.space, each, strict=True)) for each in itertools.product(*self.lists.values())
-            ]
-        rng = np.random.default_rng([seed, 1])
+    def choices(self, seed: int, current: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """The grid's points, or different random ones. More `samples` go on where fewer ended."""
+        if self.is_grid:
+            for each in itertools.product(*self.lists.values()):
+                yield dict(zip(self.space, each, strict=True))
+            return
+        rng, seen = np.random.default_rng([seed, 1]), set()
 
         def draw(key: str, axis: Range | list[JsonValue]) -> Any:
             if isinstance(axis, list):
                 return axis[rng.integers(len(axis))]
-            has_whole_ends = axis.low.is_integer() and axis.high.is_integer()
-            return axis.draw(rng, whole=has_whole_ends and not isinstance(current.get(key), float))
+            return axis.draw(rng, axis.is_whole(current.get(key)))
 
         # A small space repeats itself, and may hold fewer points than were asked for.
-        drawn = ({key: draw(key, axis) for key, axis in self.space.items()} for _ in range(20 * self.samples))
-        return list({repr(choice): choice for choice in drawn}.values())[: self.samples]
+        for _ in range(20 * self.most_trials):
+            if repr(choice := {key: draw(key, axis) for key, axis in self.space.items()}) not in seen:
+                seen.add(repr(choice))
+                yield choice

@@ -19,6 +19,7 @@ from calibray.pipeline.splits import Role
 from calibray.storage.commits import read_record, write_record
 from calibray.storage.locations import Location
 from calibray.training.history import Epoch
+from calibray.training.seeds import derived_seed
 from calibray.training.tensorboard import write_result
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ class TrialRecord(BaseModel):
     planned_steps: int = 0
     seconds: float = 0.0
 
+    @property
+    def final_value(self) -> float | None:
+        return self.evaluations[-1].value if self.status == "complete" else None
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -61,6 +66,12 @@ class Trial:
     @property
     def name(self) -> str:
         return self.experiment.name
+
+    def repeat(self, number: int) -> Trial:
+        """The same on the same rows, from another seed, and without a pause."""
+        own, label = self.experiment, f"seed{number}"
+        again = replace(own, name=f"{own.name}-{label}", seed=derived_seed(own.seed, number), is_repeat=True)
+        return replace(self, experiment=again, rungs=[1.0], folder=self.folder / label)
 
     def record(self) -> TrialRecord:
         file = self.folder / "record.json"

@@ -1,0 +1,2 @@
+problem: shift:waiting
+simulation: {rows: 3000}
