@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from calibray.inference.critical_values.ensemble.model import QuantileEnsemble, ascending, probit_of
+from calibray.inference.critical_values.ensemble.networks import additive
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.critical_values.protocol import CriticalSurface
 from calibray.inference.space import Space
@@ -32,6 +33,11 @@ def ensemble_precision(
 
     likely = off_by(NORMAL)
     standard_error = np.sqrt(np.mean(likely**2, axis=0))
+    # The margin for ties and for structure that is too fine for the networks does not shrink with rows.
+    margin, excess = ensemble.margin, likely.mean(axis=0)
+    ties = np.exp(additive(ensemble.axes, margin.terms, theta)[:, 1])
+    rough = ties + np.interp(estimate.mean.mean(axis=0), *margin.misfit)
+    lasting = np.abs(ensemble.weights(level)) @ np.sqrt(margin.growth[:, None] * rough) / error
     members = len(ensemble.networks.output)
     extremes = off_by(special.stdtrit(members - 1, RISK / (2 * len(theta))) * np.array([-1, 1]))
     return Precision(
@@ -42,7 +48,8 @@ def ensemble_precision(
         standard_error=standard_error.tolist(),
         band=np.abs(extremes).max(axis=0).tolist(),
         typical_error=float(np.median(standard_error)),
-        excess=likely.mean(axis=0).tolist(),
+        excess=excess.tolist(),
+        lasting=(lasting * excess.clip(0)).tolist(),
         parameters=list(space.parameters),
     )
 

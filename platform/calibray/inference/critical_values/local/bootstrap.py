@@ -18,11 +18,12 @@ from calibray.inference.critical_values.guided.guide import Guide
 from calibray.inference.critical_values.local.listed import rows_at
 from calibray.inference.critical_values.local.local_law import LocalLaw
 from calibray.inference.critical_values.local.margin import critical_values
-from calibray.inference.critical_values.local.ordered_rows import OWN, OrderedRows
+from calibray.inference.critical_values.local.ordered_rows import MOVED, OWN, OrderedRows
 from calibray.inference.critical_values.local.smoothing import Biases
 from calibray.inference.critical_values.local.tuning import GUIDED
 from calibray.inference.critical_values.precision import Precision, ThinEnd
 from calibray.inference.critical_values.protocol import levels_served
+from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import ConfidenceSets
 from calibray.inference.sharing import Mapper, at_points
 from calibray.inference.space import Space
@@ -30,9 +31,11 @@ from calibray.inference.statistics.protocol import VAST, Statistic
 from calibray.inference.stored import Calibration
 
 POINTS, RESAMPLES = 41, 400
+# More points close in on each bound, by halves at first, until they are within this share of a set's length.
+NEAREST_POINT, MOST_NEAR_BOUND = 1 / 2, 12
 # Runs of rows share a multiplier, so that memory does not grow with T′.
 MOST_RUNS = 2000
-ROWS_NEAR_BOUND = 100
+ROWS_NEAR_BOUND = ROWS_FOR_ATOM = 100
 MOST_UNSEEN = 0.05
 
 
@@ -55,11 +58,15 @@ class CalibratedTest(Protocol):
 
 @dataclass(frozen=True)
 class Coverage:
-    """The estimated coverage at one θ, its error, and Σ wᵢ (1[τᵢ ≤ C] − F(C)) over each run of rows."""
+    """The estimated coverage at one θ, its error, and Σ wᵢ (1[τᵢ ≤ C] − F(C)) over each run of rows.
+
+    `atom` is the chance of the highest value of the statistic that is accepted.
+    """
 
     estimate: float
     error: float
     influence: np.ndarray
+    atom: float
 
 
 def bootstrap_precision(
@@ -75,11 +82,13 @@ def bootstrap_precision(
         raise InputError(f"resamples is {resamples}, but must be from 10 to 100,000")
     sample = OrderedRows.of(neyman.statistic, theta, data, neyman.space)
     parameter = sample.parameter
-    points = np.unique(parameter.nearest(parameter.from_unit(np.linspace(0, 1, POINTS))))
+    points = even = np.unique(parameter.nearest(parameter.from_unit(np.linspace(0, 1, POINTS))))
+    ends = [] if parameter.values else _ends(neyman, theta[:, 0], data, level)
     if parameter.values:
         counts = np.bincount(np.searchsorted(parameter.values, theta[:, 0]), minlength=len(parameter.values))
         points, cover = np.union1d(points, parameter.values[counts.argmin()]), partial(_listed, sample, level)
     else:
+        points = np.union1d(points, _near_bounds(parameter, ends))
         if neyman.calibration.start:
             sample = replace(sample, tuning=GUIDED).guided_by(Guide.of(neyman.calibration.start))
         cover = partial(_smoothed, sample, Biases.estimate(sample, mapper), level)
@@ -107,9 +116,10 @@ def bootstrap_precision(
         theta=points[:, None].tolist(),
         standard_error=errors.tolist(),
         band=np.minimum(band, max(level, 1 - level)).tolist(),
-        typical_error=float(np.median(errors)),
+        typical_error=float(np.median(errors[np.isin(points, even)])),
         excess=excess.tolist(),
-        thin_ends=[] if parameter.values else _thin_ends(neyman, theta[:, 0], data, level),
+        lasting=np.clip(excess, 0, [each.atom for each in coverages]).tolist(),
+        thin_ends=[end for end in ends if end.rows < ROWS_NEAR_BOUND],
         parameters=[parameter],
     )
 
@@ -135,7 +145,8 @@ def _smoothed(sample: OrderedRows, biases: Biases, level: float, test: np.ndarra
         levels = levels_served(len(sample))
         guarded = np.interp(critical, critical_values(law, levels), levels)
         estimate = max(estimate, guarded, key=lambda coverage: abs(coverage - level))
-    return Coverage(estimate, error, _by_run(by_row))
+    atom = _atom(law.values[MOVED](law.windows.nearest(ROWS_FOR_ATOM)), critical)
+    return Coverage(estimate, error, _by_run(by_row), atom)
 
 
 def _listed(sample: OrderedRows, level: float, test: np.ndarray) -> Coverage:
@@ -145,19 +156,37 @@ def _listed(sample: OrderedRows, level: float, test: np.ndarray) -> Coverage:
     accepted = sample.own[rows] <= critical
     estimate = 1.0 if critical >= VAST else accepted.sum() / (len(accepted) + 1) if len(accepted) else level
     by_row[rows] = accepted - estimate
-    return Coverage(estimate, np.sqrt(estimate * (1 - estimate) / (len(accepted) + 2)), _by_run(by_row))
+    error = np.sqrt(estimate * (1 - estimate) / (len(accepted) + 2))
+    return Coverage(estimate, error, _by_run(by_row), _atom(sample.own[rows], critical))
+
+
+def _atom(values: np.ndarray, critical: float) -> float:
+    """A value that occurs once is no atom. An infinite critical value is for lack of rows, whatever ties."""
+    accepted = values[values <= critical]
+    ties = np.sum(accepted == accepted.max(initial=-np.inf))
+    return max(ties - 1, 0) / len(values) if critical < VAST / 2 and len(values) else 0.0
 
 
 def _by_run(by_row: np.ndarray) -> np.ndarray:
     return np.add.reduceat(by_row, np.arange(0, len(by_row), -(-len(by_row) // MOST_RUNS)))
 
 
-def _thin_ends(neyman: CalibratedTest, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
+def _ends(neyman: CalibratedTest, theta: np.ndarray, data: np.ndarray, level: float) -> list[ThinEnd]:
     ends = []
     for bound, inwards in zip(neyman.space.bounds[0], (1, -1), strict=True):
         distance = np.abs(theta - bound)
         reach = np.median(neyman.confidence_sets(data[np.argpartition(distance, 20)[:20]], level).length)
-        if (rows := int(np.sum(distance <= reach))) < ROWS_NEAR_BOUND:
-            low, high = sorted([bound, bound + inwards * reach])
-            ends.append(ThinEnd(low=low, high=high, rows=rows))
+        low, high = sorted([bound, bound + inwards * reach])
+        ends.append(ThinEnd(low=low, high=high, rows=int(np.sum(distance <= reach))))
     return ends
+
+
+def _near_bounds(parameter: Parameter, ends: list[ThinEnd]) -> np.ndarray:
+    """C changes most within a few sets of a bound. With sharp data, that is well inside the first step."""
+    step, points = 1 / (POINTS - 1), []
+    for side, end in enumerate(ends):
+        length = np.ptp(parameter.to_unit(parameter.nearest(np.array([end.low, end.high]))))
+        halvings = max(round(np.log2(step / (NEAREST_POINT * length))), 0) if length else 0
+        distances = np.geomspace(step, step / 2**halvings, 1 + min(halvings, MOST_NEAR_BOUND))[1:]
+        points.append(np.abs(side - distances))
+    return parameter.from_unit(np.concatenate(points))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibray.inference.critical_values.local.jumps import find_jumps
+from calibray.inference.critical_values.local.jumps import find_jumps, jumps_at_bounds
 from calibray.inference.critical_values.local.local_law import Mixture, Weighted
 from calibray.inference.critical_values.local.margin import (
     UNBIASED_MARGIN,
@@ -119,7 +119,7 @@ def _over_missed_runs(sample: OrderedRows, table: CriticalTable) -> Iterator[Flo
 
 def _beside_jumps(sample: OrderedRows, table: CriticalTable) -> Iterator[Floor]:
     """As far as the higher side of a jump may reach, the tolerance limits of that side alone."""
-    for jump in find_jumps(sample):
+    for jump in (*find_jumps(sample), *jumps_at_bounds(sample)):
         size = jump.rows.stop - jump.rows.start
         ranks = np.ceil(size * limit_levels(table.levels, UNBIASED_MARGIN, 1 / size)).astype(int)
         yield _of_run(sample, table, jump.rows, ranks, sample.unit[list(jump.reach)])

@@ -24,6 +24,10 @@ PLAUSIBLE = 7.4
 STEADY = 3
 # Rows are ranked against at most this many of them.
 MOST_RANKS = 1000
+# A row is beside a bound if testing it there moves its statistic by under this many interquartile ranges.
+BESIDE, FEWEST_BESIDE = 0.2, 30
+# A bound is one place that is known beforehand, so a jump there needs only this many standard errors.
+BOUND_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,26 @@ def find_jumps(sample: OrderedRows) -> Iterator[Jump]:
             higher = (bins[best] if is_up else bins[best, ::-1])[BINS // 2 :] / deviations[best]
             signed = np.sign(steps[best]) * deviations[best]
             yield _located(sums, middles[best], half, signed, width * _steady_bins(higher))
+
+
+def jumps_at_bounds(sample: OrderedRows) -> Iterator[Jump]:
+    """Between the rows on a bound and those beside it, as when a simulator has a case for no signal."""
+    for bound, order in enumerate([np.arange(len(sample)), np.arange(len(sample))[::-1]]):
+        size = int(np.sum(sample.unit == bound))
+        heap, inner = order[:size], order[size : 3 * size]
+        if len(inner) < FEWEST_BESIDE or size < FEWEST_BESIDE:
+            continue
+        own = sample.moved(sample.unit[inner], inner)
+        shifts = np.abs(sample.moved(float(bound), inner) - own)
+        inner = inner[: np.sum(shifts <= BESIDE * np.ptp(np.quantile(own, [0.25, 0.75])))]
+        if len(inner) < FEWEST_BESIDE:
+            continue
+        values = sample.own[np.append(heap, inner)]
+        scores = (np.sort(values).searchsorted(values) / len(values)) ** 2
+        step = scores[size:].mean() - scores[:size].mean()
+        if abs(step) > BOUND_EVIDENCE * scores.std() * np.sqrt(1 / size + 1 / len(inner)):
+            first, last = sorted((inner if step > 0 else heap)[[0, -1]].tolist())
+            yield Jump(slice(first, last + 1), (first, last))
 
 
 def _cubic_in(theta: np.ndarray, bins: np.ndarray) -> np.ndarray:
