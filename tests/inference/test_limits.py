@@ -233,3 +233,16 @@ def test_the_belt_keeps_the_observed_variance_where_the_mean_does_not_fix_it():
     x = np.linspace(2.5, 5.5, 200)
     assert belt.contains_points(np.column_stack([x, x + 0.6])).all()
     assert not belt.contains_points(np.column_stack([x, x + 1.1])).any()
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_negative_weights_cancel_in_their_own_tail(side):
+    theta, rng = draws(120_000, 7)
+    # Half of the rows that are not plain cancel the other half.
+    kind, noise = rng.choice(3, len(theta), p=[0.7, 0.15, 0.15]), rng.normal(size=len(theta))
+    mean = theta + np.where(kind == 0, noise, 1.5 * side + 0.7 * noise)
+    waldo = calibrated(theta, mean, 1, (0, 7), weights=np.where(kind == 2, -1, 1))
+    assert np.mean(waldo.limits(X[1:], np.ones(3)).observed / gaussian_cls(X[1:])) == pytest.approx(
+        1, abs=0.04
+    )
+    assert waldo.significance([1, 2], [1, 1]).sigma == pytest.approx([1, 2], abs=0.1)

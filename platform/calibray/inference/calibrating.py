@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, get_args
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from calibray.errors import InputError
@@ -19,7 +21,7 @@ from calibray.inference.critical_values.local.ordered_rows import OrderedRows
 from calibray.inference.critical_values.protocol import check_rows_serve
 from calibray.inference.critical_values.table import CriticalTable
 from calibray.inference.limits.kept import KeptRows
-from calibray.inference.limits.signed import signed_statistic
+from calibray.inference.limits.signed import Signed, signed_statistic
 from calibray.inference.nuisance.inputs import check_drawn_from_constraints
 from calibray.inference.overlap import check_independent, sketch_rows
 from calibray.inference.sample import Sample
@@ -27,6 +29,7 @@ from calibray.inference.sharing import Mapper
 from calibray.inference.statistics.built_in import BuiltIn
 from calibray.inference.statistics.protocol import Statistic
 from calibray.inference.stored import Calibration, CalibrationRecord, Method, UserStatistic
+from calibray.inference.weighting.effective import EffectiveRows
 
 if TYPE_CHECKING:
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
@@ -82,7 +85,7 @@ def calibrate(
     kept = None
     if len(space) == 1:
         signed = signed_statistic(statistic, space.parameters[0], settings.data_shape)
-        kept = KeptRows.of(signed, sample.points, sample.data)
+        kept = KeptRows.of(signed, *_two_tailed(signed, given, sample, weights, groups))
     return Calibration(settings, critical, sketch_rows(given.theta, given.data, space), start, kept, law=law)
 
 
@@ -116,6 +119,22 @@ def at_worst(statistic: Statistic, sample: Sample, law: NuisanceLaw | None) -> t
     from calibray.inference.nuisance.worst_case import carried_to_worst
 
     return carried_to_worst(statistic, sample, law)
+
+
+def _two_tailed(
+    signed: Signed, given: Sample, sample: Sample, weights: ArrayLike | None, groups: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points and data of effective rows for one-sided results.
+
+    In those of the sets, an excess may take the weight of an equal deficit.
+    """
+    if len(sample) < len(given) or weights is not None:
+        own = partial(signed.rough, signed.brief(given.data), given.theta[:, 0])
+        space = given.space.strict
+        sample = given[
+            EffectiveRows.of(given.points, given.data, space, weights, groups, own, is_signed=True).chosen
+        ]
+    return sample.points, sample.data
 
 
 def _law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | None:

@@ -54,12 +54,15 @@ class EffectiveRows:
         groups: ArrayLike | None,
         statistic: Callable[[], np.ndarray],
         missed: np.ndarray | None = None,
+        *,
+        is_signed: bool = False,
     ) -> EffectiveRows:
         """From checked rows.
 
         Args:
             statistic: gives each row's at its own θ. Plain rows have no need of it.
             missed: for a diagnosis, whether each row's set misses. The choice then keeps the share of misses.
+            is_signed: whether both tails of the statistic count, as they do for one-sided results.
         """
         given, declared = checks.as_weights(weights, len(theta)), checks.as_groups(groups, len(theta))
         if declared.max() + 1 < min(FEWEST_GROUPS, len(theta)):
@@ -92,15 +95,17 @@ class EffectiveRows:
         if not _are_plain(summed, related):
             worth = design_effect.rescaled(unit, ranks, summed, related, space)
             ranks = local_ranks(unit, own, np.abs(worth), TAIL_POWER)
+            sides, ranks = (np.where(ranks < 0.5, -1, 1), np.abs(2 * ranks - 1)) if is_signed else (1, ranks)
+            beyond = ranks > _quantiles(ranks, worth, THRESHOLDS)[:, None]
             events = [
-                *(ranks > _quantiles(ranks, worth, THRESHOLDS)[:, None]),
+                *(event & (sides == side) for side in np.unique(sides) for event in beyond),
                 *([] if missed is None else [missed[rows]]),
             ]
             worth /= max(1, *(design_effect.of_event(worth, event, related) for event in events))
             if missed is not None:
                 heaviest = worth[missed[rows]].max(initial=0)
                 worth /= max(1, heaviest / max(1, HEAVIEST_MISS * np.average(missed, weights=np.abs(given))))
-            bands = resampling.bands_of(ranks) if missed is None else missed[rows]
+            bands = resampling.bands_of(ranks, sides) if missed is None else missed[rows]
             rows = rows[resampling.resampled(worth, bands)]
         return EffectiveRows(np.sort(rows), given, labels)
 

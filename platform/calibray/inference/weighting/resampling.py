@@ -24,8 +24,9 @@ def path_through(unit: np.ndarray, statistic: np.ndarray, weights: np.ndarray) -
     return canonical[along_z_curve(unit[canonical], np.random.default_rng(0))]
 
 
-def bands_of(ranks: np.ndarray) -> np.ndarray:
-    return BAND_EDGES.searchsorted(ranks)
+def bands_of(ranks: np.ndarray, sides: np.ndarray | int = 1) -> np.ndarray:
+    """Each of the `sides`, −1 and 1, has bands of its own. They share the first, where they meet."""
+    return sides * BAND_EDGES.searchsorted(ranks)
 
 
 def resampled(worth: np.ndarray, bands: np.ndarray) -> np.ndarray:
@@ -38,7 +39,7 @@ def resampled(worth: np.ndarray, bands: np.ndarray) -> np.ndarray:
     """
     members, rng = [np.flatnonzero(bands == band) for band in np.unique(bands)], np.random.default_rng(0)
     excess = max(1, *(worth[rows].sum() / max(np.sum(worth[rows] > 0), 1) for rows in members))
-    shifts = np.where(np.unique(bands) < FIRST_IN_TAIL, MOST_SHIFT, 0)
+    shifts = np.where(np.abs(np.unique(bands)) < FIRST_IN_TAIL, MOST_SHIFT, 0)
     pairs = zip(members, shifts, strict=True)
     return np.concatenate(
         [rows[_systematic(worth[rows] / excess, rng.random(), most)] for rows, most in pairs]
