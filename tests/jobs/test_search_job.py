@@ -183,7 +183,7 @@ RIDGE = """
 def ridge(legs, monkeypatch, tmp_path):
     """A search whose trials get worse with `alpha`, and do not depend on `idle`."""
     (tmp_path / "shrunk.py").write_text(textwrap.dedent(RIDGE))
-    (tmp_path / "job.yaml").write_text("problem: shrunk:problem\nsimulation: {rows: 2000}\n")
+    (tmp_path / "job.yaml").write_text("problem: shrunk:problem\nseed: 4\nsimulation: {rows: 2000}\n")
     monkeypatch.syspath_prepend(tmp_path)
     space = "{models.line.alpha: {low: 1e4, high: 1e8, log: true}, models.line.idle: {low: 0, high: 99}}"
 

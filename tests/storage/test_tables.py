@@ -220,3 +220,9 @@ def test_a_streamed_table_appears_whole_or_not_at_all(tmp_path, suffix):
         stream(8, 0)
     assert read_table(tmp_path / f"a{suffix}")["x"].to_pylist() == [0.5, 0.25]
     assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", '""'])
+def test_a_missing_number_keeps_its_row_in_a_table_of_one_column(tmp_path, cell):
+    (tmp_path / "a.csv").write_text(f'mean\n1\n{cell}\n{cell}\n# a note\n2\n""\n')
+    assert len(read_table(tmp_path / "a.csv")) == 4

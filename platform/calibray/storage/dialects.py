@@ -75,6 +75,9 @@ def _body(content: bytes, layout: Dialect) -> bytes:
     line_ends = re.finditer(rb"\r\n?|\n|\Z", content)
     header_end = next(islice(line_ends, layout.header_line - 1, None))
     body = without_comments(content[header_end.end() :], layout.is_comment)
+    if len(layout.names) == 1:
+        # pandas writes a missing number so. As a blank row, it would silently shift the rows below.
+        body = re.sub(rb'(?m)^""(?=\r?\n[^\r\n"]|(?:\r?\n""){1,99}\r?\n[^\r\n"])', b"nan", body)
     if layout.separator != SPACES:
         return body + PADDING
     return b"\n".join(_with_tabs(line) for line in body.replace("\xa0".encode(), b" ").splitlines()) + PADDING

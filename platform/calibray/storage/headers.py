@@ -18,6 +18,8 @@ SPACES = " "
 SAMPLE_LINES = 60
 MAX_COMMENTS = 100_000
 MAX_LINE = 500_000
+# What a spreadsheet writes in place of a number, such as #N/A or #DIV/0!.
+FORMULA_ERROR = r"#(N/[AV]|[A-Z/0]+[!?])"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Dialect:
         if not line.strip()[1:2].strip("# "):
             return True
         [cells] = _split([line], self.separator)
-        return len(cells) != len(self.names) or (self.has_numbers and not any(map(_is_number, cells)))
+        is_data = any(_is_number(cell) or re.fullmatch(FORMULA_ERROR, cell.strip()) for cell in cells)
+        return len(cells) != len(self.names) or (self.has_numbers and not is_data)
 
 
 @dataclass(frozen=True)

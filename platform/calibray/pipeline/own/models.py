@@ -117,7 +117,8 @@ def lists_for(models: Collection[Any], has_auxiliary: bool) -> Lists:
 
 
 def built(name: str, model: Any, parameters: Sequence[Parameter], training: TrainingSettings) -> Model:
-    own = encoding = None
+    own: Any = None
+    encoding: Any = None
     if isinstance(model, Settings):
         if own := getattr(model, "encode", None):
             # A method may read any of the model's settings.

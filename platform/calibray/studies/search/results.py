@@ -43,7 +43,7 @@ class SearchResults:
         """Each finalist's mean over its seeds, best first. One seed alone has no error."""
         values = {each.name: self.campaign.final_values(each.name) for each in self.ranked}
         return {
-            name: Value(value=np.mean(each), error=stats.sem(each) if len(each) > 1 else np.nan)
+            name: Value(value=float(np.mean(each)), error=stats.sem(each) if len(each) > 1 else np.nan)
             for name, each in values.items()
             if each
         }

@@ -14,6 +14,7 @@ from calibray.inference.critical_values.guided.difference import SimulatorDiffer
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.diagnostics.diagnosis import Verdict
 from calibray.inference.diagnostics.summary import size_label
+from calibray.inference.nuisance.design import JointPlan
 from calibray.inference.parameters import Parameter
 from calibray.inference.space import Space
 from calibray.pipeline.assessment import Assessment, Errors, model_folder, worst_verdict
@@ -59,7 +60,7 @@ class SetsOutcome:
 
     precision: Precision
     assessment: Assessment
-    plan: Plan
+    plan: Plan | JointPlan
     difference: SimulatorDifference | None
 
     @property
