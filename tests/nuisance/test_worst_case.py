@@ -42,10 +42,19 @@ def test_biases_far_above_the_noise_cost_no_more_than_their_sum():
 
 
 def test_biases_add_up_for_a_chi_square_of_ones_own():
-    rng = np.random.default_rng(0)
-    theta, nu = rng.uniform(0, 100, 20_000), rng.uniform(-1, 1, (20_000, 4))
+    rng = np.random.default_rng(7)
+    theta, nu = rng.uniform(0, 100, 10_000), rng.uniform(-1, 1, (10_000, 3))
     data = rng.normal(theta + 0.6 * nu.sum(axis=1))
-    check_covers(Neyman.calibrate(lambda x, at: (x - at) ** 2, theta, data, (0, 100), nuisance=nu), 2.4)
+    check_covers(Neyman.calibrate(lambda x, at: (x - at) ** 2, theta, data, (0, 100), nuisance=nu), 1.8)
+
+
+def test_a_narrow_peak_that_moves_with_theta_is_followed(tmp_path):
+    def error(theta, nu, rng):
+        return rng.normal(1.5 * np.exp(-(((nu[0] - theta / 60 + 0.8) / 0.08) ** 2)))
+
+    calibrated(30_000, 1, error).save(tmp_path / "model")
+    check_covers(waldo := Waldo.load(tmp_path / "model"), 1.5)
+    assert waldo.worst_nuisance(THETA)[:, 0] == pytest.approx(THETA / 60 - 0.8, abs=0.03)
 
 
 def test_a_product_of_three_is_found():

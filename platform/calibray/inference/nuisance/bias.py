@@ -1,4 +1,4 @@
-"""The bias that ν causes, from the statistic as a vector that points the way in which the data is off.
+"""The bias that ν causes, from the statistic as an `Unfolded` vector.
 
 A statistic folds the two signs of a bias together, so biases that add up do not add up in it. Rows seldom
 come near the corner in which they all agree. They do add up in the vector, which carries a fit that far.
@@ -14,15 +14,7 @@ from calibray.inference.nuisance import terms
 from calibray.inference.nuisance.growth import Axes, grow, started
 from calibray.inference.nuisance.indices import Index
 from calibray.inference.nuisance.regression import DRAWS, Regression
-from calibray.inference.sample import Sample
-from calibray.inference.statistics.protocol import Statistic, evaluate
 
-# Slopes are taken over this share of a range, to either side.
-STEP = 1e-4
-# The vector has no length at this quantile of the statistic, which outliers do not move.
-BOTTOM = 0.001
-# In choosing the coordinates, no row's slope counts for more than this quantile of them.
-STEEPEST = 0.9
 # The centre of a component is the mean of its quantiles at these probits.
 CENTRAL = np.linspace(-1.1, 1.1, 5)
 # The fold shows within this many times the noise. The terms for it have this much freedom.
@@ -38,7 +30,7 @@ class Bias:
 
     @staticmethod
     def of(axes: Axes, components: np.ndarray, rng: np.random.Generator) -> Bias | None:
-        """None if no ν acts on the `unfolded` statistic."""
+        """None if no ν acts on the vector's `components`."""
         centres, noises, is_moved = [], [], False
         for component in components:
             fit = started(axes, component, CENTRAL, watched=1)
@@ -55,7 +47,7 @@ class Bias:
             np.zeros(DRAWS + 1),
         )
         drawn = np.transpose([[centre.get(each, absent) for each in summed] for centre in centres], (2, 0, 1))
-        return Bias(Index(np.array(summed), drawn[0], np.vstack(drawn[1:])), max(noises))
+        return Bias(Index(np.array(summed), drawn[0], drawn[1:].reshape(-1, len(summed))), max(noises))
 
     def quantiles(self, axes: Axes, response: np.ndarray, probits: np.ndarray) -> Regression:
         """Of the statistic itself. Each rises as a large bias does, unless the rows show otherwise."""
@@ -69,28 +61,3 @@ class Bias:
         # The line runs from −1 to 1, and the first term is the constant.
         fit.coefficients[:, [0, fit.terms.index(terms.term((axis, terms.LINE)))]] += top / 2
         return fit
-
-
-def unfolded(statistic: Statistic, sample: Sample, heights: np.ndarray) -> np.ndarray:
-    """By component and row. Its length is the statistic on the scale of `heights`, above its bottom.
-
-    It points up the statistic's slope in θ, in coordinates in which slopes are alike in all directions.
-    """
-    slopes = np.array([_slope(statistic, sample, axis) for axis in range(sample.theta.shape[1])])
-    slopes /= np.quantile(np.abs(slopes), STEEPEST, axis=1, keepdims=True) + np.finfo(float).eps
-    capped = slopes / np.maximum(np.abs(slopes).max(axis=0), 1)
-    variances, axes = np.linalg.eigh(capped @ capped.T)
-    slopes = axes.T @ capped / np.sqrt(np.maximum(variances, 1e-6))[:, None]
-    directions = slopes / np.maximum(np.linalg.norm(slopes, axis=0), np.finfo(float).tiny)
-    return directions * np.maximum(heights - np.quantile(heights, BOTTOM), 0)
-
-
-def _slope(statistic: Statistic, sample: Sample, axis: int) -> np.ndarray:
-    parameter, sides = sample.space.interest.parameters[axis], []
-    unit = parameter.to_unit(sample.theta[:, axis])
-    step = 1 / (len(parameter.values) - 1) if parameter.values else STEP
-    for moved in unit - step, unit + step:
-        theta = sample.theta.copy()
-        theta[:, axis] = parameter.nearest(parameter.from_unit(moved.clip(0, 1)))
-        sides.append(evaluate(statistic, sample.data, theta))
-    return sides[1] - sides[0]

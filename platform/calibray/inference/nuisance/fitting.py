@@ -14,9 +14,10 @@ from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
 from calibray.inference.critical_values.protocol import safety_bound
 from calibray.inference.curve import along_z_curve
 from calibray.inference.nuisance import terms
-from calibray.inference.nuisance.bias import Bias, unfolded
+from calibray.inference.nuisance.bias import Bias
 from calibray.inference.nuisance.growth import Axes, grow, started
 from calibray.inference.nuisance.law import NuisanceLaw
+from calibray.inference.nuisance.unfolding import SLACK, Unfolded
 from calibray.inference.sample import Sample
 from calibray.inference.statistics.protocol import Statistic, evaluate
 
@@ -28,8 +29,6 @@ MOST_ROWS = 400_000
 # With many rows, coverage may be this much too low, and less in the tails. With fewer it may be lower, by up
 # to this share of what the safety bound allows. So many spreads of that are kept for unknown misfit.
 SHORTFALL, MANY_ROWS, SAFE_SHARE, MISFIT = 0.02, 26_000, 0.75, 0.055
-# As for `Stabiliser.fit`.
-SLACK = 10.0
 TIES_PER_STEP, MOST_TIE_STEPS = 100, 32
 
 
@@ -39,15 +38,16 @@ def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | No
     sample = sample[rng.permutation(len(sample))[:MOST_ROWS]]
     sample = sample[along_z_curve(sample.points, rng)]
     own, nu = sample.own(statistic), list(range(size, len(space)))
-    stabiliser = Stabiliser.fit(own, SLACK)
+    unfolded = Unfolded.of(statistic, sample, own)
     probits = PROBITS[: max(np.sum(len(own) * special.ndtr(-PROBITS) >= ROWS_BEYOND), 5)]
     doubtful = nu if len(own) < ROWS_TO_CLEAR * len(nu) else []
-    axes, response = Axes(space.to_unit(sample.points), size, nu, doubtful), stabiliser.apply(own)
-    spread = np.ptp(stabiliser.undo(np.array([0.0, 1])))
-    if bias := Bias.of(axes, unfolded(statistic, sample, own / spread), rng):
-        fit = bias.quantiles(axes, response, probits)
+    axes = Axes(space.to_unit(sample.points), size, [*nu], doubtful)
+    if bias := Bias.of(axes, unfolded.components, rng):
+        stabiliser = unfolded.stabiliser
+        fit = bias.quantiles(axes, stabiliser.apply(own), probits)
     else:
-        fit = started(axes, response, probits)
+        stabiliser = Stabiliser.fit(own, SLACK)
+        fit = started(axes, stabiliser.apply(own), probits)
         if not (grow(axes, fit, terms.UPPER_BENDS) or doubtful):
             return None
     shapes, (summed, *inner) = terms.compacted([np.array(fit.terms), *(each.terms for each in axes.indices)])

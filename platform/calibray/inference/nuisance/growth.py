@@ -1,19 +1,22 @@
 """A regression on (θ, ν) that grows until its residuals call for nothing more."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
 from calibray.inference.nuisance import terms
 from calibray.inference.nuisance.indices import Index, extended, reach
 from calibray.inference.nuisance.regression import FREE, Regression
-from calibray.inference.nuisance.selection import called_for
+from calibray.inference.nuisance.ridges import best_ridge
+from calibray.inference.nuisance.selection import SIGNIFICANCE, TO_ACTIVATE, called_for
+from calibray.inference.nuisance.terms import Term
 
 # The terms of a ν that the rows are too few to clear have this much freedom.
 DOUBTFUL = 0.25
 # A ν is active once it has a selected term, or a coefficient that is this many standard errors.
 ACTIVE = 2.8
-MOST_TERMS, MOST_STEPS = 400, 9
+MOST_TERMS, MOST_STEPS, MOST_RIDGES = 400, 9, 4
 # A fit has settled once a step moves the quantiles by less than the first of these, in spreads, and is far
 # off while it moves them by the second.
 SETTLED, FAR = 0.02, 0.5
@@ -70,7 +73,7 @@ def _settle(axes: Axes, fit: Regression, active: list[int]) -> list[int]:
     size, nu, doubtful = axes.size, axes.nu, axes.doubtful
     for _ in range(MOST_STEPS):
         moved, count = fit.step(), len(fit.terms)
-        found = called_for(fit, {*nu} - {*active, *doubtful}) if count < MOST_TERMS else []
+        found = _next_terms(axes, fit, {*nu} - {*active, *doubtful}) if count < MOST_TERMS else []
         notable = found + [each for each, pull in zip(fit.terms, fit.pulls, strict=True) if pull > ACTIVE]
         active = sorted({*active, *(axis for each in notable for axis, _ in each if axis in nu)})
         fit.add(found + terms.of_nu(size, active, doubtful))
@@ -81,3 +84,17 @@ def _settle(axes: Axes, fit: Regression, active: list[int]) -> list[int]:
             return active
     fit.step()
     return active
+
+
+def _next_terms(axes: Axes, fit: Regression, idle: set[int]) -> list[Term]:
+    """A ridge, if that is the plainest thing in the residuals. Its axis then counts as one more ν."""
+    found, size = called_for(fit, idle), axes.unit.shape[1] - len(axes.indices)
+    if sum(axis >= size for axis in axes.nu) < MOST_RIDGES:
+        score, index, shape = best_ridge(
+            fit, [pair for pair in combinations(range(size), 2) if pair[1] in axes.nu]
+        )
+        if score > max([SIGNIFICANCE + TO_ACTIVATE, *found.values()]):
+            axes.nu.append(axis := axes.add(index))
+            fit.unit = axes.unit
+            return [terms.term((axis, shape))]
+    return list(found)

@@ -7,7 +7,7 @@ from calibray.inference.grids import grid_points
 from calibray.inference.nuisance.law import NuisanceLaw
 
 # The ascent starts from the best of the corners and so many other points, with so many steps along each ν.
-STARTS, STEPS, SWEEPS = 64, 65, 2
+STARTS, STEPS, SWEEPS = 64, 97, 2
 # It is made at so many values of θ. Any others take the best of what was found at the few nearest.
 ANCHORS, NEAREST = 200, 3
 

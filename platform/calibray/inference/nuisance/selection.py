@@ -33,8 +33,8 @@ COARSER, EMPTY = 8, 10
 Candidates = Iterator[tuple[Term, float, float]]
 
 
-def called_for(fit: Regression, idle: set[int]) -> list[Term]:
-    """Terms that are significant beside the model's, and beside each other."""
+def called_for(fit: Regression, idle: set[int]) -> dict[Term, float]:
+    """Terms that are significant beside the model's and each other, with their evidence less their cost."""
     unit, residuals, weights, values, covariance = (
         fit.unit,
         fit.residuals,
@@ -54,13 +54,13 @@ def called_for(fit: Regression, idle: set[int]) -> list[Term]:
     # A few rows of a skewed residual are far from Gaussian, so they count with their own variance too.
     sizes = np.diag(gram) + 1e-9
     inflation = np.maximum(weighted**2 @ residuals.T**2 / sizes[:, None], 1)
-    outside, chosen = gram - shared @ covariance @ shared.T, []
+    outside, chosen = gram - shared @ covariance @ shared.T, {}
     for _ in range(MOST_ADDED):
         variance = np.maximum(np.diag(outside), LEAST_NEW * sizes)
-        scores = _evidence((sums**2 / inflation).T / variance) - costs
+        scores = evidence_of((sums**2 / inflation).T / variance) - costs
         if scores[best := int(scores.argmax())] < SIGNIFICANCE:
             break
-        chosen.append(terms[best])
+        chosen[terms[best]] = scores[best]
         slopes = outside[:, best] / variance[best]
         sums, outside = sums - np.outer(slopes, sums[best]), outside - np.outer(slopes, outside[best])
         costs[best] = np.inf
@@ -85,9 +85,9 @@ def _products(columns: np.ndarray, weighted: np.ndarray, empty: float) -> Candid
     nodes, count = np.rint(columns * (shapes.shape[1] - 1)).astype(int), shapes.shape[1]
     costs = own[:, None] + own + 2 * np.log(len(columns)) * np.outer(own > 0, own > 0)
     for a, b in combinations(range(len(columns)), 2):
-        tables = _histograms(nodes[a] * count + nodes[b], weighted, count**2).reshape(-1, count, count)
+        tables = histograms(nodes[a] * count + nodes[b], weighted, count**2).reshape(-1, count, count)
         information = shapes**2 @ tables[0] @ shapes.T**2 + empty
-        evidence = _evidence((shapes @ tables[1:] @ shapes.T) ** 2 / information)
+        evidence = evidence_of((shapes @ tables[1:] @ shapes.T) ** 2 / information)
         for i, j in zip(*np.unravel_index(_best(evidence - costs / 2), costs.shape), strict=True):
             yield term((a, int(i)), (b, int(j))), evidence[i, j], costs[i, j]
 
@@ -98,8 +98,8 @@ def _fine(columns: np.ndarray, weighted: np.ndarray, empty: float) -> Candidates
     squares = shapes**2
     for a, b in product(range(len(columns)), repeat=2):
         line = 2 * columns[b] - 1 if a != b else np.ones(columns.shape[1])
-        tables = _histograms(nodes[a], weighted[:3] * [line**2, line, line][: len(weighted)], NODES)
-        evidence = _evidence((tables[1:] @ shapes.T) ** 2 / (squares @ tables[0] + empty))
+        tables = histograms(nodes[a], weighted[:3] * [line**2, line, line][: len(weighted)], NODES)
+        evidence = evidence_of((tables[1:] @ shapes.T) ** 2 / (squares @ tables[0] + empty))
         costs = COSTS[FIRST_FINE:] + (a != b) * (COSTS[LINE] + 2 * np.log(len(columns)))
         for i in _best(evidence - costs / 2):
             yield term((a, FIRST_FINE + int(i)), (b, LINE if a != b else CONSTANT)), evidence[i], costs[i]
@@ -110,11 +110,11 @@ def _triples(columns: np.ndarray, weighted: np.ndarray, empty: float) -> Candida
     lines, cost = 2 * columns - 1, 3 * COSTS[LINE] + 4 * np.log(len(columns))
     for axes in combinations(range(len(columns)), 3):
         values = lines[axes[0]] * lines[axes[1]] * lines[axes[2]]
-        evidence = _evidence((weighted[1:] @ values) ** 2 / (weighted[0] @ values**2 + empty))
+        evidence = evidence_of((weighted[1:] @ values) ** 2 / (weighted[0] @ values**2 + empty))
         yield term(*product(axes, [LINE])), float(evidence), cost
 
 
-def _histograms(cells: np.ndarray, weighted: np.ndarray, count: int) -> np.ndarray:
+def histograms(cells: np.ndarray, weighted: np.ndarray, count: int) -> np.ndarray:
     return np.asarray([np.bincount(cells, each, count) for each in weighted], np.float32)
 
 
@@ -122,6 +122,6 @@ def _best(scores: np.ndarray) -> np.ndarray:
     return np.argpartition(-scores, SHORTLISTED // 3, axis=None)[: SHORTLISTED // 3]
 
 
-def _evidence(chi_squares: np.ndarray) -> np.ndarray:
+def evidence_of(chi_squares: np.ndarray) -> np.ndarray:
     """From those of each direction, along the first axis."""
     return np.maximum(chi_squares.T - HURDLES[: len(chi_squares)], 0).T.sum(axis=0)
