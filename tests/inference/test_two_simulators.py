@@ -93,6 +93,20 @@ def test_dips_that_too_few_faithful_rows_can_check_shorten_no_set():
     assert found[::40].mean() > found[20::40].mean()
 
 
+def test_a_cheap_simulator_that_lacks_the_crests_keeps_the_safety_bound():
+    def hills(theta):
+        return np.exp(0.35 * np.cos(1.3 * theta))
+
+    cheap = Waldo.calibrate(*simulate(30_000, 7, lambda theta: hills(theta).clip(0, 1.2)), bounds=(0, 10))
+    crests = [0, 1, 4, 97, 193]
+    found = np.array(
+        [errors(Waldo.calibrate(*simulate(2500, seed, hills), start_from=cheap), hills) for seed in range(10)]
+    )
+    assert errors(cheap, hills)[crests].mean() < -5
+    assert found[:, crests].mean() > 1
+    assert np.mean(found[:, crests] < -5) <= 0.05
+
+
 def test_counts_with_a_wrong_background():
     def ratio(n, signal):
         return special.xlogy(n, np.maximum(n, 3) / (signal + 3)) + signal + 3 - np.maximum(n, 3)

@@ -28,11 +28,11 @@ def fit_guided_table(sample: OrderedRows, start: CriticalValues, mapper: Mapper)
     guided = fit_adaptive(replace(sample, tuning=GUIDED).guided_by(Guide.of(start)), mapper)
     least = fit_adaptive(replace(sample, tuning=FLOOR), mapper)
     theta = np.unique(np.concatenate([*alone.axes, *guided.axes, *least.axes]))
-    floor, cap = band(alone.levels)
+    _, cap = band(alone.levels)
     below = np.append(sample.unit.searchsorted(sample.parameter.to_unit(theta[:-1])), len(sample))
     shaped, own = (each.at_levels(alone.levels, theta) for each in (guided, alone))
     filled = np.minimum(_without_dips(shaped, below), own)
-    values = np.max([shaped, filled, least.at_levels(floor, theta)], axis=0)
+    values = np.max([shaped, filled, least.at_levels(alone.levels, theta)], axis=0)
     return replace(alone, axes=(theta,), values=np.minimum(values, alone.at_levels(cap, theta)))
 
 

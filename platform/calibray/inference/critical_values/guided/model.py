@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from calibray.inference.critical_values.guided.guide import Guide
+from calibray.inference.critical_values.local.tuning import FLOOR
 from calibray.inference.critical_values.protocol import (
     CriticalSurface,
     CriticalValues,
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from calibray.inference.critical_values.ensemble.model import QuantileEnsemble
 
 # The band reaches these shares of the safety bound's shortfall below and above the level.
-BELOW, ABOVE = 1 / 2, 1 / 4
+BELOW, ABOVE = FLOOR.slack, 1 / 4
 
 
 def band(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

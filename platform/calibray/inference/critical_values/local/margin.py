@@ -24,15 +24,9 @@ NOISE_FREE = 0.25
 ROWS_TO_SHOW = 30
 
 
-def raised_levels(
-    levels: np.ndarray,
-    multiple: float,
-    variance: np.ndarray | float,
-    deviations: np.ndarray | float = 0,
-    bias: float = 0,
-) -> np.ndarray:
+def raised_levels(levels: np.ndarray, multiple: float, variance: np.ndarray | float) -> np.ndarray:
     """max(level × (1 + 1/n), the tolerance limit's level), for n = 1 / `variance` effective rows."""
-    return np.maximum(levels * (1 + variance), limit_levels(levels, multiple, variance, deviations, bias))
+    return np.maximum(levels * (1 + variance), limit_levels(levels, multiple, variance))
 
 
 def limit_levels(
@@ -100,7 +94,8 @@ def _safe_quantiles(law: LocalLaw, shares: np.ndarray, mixture: Mixture, levels:
     hidden = tuning.hidden_bias * mixture.bias + tuning.bound_bias * law.nearness * np.sqrt(mixture.variance)
     hidden *= min(tuning.few_rows / law.rows, 1)
     bias = np.hypot(mixture.bias + hidden, shares[OWN] * np.sqrt(law.rough))
-    raised = raised_levels(levels, tuning.margin, mixture.variance, deviations, bias)
+    aims = (levels - tuning.slack * (levels - safety_bound(levels).clip(0))) * (1 + mixture.variance)
+    raised = np.maximum(aims, limit_levels(levels, tuning.margin, mixture.variance, deviations, bias))
     values = mixture.quantiles(raised)
     is_noisy = (levels > 0.85) & (tuning.tail_noise * deviations > 1 - levels)
     in_tail = np.logical_or.accumulate(is_noisy | (raised > 1 - mixture.variance))

@@ -41,6 +41,8 @@ class Tuning:
 
     # margin.py: the margin, in estimated standard errors. It would be 1.64 if the bias were known.
     margin: float = 2.7
+    # Where the margin allows, the fit aims below the level by this share of the safety bound's shortfall.
+    slack: float = 0.0
     # Hidden bias is this multiple of the estimated one, and on a bound this many standard errors more.
     hidden_bias: float = 1.0
     bound_bias: float = 0.5
@@ -74,6 +76,6 @@ class Tuning:
 
 
 # A guide shows how C climbs at a bound, so a guided fit does without the rise there. Its floor keeps the
-# rise, and takes the margin of an unbiased estimate.
+# rise, and takes about the margin of an unbiased estimate.
 GUIDED = Tuning(bound_reach=0)
-FLOOR = Tuning(margin=1.65, hidden_bias=0, bound_bias=0)
+FLOOR = Tuning(slack=0.5, margin=2.3, hidden_bias=0, bound_bias=0)
