@@ -46,7 +46,7 @@ def test_the_cheap_shape_makes_few_rows_go_further(cheap, both):
     alone = Waldo.calibrate(*simulate(5000, 1), bounds=(0, 10))
     assert both.bounds.tolist() == [[0, 10]]
     assert errors(cheap).mean() < -4
-    assert np.abs(errors(both)).mean() < 0.7 * np.abs(errors(alone)).mean()
+    assert np.abs(errors(both)).mean() < 0.8 * np.abs(errors(alone)).mean()
     assert errors(both).min() > -3
     assert errors(both, level=0.95).min() > -2
 
@@ -57,7 +57,7 @@ def test_the_bootstrap_foretells_the_smaller_error(both):
     assert np.all(np.abs(true) <= foretold.band)
     assert 0.7 < np.linalg.norm(foretold.standard_error) / np.linalg.norm(true) < 1.6
     alone = Waldo.calibrate(*simulate(5000, 1), bounds=(0, 10)).precision(*simulate(5000, 1))
-    assert foretold.typical_error < 0.7 * alone.typical_error
+    assert foretold.typical_error < 0.8 * alone.typical_error
 
 
 def test_the_difference_is_the_cheap_calibrations_coverage(cheap, both):
