@@ -26,7 +26,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(arguments.seeds):
             for way, settings in WAYS.items():
-                overrides = [*arguments.settings, *settings, f"seed={seed}"]
+                overrides = ["search.finalists=1", *arguments.settings, *settings, f"seed={seed}"]
                 folder = f"{scratch}/{way.replace(' ', '-')}-{seed}"
                 metrics = calibray.run_job("cicy-search-quick", overrides, folder).findings.metrics
                 search, tested = metrics["search"], metrics["models"]["equivariant"]["accuracy"]
