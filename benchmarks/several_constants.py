@@ -70,6 +70,7 @@ WITHOUT = {
     "a second, longer training": {"persistence": 1},
     "pockets": {"pocket_significance": np.inf},
     "layers": {"layer_significance": np.inf},
+    "dilations at jumps": {"jump_multiple": 0},
     "floors at unseen nodes": {"unseen_shift": np.inf},
     "any margin": {"multiple": 0},
     "the allowance": {"allowance": 0},

@@ -35,6 +35,12 @@ def threshold(theta, rng):
     return packed(rng.normal(theta, 0.2 + 0.1 * (theta.sum(axis=1, keepdims=True) > 12)), 0.2)
 
 
+def sloped_threshold(theta, rng):
+    """Errors that grow with θ1, and jump by 30% above a parabola, which follows no contour of theirs."""
+    is_above = theta[:, 1:] > 2 + (theta[:, :1] - 5) ** 2 / 5
+    return packed(rng.normal(theta, 0.3 * (1 + 0.06 * theta[:, :1]) * (1 + 0.3 * is_above)), 0.3)
+
+
 def outliers(theta, rng):
     """One prediction in ten is far off, but only in a disc that holds 5% of the rows."""
     is_off = rng.random(len(theta)) < 0.1 * (np.hypot(*(theta - [3, 6]).T) < 1.3)
@@ -133,6 +139,12 @@ PROBLEMS = several_problems.PROBLEMS | {
         threshold,
         0.02,
         features=[(x, 8 - x, 4 + off) for x in (1, 4, 6) for off in (0.01, 0.1, 0.3, 1)],
+    ),
+    "sloped threshold 2": Problem(
+        cube(2),
+        sloped_threshold,
+        0.03,
+        features=[(x, 2 + (x - 5) ** 2 / 5 + off) for x in range(1, 10) for off in (0.001, 0.1, 0.3)],
     ),
     "outliers 2": Problem(cube(2), outliers, features=circles([3, 6], [0.3, 0.9, 1.2])),
     "spot 3": Problem(

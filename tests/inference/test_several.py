@@ -180,6 +180,39 @@ def test_the_very_edge_of_an_oblique_jump_is_covered():
     assert np.median(exact(np.vstack([edge / 2, 5 + edge / 2]), 0.683)) < 0.74
 
 
+def test_the_edge_of_a_jump_on_a_slope_is_covered():
+    def factor(theta):
+        return (1 + 0.04 * theta[:, 2]) * (1 + 0.25 * (theta[:, 0] + theta[:, 1] > 11))
+
+    *_, exact = with_noise_times(factor, 3, 50_000)
+    first, third = np.random.default_rng(1).uniform([1.5, 0.5], 9.5, (300, 2)).T
+    edge = np.c_[first, 11.001 - first, third]
+    assert exact(edge, 0.683).min() > SAFETY_BOUND
+    assert exact(edge, 0.95).min() > 0.9
+    assert np.median(exact(edge * [0.4, 0.4, 1], 0.683)) < 0.76
+
+
+def test_the_edges_of_a_crack_are_covered_by_a_stored_calibration_too(tmp_path):
+    waldo, _, exact = with_noise_times(
+        lambda theta: (1.5 - 0.05 * theta[:, 0]) * (1 + 0.5 * (np.abs(theta[:, 1] - 5.78) < 0.3)), 2, 50_000
+    )
+    edges = np.array(list(itertools.product(range(1, 10), [5.481, 6.079])), float)
+    assert exact(edges, 0.683).min() > SAFETY_BOUND
+    assert np.median(exact(edges - [0, 3], 0.683)) < 0.75
+    waldo.save(tmp_path / "model")
+    assert np.array_equal(Waldo.load(tmp_path / "model").critical_values(edges), waldo.critical_values(edges))
+
+
+def test_a_jump_that_a_small_sample_cannot_show_is_allowed_for():
+    *_, exact = with_noise_times(
+        lambda theta: (1 + 0.06 * theta[:, 0]) * (1 + 0.3 * (theta[:, 1] > 2 + (theta[:, 0] - 5) ** 2 / 5)),
+        2,
+        3000,
+    )
+    first = np.linspace(0, 10, 50)
+    assert exact(np.c_[first, 2.001 + (first - 5) ** 2 / 5], 0.683).min() > SAFETY_BOUND
+
+
 def test_every_arc_of_a_thin_ring_is_covered():
     *_, exact = with_noise_times(
         lambda theta: 1 + np.exp(-((np.hypot(*(theta - 5).T) - 3) ** 2) / 0.08), 2, 10_000
@@ -320,6 +353,8 @@ print(calibray.load(sys.argv[1]).critical_values([5, 1])[0], "torch" in sys.modu
         "margin_terms",
         "floor_terms",
         "floor_rises",
+        "dilation_shares",
+        "dilation_reaches",
         "probits",
         "positions",
         "statistic",
@@ -333,6 +368,17 @@ def test_damaged_networks_are_refused(small, tmp_path, name, spoil):
         (folder / ARRAYS).write_bytes(safetensors.numpy.save(arrays | {name: spoil(arrays[name])}))
     with pytest.raises(InputError, match="is damaged"):
         Waldo.load(tmp_path / "model")
+
+
+def test_networks_that_were_stored_without_dilations_open(small, tmp_path):
+    with committing(tmp_path / "model", "model") as folder:
+        small[0].write(folder)
+        arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
+        arrays = {name: array for name, array in arrays.items() if not name.startswith("dilation")}
+        (folder / ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+    theta = small[1][0]
+    ratios = Waldo.load(tmp_path / "model").critical_values(theta) / small[0].critical_values(theta)
+    assert 0.5 < ratios.min() < ratios.max() <= 1
 
 
 def test_a_booster_is_told_how_far_off_its_corners_are(posterior):

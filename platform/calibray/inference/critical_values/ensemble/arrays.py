@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 
 import numpy as np
 
-from calibray.inference.critical_values.ensemble.floors.model import Floors
+from calibray.inference.critical_values.ensemble.floors.model import Dilations, Floors
 from calibray.inference.critical_values.ensemble.model import Margin, QuantileEnsemble
 from calibray.inference.critical_values.ensemble.networks import Networks
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
@@ -21,6 +21,7 @@ def to_arrays(ensemble: QuantileEnsemble) -> dict[str, np.ndarray]:
         "positions": ensemble.positions,
         **asdict(ensemble.stabiliser),
         **{f"floor_{name}": array for name, array in asdict(ensemble.floors).items()},
+        **{f"dilation_{name}": array for name, array in asdict(ensemble.dilations).items()},
         **{f"margin_{name}": array for name, array in asdict(ensemble.margin).items()},
     }
 
@@ -39,7 +40,13 @@ def from_arrays(
     if floors.knots.ndim != 2 or floors.knots.shape[1] < 2 or np.any(np.diff(floors.knots) < 0):
         return None
     (members, quantiles, width), nodes = networks.output.shape, sum(map(len, axes))
+    dilations = Dilations.none(len(axes), quantiles)
+    if "dilation_reaches" in arrays:
+        dilations = Dilations(*(arrays[f"dilation_{field.name}"] for field in fields(Dilations)))
+    reaches = dilations.reaches
     single = [
+        (dilations.shares, (reaches.size // len(axes), quantiles)),
+        (dilations.highest, (reaches.size // len(axes),)),
         (margin.misfit, (2, max(margin.misfit.size // 2, 1))),
         (networks.terms, (nodes, members, width + quantiles)),
         (networks.output, networks.output.shape),
@@ -66,11 +73,16 @@ def from_arrays(
         and all(number.shape == (1,) and number[0] >= 0 for number in numbers)
         and all(line.shape == shape and np.all(np.diff(line) > 0) for line, shape in rising)
         and all(np.all(variances >= 0) for variances in (margin.growth, margin.misfit[1]))
+        and reaches.dtype == np.int64
+        and reaches.shape[1:] == (len(axes),)
+        and np.all((reaches >= 0) & (reaches <= nodes))
         and positions.shape == residuals.shape == levels.shape
         and np.all(np.diff(positions) >= 0)
     )
     return (
-        QuantileEnsemble(networks, floors, margin, stabiliser, probits, levels, residuals, positions, rows)
+        QuantileEnsemble(
+            networks, floors, dilations, margin, stabiliser, probits, levels, residuals, positions, rows
+        )
         if is_whole
         else None
     )

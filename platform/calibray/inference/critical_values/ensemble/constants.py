@@ -42,6 +42,12 @@ class Constants:
     layer_significance: float = 3.0
     layer_allowance: float = 0.3
     layer_multiples: tuple[float, float] = (2.7, 1.6)
+    # On a jump, the upper half of the networks' ramp misses this many standard errors more than the lower.
+    # With this many rows half as much will do, and without any the quantiles rise half as far.
+    jump_significance: float = 4.2
+    jump_rows: float = 10_000.0
+    # Quantiles then rise by this multiple of how much higher the fit is nearby.
+    jump_multiple: float = 1.15
     # A node is unseen if testing its nearest rows there moves their mean by this many spreads, over √p.
     unseen_shift: float = 0.3
     # A tolerance limit is the order statistic that is this many standard errors and this many ranks above

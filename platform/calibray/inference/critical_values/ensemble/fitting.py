@@ -14,6 +14,7 @@ from calibray.inference.critical_values.ensemble.basis import (
 )
 from calibray.inference.critical_values.ensemble.constants import CONSTANTS, Constants
 from calibray.inference.critical_values.ensemble.floors.evidence import Evidence
+from calibray.inference.critical_values.ensemble.floors.jumps import add_jumps
 from calibray.inference.critical_values.ensemble.floors.layers import add_layers, add_least_values
 from calibray.inference.critical_values.ensemble.floors.model import Floors
 from calibray.inference.critical_values.ensemble.floors.pockets import add_pockets, pockets
@@ -71,7 +72,7 @@ def fit_networks(sample: StabilisedRows, seed: int, mapper: Mapper, constants: C
             np.vstack([each.output for each in members]),
         )
         unseen = np.vstack([each.unseen for each in members])
-        return QuantileFit(networks, probits, networks.held_out(sample.theta, unseen))
+        return QuantileFit(networks, probits, networks.held_out(sample.theta, unseen), unseen)
 
     fit = trained(1, [selected, selected])
     if constants.persistence > 1 and _leaves_structure(sample, fit, constants):
@@ -85,6 +86,7 @@ def safeguarded(
     """The networks with their floors, their margin and the place of each level."""
     evidence = Evidence(sample, fit, constants)
     add_least_values(evidence)
+    add_jumps(evidence)
     add_layers(evidence)
     add_pockets(evidence)
     add_unseen(evidence, np.random.default_rng(seed))
@@ -93,7 +95,16 @@ def safeguarded(
     levels = levels_served(rows)
     plain, safe = (_order_statistics(residuals, each) for each in (levels, _raised(levels, rows, constants)))
     return QuantileEnsemble(
-        fit.networks, floors, margin, sample.stabiliser, fit.probits, levels, plain, safe, rows
+        fit.networks,
+        floors,
+        evidence.dilations,
+        margin,
+        sample.stabiliser,
+        fit.probits,
+        levels,
+        plain,
+        safe,
+        rows,
     )
 
 

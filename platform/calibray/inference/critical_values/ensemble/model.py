@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from calibray.inference.critical_values.ensemble.floors.model import Floors
+from calibray.inference.critical_values.ensemble.floors.model import Dilations, Floors
 from calibray.inference.critical_values.ensemble.networks import Networks, additive, in_parts
 from calibray.inference.critical_values.ensemble.stabiliser import Stabiliser
 from calibray.inference.critical_values.protocol import CriticalSurface, check_level_served, p_value_floor
@@ -74,6 +74,7 @@ class QuantileEnsemble:
 
     networks: Networks
     floors: Floors
+    dilations: Dilations
     margin: Margin
     stabiliser: Stabiliser
     probits: np.ndarray
@@ -125,7 +126,11 @@ class QuantileEnsemble:
         shared = margin.sparsity * spread / (near + margin.prior_rows) ** 0.8 + ties + misfit
         error = np.sqrt(variance + margin.growth[:, None] * shared)
         allowed = margin.allowances[:, None] * np.vstack([slopes[:1], slopes])
-        rises = floors + np.maximum(margin.multiple * error - allowed, 0)
+        rises = (
+            floors
+            + self.dilations.at(self.networks, theta)
+            + np.maximum(margin.multiple * error - allowed, 0)
+        )
         # Higher levels continue the line through the last two quantiles, which a rise must not flatten.
         rises[-1] = rises[-2:].max(axis=0)
         upper = ascending(mean + rises, self.probits)

@@ -26,7 +26,7 @@ class Networks:
 
     def quantiles(self, theta: np.ndarray) -> np.ndarray:
         """By member, quantile and point."""
-        sums = additive(self.axes, self.terms.reshape(len(self.terms), -1), theta, self._is_hidden)
+        sums = additive(self.axes, self.terms.reshape(len(self.terms), -1), theta, self.is_hidden)
         return self._last_layer @ sums.reshape(len(theta), *self.terms.shape[1:]).transpose(1, 2, 0)
 
     def held_out(self, theta: np.ndarray, unseen: np.ndarray) -> np.ndarray:
@@ -36,9 +36,17 @@ class Networks:
         return np.hstack([np.einsum("mqn,mn->qn", self.quantiles(theta[at]), shares[:, at]) for at in parts])
 
     @cached_property
-    def _is_hidden(self) -> np.ndarray:
+    def is_hidden(self) -> np.ndarray:
         members, quantiles, width = self.output.shape
         return np.tile(np.arange(width + quantiles) < width, members)
+
+    @cached_property
+    def readout(self) -> np.ndarray:
+        """The weight of each unit of each member in the mean of all their quantiles."""
+        return self._last_layer.mean(axis=1).ravel() / len(self.output)
+
+    def member(self, number: int) -> "Networks":
+        return Networks(self.axes, self.terms[:, [number]].copy(), self.output[[number]])
 
     @cached_property
     def _last_layer(self) -> np.ndarray:
@@ -52,11 +60,13 @@ class QuantileFit:
 
     Attributes:
         held_out: by quantile and row of T′, the mean of the members that were not trained on the row.
+        unseen: by member and row, whether it is one of those.
     """
 
     networks: Networks
     probits: np.ndarray
     held_out: np.ndarray
+    unseen: np.ndarray
 
 
 def in_parts(points: int) -> list[slice]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from calibray.inference.critical_values.ensemble.constants import Constants
-from calibray.inference.critical_values.ensemble.floors.model import Floors
+from calibray.inference.critical_values.ensemble.floors.model import Dilations, Floors
 from calibray.inference.critical_values.ensemble.networks import QuantileFit
 from calibray.inference.critical_values.ensemble.sample import StabilisedRows
 from calibray.inference.critical_values.protocol import safety_bound
@@ -23,6 +23,7 @@ class Evidence:
     def __post_init__(self) -> None:
         self.residuals = self.sample.response - self.fit.held_out
         self.floors: list[Floors] = []
+        self.dilations = Dilations.none(len(self.sample.space), len(self.fit.probits))
         self.levels = special.ndtr(self.fit.probits)
         # The coverage that a group may have. The rest of the way to the safety bound is for its members.
         self.tolerated = self.lowered(self.constants.floor_allowance)
@@ -35,6 +36,11 @@ class Evidence:
         if floor.rises.any():
             self.residuals -= floor.at(self.fit.networks.axes, self.sample.theta, self.fit.held_out)
         self.floors.append(floor)
+
+    def dilate(self, reach: np.ndarray, shares: np.ndarray, highest: float) -> None:
+        self.residuals += self.dilations.at(self.fit.networks, self.sample.theta)
+        self.dilations = self.dilations.extended(reach, shares, highest)
+        self.residuals -= self.dilations.at(self.fit.networks, self.sample.theta)
 
     def limit(self, residuals: np.ndarray, k: int) -> float:
         """The tolerance limit (Wilks, 1941) of a group's residuals from quantile k.

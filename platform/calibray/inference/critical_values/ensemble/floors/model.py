@@ -8,7 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from calibray.inference.critical_values.ensemble.networks import additive
+from calibray.inference.critical_values.ensemble.networks import Networks, additive
+from calibray.inference.critical_values.ensemble.steps import headroom, steps
+
+# In spreads. A fit that is only this much higher nearby is on a plain slope, or on a jump too low to matter.
+GENTLE = 0.08
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,42 @@ class Floors:
         """The rise by quantile and point, given the networks' quantiles there."""
         scores = additive(axes, self.terms, theta) + fitted.T.astype(np.float32) @ self.weights
         return _summed(scores, self.knots, self.rises).T
+
+
+@dataclass(frozen=True)
+class Dilations:
+    """Rises in proportion to how much higher the fit is nearby. The largest of them counts.
+
+    Attributes:
+        reaches: by dilation and parameter, in nodes.
+        shares: of that height, by dilation and quantile.
+        highest: by dilation, the most that the height counts for.
+    """
+
+    reaches: np.ndarray
+    shares: np.ndarray
+    highest: np.ndarray
+
+    @staticmethod
+    def none(parameters: int, quantiles: int) -> Dilations:
+        shares = np.zeros((0, quantiles), np.float32)
+        return Dilations(np.zeros((0, parameters), np.int64), shares, np.zeros(0, np.float32))
+
+    def extended(self, reach: np.ndarray, shares: np.ndarray, highest: float) -> Dilations:
+        return Dilations(
+            np.vstack([self.reaches, reach]),
+            np.vstack([self.shares, shares], dtype=np.float32),
+            np.append(self.highest, np.float32(highest)),
+        )
+
+    def at(self, networks: Networks, theta: np.ndarray) -> np.ndarray:
+        """The rise by quantile and point."""
+        rises, heights = np.zeros((self.shares.shape[1], len(theta)), np.float32), {}
+        for reach, shares, highest in zip(self.reaches, self.shares, self.highest, strict=True):
+            if (key := reach.tobytes()) not in heights:
+                heights[key] = headroom(steps(networks, theta, reach))
+            np.maximum(rises, np.outer(shares, np.minimum(heights[key], highest) - GENTLE), out=rises)
+        return rises
 
 
 @njit(cache=True, error_model="numpy")
