@@ -43,7 +43,7 @@ class Constants:
     layer_allowance: float = 0.3
     layer_multiples: tuple[float, float] = (2.7, 1.6)
     # On a jump, the upper half of the networks' ramp misses this many standard errors more than the lower.
-    # With this many rows half as much will do, and without any the quantiles rise half as far.
+    # With this many rows half as much will do. With under twice as many, a share of the rise needs none.
     jump_significance: float = 4.2
     jump_rows: float = 10_000.0
     # Quantiles then rise by this multiple of how much higher the fit is nearby.

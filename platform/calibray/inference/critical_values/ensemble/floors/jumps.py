@@ -26,8 +26,6 @@ FEWEST_ROWS, FEWEST_MISSES = 100, 20
 TESTED = (slice(1, 4), slice(4, 6))
 # In standard errors. A wider ramp covers a narrower one, so it goes first unless it scores this much less.
 PREFERENCE = 1.0
-# A dilation by less than this share is not worth its time.
-LEAST_DOUBT = 0.3
 # The noise of the highest quantiles can hide that the others follow them.
 LEAST_SLOPE = 0.5
 
@@ -63,21 +61,21 @@ def add_jumps(evidence: Evidence) -> None:
     A small T′ cannot tell a low jump from a slope, so its fit is dilated in part whatever the rows show.
     """
     constants, widths = evidence.constants, list(_widths(evidence))
-    doubt = constants.jump_rows / (len(evidence.sample.theta) + constants.jump_rows)
+    size = len(evidence.sample.theta) / constants.jump_rows
     found = [
         (ramps.score + PREFERENCE * rank, ramps)
         for rank, width in enumerate(widths)
         for ramps in _ramps(evidence, width)
-        if ramps.score > (1 - doubt) * constants.jump_significance
+        if ramps.score > constants.jump_significance * size / (size + 1)
     ]
     for _, ramps in sorted(found, key=lambda each: -each[0]):
         levels = evidence.lowered(constants.layer_allowance * (len(evidence.dilations.reaches) > 0))
         missed = evidence.residuals[ramps.tested, ramps.rows[ramps.width.sides[ramps.rows] > 0]] > 0
         if missed.sum() > missed.size * (1 - levels[ramps.tested].mean()):
             _dilate(evidence, ramps.width.reach, ramps.rows, constants.jump_multiple, ramps.width.highest)
-    if doubt > LEAST_DOUBT and widths:
+    if size < 2 and widths:
         widest = [each for each in widths if each.highest > LOW][-1]
-        _dilate(evidence, widest.reach, widest.order, doubt * constants.jump_multiple, 2 * LOW)
+        _dilate(evidence, widest.reach, widest.order, (1 - size / 2) * constants.jump_multiple, 2 * LOW)
 
 
 def _widths(evidence: Evidence) -> Iterator[Width]:
