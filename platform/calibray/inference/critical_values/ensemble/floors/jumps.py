@@ -18,8 +18,9 @@ from calibray.inference.critical_values.ensemble.steps import steps
 # Half of a ramp's width, as a share of the nodes along each parameter.
 HALF_WIDTHS = np.array([0.01, 0.03, 0.08, 0.16])
 # Unless the steepest rows climb this many times as far as over the narrower width, their feature is narrower.
-# It must not spread, so only the ramps that climb at most so many spreads count.
-STILL_CLIMBING, LOW = 1.3, 0.4
+# It must not spread, so only ramps that climb at most so many spreads count. Its own rounded shoulders look a
+# little like those, so they need this many times the evidence.
+STILL_CLIMBING, LOW, MORE_EVIDENCE = 1.3, 0.4, 1.5
 # The groups of the steepest rows grow by half, from this many rows and misses to half of all rows.
 FEWEST_ROWS, FEWEST_MISSES = 100, 20
 # The quantiles from 31% to 86%; and those of 95% and 99%, which alone show a jump in the share of outliers.
@@ -62,11 +63,12 @@ def add_jumps(evidence: Evidence) -> None:
     """
     constants, widths = evidence.constants, list(_widths(evidence))
     size = len(evidence.sample.theta) / constants.jump_rows
+    least = constants.jump_significance * size / (size + 1)
     found = [
         (ramps.score + PREFERENCE * rank, ramps)
         for rank, width in enumerate(widths)
         for ramps in _ramps(evidence, width)
-        if ramps.score > constants.jump_significance * size / (size + 1)
+        if ramps.score > least * (1 if width.highest > LOW else MORE_EVIDENCE)
     ]
     for _, ramps in sorted(found, key=lambda each: -each[0]):
         levels = evidence.lowered(constants.layer_allowance * (len(evidence.dilations.reaches) > 0))
