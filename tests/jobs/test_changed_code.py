@@ -107,9 +107,9 @@ def test_a_finished_run_redoes_just_what_changed_and_only_when_asked(edit, no_ac
 def test_a_search_with_changed_code_runs_its_trials_again(edit, legs, cli):
     space = "--set=search={space: {training.learning_rate: [0.01, 0.1]}, early_stopping: null}"
     run = "run", "job.yaml", "--out=run", "--set=models=[net]", space, "--redo"
-    assert (cli(*run).status, len(legs)) == (0, 2)
+    assert (cli(*run).status, len(legs)) == (0, 2 + 2 * 2)
     edit("x / 5 - 1", "x / 4 - 1")
-    assert ({"search", "calibrate-net"} <= made(cli(*run)), len(legs)) == (True, 4)
+    assert ({"search", "calibrate-net"} <= made(cli(*run)), len(legs)) == (True, 12)
 
 
 def test_a_job_on_a_table_notices_a_new_scale(edit, no_actors, cli):

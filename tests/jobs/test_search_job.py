@@ -204,6 +204,7 @@ def test_a_learning_search_that_is_extended_repeats_nothing_and_ends_as_a_long_o
     assert extended["models"]["line"]["rmse"] < short["models"]["line"]["rmse"]
     learnt = [row["models.line.alpha"] for row in trials if row["trial"] > "trial-008"]
     assert (len(learnt), sorted(learnt)[6] < 1e5) == (12, True)
+    assert extended["more_rows"]["command"] is None
     assert extended["search"]["mattered"] == ["models.line.alpha"]
     with pytest.raises(InputError, match="a different job"):
         ridge("whole", "search.sampler=tpe", "search.samples=10")

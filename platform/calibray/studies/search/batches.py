@@ -56,7 +56,7 @@ class Batches:
         return self.progress.ended < len(self.variants)
 
     def add(self, variants: Sequence[Variant]) -> None:
-        self.variants = sorted([*self.variants, *variants], key=lambda each: (len(each.name), each.name))
+        self.variants = _by_name([*self.variants, *variants])
         self.progress.trials = {each.name: each.given for each in self.variants}
 
     def store(self) -> None:
@@ -69,7 +69,8 @@ class Batches:
         """The next batch, given the names of the trials so far, best first. It is empty at the end."""
         size = self._size()
         if self.search.is_grid or not self.variants:
-            return [each for each in self._in_order() if each.name not in self.progress.trials][:size]
+            left = [each for each in self._in_order() if each.name not in self.progress.trials]
+            return _by_name(left[:size])
         learnt = self._learnt(ranked) if self.search.sampler == "tpe" and size else iter(())
         choices = itertools.chain(
             itertools.islice(learnt, PATIENCE * size), self.search.choices(self.job.seed, self.job.settings)
@@ -106,3 +107,7 @@ class Batches:
                 key: axis.rounded(values[key]) if isinstance(axis, Range) else values[key]
                 for key, axis in axes.items()
             }
+
+
+def _by_name(variants: Sequence[Variant]) -> list[Variant]:
+    return sorted(variants, key=lambda each: (len(each.name), each.name))

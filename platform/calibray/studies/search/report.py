@@ -49,7 +49,7 @@ def _answer(results: SearchResults) -> list[str]:
         lead = (
             f"Within the spread over seeds, {' and '.join(results.rivals)} did as well."
             if results.rivals
-            else "The winner leads the others significantly."
+            else "On these rows, the winner's lead is beyond the spread over seeds."
         )
         answer[0] += f" {len(results.finals)} finalists were ranked over {results.search.seeds} seeds. {lead}"
     if results.importances:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from calibray.inference.critical_values.design import Plan
 from calibray.inference.nuisance.design import JointPlan
 from calibray.pipeline.jobs import CalibratingJob
+from calibray.runs.jobs import read_yaml
 from calibray.storage.locations import Location
 
 # Unless the job states a precision, the aim is the largest of these that is well below the worst error,
@@ -36,7 +37,9 @@ class Advice(BaseModel):
         )
         name = max(plans, key=lambda each: (plans[each].rows_for(aim), plans[each].worst_error))
         rows, command = plans[name].rows_for(aim), None
-        if rows > 1 and job.chooses_theta and (file := folder / "job.yaml").is_file():
+        file = folder / "job.yaml"
+        # The folder of a search holds its winner's results, but a search takes no extra rows.
+        if rows > 1 and job.chooses_theta and file.is_file() and not read_yaml(file).get("search"):
             extra = f"calibration.extra_rows={json.dumps([*job.calibration.extra_rows, rows])}"
             command = shlex.join(["calibray", "run", str(file), "--out", str(folder), "--set", extra])
         text = f"For {name}: {plans[name].explanation(aim)}"
