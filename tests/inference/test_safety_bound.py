@@ -131,6 +131,17 @@ def test_few_rows_keep_the_bound_on_both_sides_of_a_jump(below, above, shift, ro
     assert np.sum(np.array(covered) < 0.633, axis=0).max() <= 1
 
 
+@pytest.mark.parametrize("seed", [2, 5])
+def test_a_jump_close_to_a_bound(seed):
+    def deviation(theta):
+        return 0.03 * (1 + 0.5 * theta) * (1 + 0.3 * (theta > 0.03))
+
+    rng, grid = np.random.default_rng(seed), np.linspace(0.03001, 0.05, 21)
+    theta = rng.random(50_000)
+    waldo = Waldo.calibrate(theta, rng.normal(theta, deviation(theta)), np.ones(50_000), bounds=(0, 1))
+    assert stats.chi2.cdf(waldo.critical_values(grid) / deviation(grid) ** 2, 1).min() > 0.633
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_slope_where_the_rows_thin_out_is_not_taken_for_a_jump(seed):
     def deviation(theta):

@@ -55,7 +55,10 @@ def find_jumps(sample: OrderedRows) -> Iterator[Jump]:
         # The narrower the window, the more places it is tried at, and the more evidence each needs.
         places, tuning = np.log(len(sample) / half), sample.tuning
         is_jump = np.abs(steps) > np.sqrt(2 * places) + tuning.jump_evidence
-        penalty = tuning.jump_penalty * places * len(sample) / (len(sample) + tuning.jump_rows)
+        # Beside a bound no wider window can show a jump better, and there are only two such places.
+        is_cramped = np.minimum(middles, len(sample) - middles) < np.sqrt(2) * half
+        tried = np.where(is_cramped, min(places, tuning.cramped_places), places)
+        penalty = tuning.jump_penalty * tried * len(sample) / (len(sample) + tuning.jump_rows)
         is_jump &= steps**2 - np.sum(curves**2, axis=1) > penalty - tuning.jump_slack
         # On a grid of θ, every slope is a flight of steps.
         is_jump &= np.count_nonzero(np.diff(sample.unit.take(edges, mode="clip")), axis=1) >= BINS // 2
@@ -63,7 +66,7 @@ def find_jumps(sample: OrderedRows) -> Iterator[Jump]:
         smooth = (
             _cubic_in(sample.unit[edges[is_jump, :-1] + width // 2], bins[is_jump]) / deviations[is_jump] ** 2
         )
-        is_jump[is_jump] = steps[is_jump] ** 2 - smooth > penalty - tuning.jump_slack
+        is_jump[is_jump] = steps[is_jump] ** 2 - smooth > penalty[is_jump] - tuning.jump_slack
         while is_jump.any():
             best = np.argmax(np.abs(steps) * is_jump)
             is_jump &= (np.abs(middles - middles[best]) >= half / 2) | (steps * steps[best] < 0)

@@ -71,6 +71,8 @@ class Tuning:
     # Its χ² must also be above a cubic's, by penalty × log(rows / rows on one side) − slack.
     jump_penalty: float = 8.0
     jump_slack: float = 12.0
+    # For a window that reaches a bound, that logarithm is at most this.
+    cramped_places: float = 1.8
     # A small T′ shows less, and its sets are long anyway: with this many rows the penalty is halved.
     jump_rows: float = 1000.0
 
