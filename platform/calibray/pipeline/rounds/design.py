@@ -82,8 +82,9 @@ class Design:
         return np.concatenate(parts)
 
     def _on_boundary(self, rows: int, rng: np.random.Generator) -> np.ndarray:
-        """Half of the rows take the faces in turn, and half the corners."""
-        space, faces = self.space.strict, rows // 2
+        """The rows take the faces and the corners in turn, but the faces get at least a quarter."""
+        space = self.space.strict
+        faces = max(rows * len(space) // (len(space) + 2 ** (len(space) - 1)), rows // 4)
         points, axes = space.draw(rows, rng), np.arange(len(space))
         axis, side = np.divmod(np.arange(faces) % (2 * len(space)), 2)
         points[np.arange(faces), axis] = space.bounds[axis, side]
