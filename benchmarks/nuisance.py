@@ -25,7 +25,7 @@ from calibray.inference.sets.construction import invert
 
 LEVELS = (0.683, 0.95)
 # The constants were chosen on other seeds.
-FIRST_SEED = 100
+FIRST_SEED = 3100
 
 
 def calibrated(problem: Biased | OnOff, rows: int, seed: int, level: float | None = None) -> Neyman:

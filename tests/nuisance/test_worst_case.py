@@ -86,3 +86,28 @@ def test_a_parameter_that_only_adds_outliers_is_kept():
 
     critical = calibrated(30_000, 2, error).critical_values(THETA, 0.9973) ** 0.5
     assert np.max(0.03 * 2 * stats.norm.sf(critical / 6)) < 2 * 0.0027
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bias_that_grows_steeply_into_a_corner_is_covered_from_few_rows(seed):
+    def error(theta, nu, rng):
+        return rng.normal(2.5 * np.prod((nu + 1) / 2, axis=0) ** 2)
+
+    check_covers(calibrated(4000, 3, error, seed), 2.5, longest=1.9)
+
+
+def test_a_spread_that_grows_steeply_into_a_corner_is_covered_from_few_rows():
+    def error(theta, nu, rng):
+        return rng.normal(0, 1 + 2 * np.prod((1 - nu) / 2, axis=0) ** 2)
+
+    check_covers(calibrated(4000, 3, error), 0, 3, longest=1.9)
+
+
+def test_a_noise_that_ranges_over_three_decades_is_covered_at_its_highest():
+    rng = np.random.default_rng(0)
+    noise = Parameter("noise", (0.01, 10), nuisance=True, scale="log")
+    theta, nu = rng.uniform(0, 100, 10_000), noise.spread(rng.random(10_000))
+    moments = rng.normal(theta, nu), np.ones(len(theta))
+    waldo = Waldo.calibrate(theta, *moments, (0, 100), nuisance=nu, nuisance_bounds=[noise])
+    check_covers(waldo, 0, 10, longest=1.5)
+    assert waldo.critical_values(THETA, 0.99).min() ** 0.5 > stats.halfnorm.ppf(0.985, scale=10)

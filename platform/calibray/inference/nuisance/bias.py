@@ -51,7 +51,7 @@ class Bias:
 
     def quantiles(self, axes: Axes, response: np.ndarray, probits: np.ndarray) -> Regression:
         """Of the statistic itself. Each rises as a large bias does, unless the rows show otherwise."""
-        top = self.size.at(axes.reach, raised=True).max() or 1
+        top = float(self.size.at(axes.reach, raised=1).max()) or 1.0
         axis = axes.add(self.size.over(top))
         fit = started(axes, response - top * axes.unit[:, axis], probits)
         free, shrunk = terms.of_bias(axes.size, axis, FOLD * self.noise / top)

@@ -30,6 +30,9 @@ MOST_ROWS = 400_000
 # to this share of what the safety bound allows. So many spreads of that are kept for unknown misfit.
 SHORTFALL, MANY_ROWS, SAFE_SHARE, MISFIT = 0.02, 26_000, 0.75, 0.055
 TIES_PER_STEP, MOST_TIE_STEPS = 100, 32
+# Spreads are those of blocks of at least so many rows. ν is a scale if they range this many times further
+# over (θ, ν) than over θ. The stabiliser then has no slack, which makes it a logarithm and the scale a shift.
+BLOCK, MOST_BLOCKS, SCALED = 50, 256, 4
 
 
 def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | None:
@@ -38,15 +41,15 @@ def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | No
     sample = sample[rng.permutation(len(sample))[:MOST_ROWS]]
     sample = sample[along_z_curve(sample.points, rng)]
     own, nu = sample.own(statistic), list(range(size, len(space)))
-    unfolded = Unfolded.of(statistic, sample, own)
+    unfolded = None if _is_scaled(own, sample.theta) else Unfolded.of(statistic, sample, own)
     probits = PROBITS[: max(np.sum(len(own) * special.ndtr(-PROBITS) >= ROWS_BEYOND), 5)]
     doubtful = nu if len(own) < ROWS_TO_CLEAR * len(nu) else []
     axes = Axes(space.to_unit(sample.points), size, [*nu], doubtful)
-    if bias := Bias.of(axes, unfolded.components, rng):
+    if unfolded and (bias := Bias.of(axes, unfolded.components, rng)):
         stabiliser = unfolded.stabiliser
         fit = bias.quantiles(axes, stabiliser.apply(own), probits)
     else:
-        stabiliser = Stabiliser.fit(own, SLACK)
+        stabiliser = Stabiliser.fit(own, SLACK if unfolded else 1)
         fit = started(axes, stabiliser.apply(own), probits)
         if not (grow(axes, fit, terms.UPPER_BENDS) or doubtful):
             return None
@@ -55,6 +58,16 @@ def fit_law(statistic: Statistic, sample: Sample, seed: int) -> NuisanceLaw | No
     fitted = summed, fit.coefficients, np.asarray(fit.errors(rng), np.float32)
     margin = _allowances(probits, len(own)), _ties(statistic, sample, own)
     return NuisanceLaw(space, stabiliser, indices, probits, shapes, *fitted, *margin)
+
+
+def _is_scaled(own: np.ndarray, theta: np.ndarray) -> bool:
+    """Whether ν changes the spread many times over, from rows that follow their neighbours."""
+    gaps, ranges = np.abs(np.diff(own)), []
+    for ordered in gaps, gaps[along_z_curve(theta[1:], np.random.default_rng(0))]:
+        blocks = np.array_split(ordered, np.clip(len(gaps) // BLOCK, 1, MOST_BLOCKS))
+        ranges.append(np.quantile([np.quantile(each, 0.75) for each in blocks], [0.1, 0.9]))
+    (narrow, wide), (narrow_in_theta, wide_in_theta) = ranges
+    return bool(wide * narrow_in_theta > SCALED * narrow * wide_in_theta > 0)
 
 
 def _allowances(probits: np.ndarray, rows: int) -> np.ndarray:

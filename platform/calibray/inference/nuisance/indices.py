@@ -26,12 +26,12 @@ class Index:
     coefficients: np.ndarray
     errors: np.ndarray | None = None
 
-    def at(self, unit: np.ndarray, shapes: np.ndarray = SHAPES, *, raised: bool = False) -> np.ndarray:
-        """If `raised`, by one standard error."""
+    def at(self, unit: np.ndarray, shapes: np.ndarray = SHAPES, *, raised: float = 0) -> np.ndarray:
+        """It is `raised` by so many standard errors."""
         values = values_of(self.terms, unit, shapes)
         length = np.linalg.norm(np.asarray(np.atleast_2d(self.coefficients), np.float32) @ values, axis=0)
         if raised and self.errors is not None:
-            length += np.sqrt(np.mean((np.asarray(self.errors, np.float32) @ values) ** 2, axis=0))
+            length += raised * np.sqrt(np.mean((np.asarray(self.errors, np.float32) @ values) ** 2, axis=0))
         return length
 
     def over(self, top: float) -> Index:
@@ -45,7 +45,7 @@ class Index:
 
 
 def extended(
-    unit: np.ndarray, indices: Sequence[Index], shapes: np.ndarray = SHAPES, *, raised: bool = False
+    unit: np.ndarray, indices: Sequence[Index], shapes: np.ndarray = SHAPES, *, raised: float = 0
 ) -> np.ndarray:
     for index in indices:
         unit = np.column_stack([unit, index.at(unit, shapes, raised=raised)])

@@ -102,19 +102,23 @@ class NuisanceLaw:
         matrix = np.asarray(np.vstack([self.coefficients, *errors]), np.float32)
         for start in range(0, max(len(points), 1), POINTS_AT_ONCE):
             unit = self.space.to_unit(points[start : start + POINTS_AT_ONCE])
-            values = values_of(self.terms, extended(unit, self.indices, self.shapes), self.shapes)
-            found = (matrix @ values).reshape(len(errors) + 1, len(self.coefficients), len(unit))
+            found = (matrix @ self._values(unit)).reshape(len(errors) + 1, len(self.coefficients), len(unit))
             squares = np.einsum("dqn,dqn->qn", found[1:], found[1:]) / max(len(errors), 1)
             if len(errors) and any(each.errors is not None for each in self.indices):
-                raised = values_of(
-                    self.terms, extended(unit, self.indices, self.shapes, raised=True), self.shapes
-                )
-                squares += (matrix[: len(self.coefficients)] @ raised - found[0]) ** 2
+                # The law is flat where a bias is zero, so one standard error can understate a whole margin.
+                rises = [
+                    (matrix[: len(self.coefficients)] @ self._values(unit, raised) - found[0]) / raised
+                    for raised in (1, MULTIPLE)
+                ]
+                squares += np.maximum(np.abs(rises[0]), rises[1]) ** 2
             parts.append([found[0].copy(), squares])
         quantiles, squares = np.concatenate(parts, axis=-1)
         quantiles, steps = ascending(quantiles, self.fitted_probits), np.diff(self.probits[-3:])
         far = quantiles[-1] + (quantiles[-1] - quantiles[-2]) * steps[1] / steps[0]
         return np.vstack([quantiles, far]), np.sqrt(np.vstack([squares, squares[-1]]))
+
+    def _values(self, unit: np.ndarray, raised: float = 0) -> np.ndarray:
+        return values_of(self.terms, extended(unit, self.indices, self.shapes, raised=raised), self.shapes)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = asdict(self.stabiliser) | {each.name: getattr(self, each.name) for each in fields(self)[3:]}

@@ -6,6 +6,7 @@ independent *directions*, a location, a scale and changes of shape, and each is 
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from calibray.inference.nuisance.terms import Term, values_of
@@ -30,6 +31,7 @@ class Regression:
 
     Attributes:
         coefficients: by probit and term.
+        means: after a `step`, the coefficients by direction and term.
         residuals: after a `step`, by direction and row, each with the variance 1 / `weights`.
         covariances: after a `step`, of the coefficients in each direction.
     """
@@ -46,7 +48,7 @@ class Regression:
         self.terms: list[Term] = []
         self._watched = watched
         self.values, self._freedom = np.empty((0, len(unit)), np.float32), np.empty(0)
-        self.coefficients = np.empty((len(probits), 0))
+        self.coefficients, self._expected = np.empty((2, len(probits), 0))
         self.add(first, FREE)
         self.coefficients = self._least_squares()
 
@@ -63,16 +65,24 @@ class Regression:
             self._unsettled, self._pace = np.inf, 1.0
             self.values = np.vstack([self.values, values_of(np.array(new), self.unit)])
             self._freedom = np.append(self._freedom, [freedom] * len(new))
-            self.coefficients = np.pad(self.coefficients, [(0, 0), (0, len(new))])
+            both = np.array([self.coefficients, self._expected])
+            self.coefficients, self._expected = np.pad(both, [(0, 0), (0, 0), (0, len(new))])
+
+    def allow(self, terms: list[Term], size: float, expected: ArrayLike = ()) -> None:
+        """Terms that may well be this `size` off what is `expected`, in the first directions."""
+        self.add(terms)
+        chosen = [self.terms.index(each) for each in terms]
+        self._freedom[chosen] = size**2 * (self.values[chosen] ** 2 @ self.weights + 10) / PRIOR_SHARES[0]
+        self._expected[: np.size(expected), chosen] = np.reshape(expected, (-1, 1))
 
     def step(self) -> float:
         """The result is how far the quantiles have moved."""
         quantiles = np.asarray(self.coefficients, np.float32) @ self.values
         base = np.maximum.accumulate(quantiles.mean(axis=1) - self.probits / 10) + self.probits / 10
         working = self._linearised(quantiles, base)
-        self._means = self._posterior(working)
-        self.residuals = (working - np.asarray(self._means, np.float32) @ self.values)[: self._watched]
-        change = self._directions.T @ self._means - self.coefficients
+        self.means = self._posterior(working)
+        self.residuals = (working - np.asarray(self.means, np.float32) @ self.values)[: self._watched]
+        change = self._directions.T @ self.means - self.coefficients
         change[:, 0] += base
         whitened = np.asarray(np.linalg.solve(self._directions.T, change), np.float32) @ self.values
         last, self._unsettled = self._unsettled, float(np.sum(whitened**2 @ self.weights))
@@ -97,7 +107,7 @@ class Regression:
     def pulls(self) -> np.ndarray:
         """By term, its effect on the location or on the scale in standard errors."""
         variances = np.diagonal(self.covariances[:2], axis1=1, axis2=2)
-        return np.max((np.abs(self._means[:2]) / np.sqrt(variances))[: self._watched], axis=0)
+        return np.max((np.abs(self.means[:2]) / np.sqrt(variances))[: self._watched], axis=0)
 
     def errors(self, rng: np.random.Generator) -> np.ndarray:
         """Draws of the coefficients' errors, by draw, probit and term."""
@@ -140,6 +150,7 @@ class Regression:
             scaled = self.values[:, rows] * roots
             gram += scaled @ scaled.T
             sums += (working[:, rows] * roots) @ scaled.T
+        sums -= self._expected @ gram
         scales = PRIOR_SHARES[: len(sums), None] * self._freedom / (np.diag(gram) + 10)
         variances, is_shrunk = 1000 * scales, self._freedom < FREE
         least, width = min(PRIOR_ROWS / len(self.response), WIDTHS[1]), np.ones((len(sums), 1))
@@ -154,7 +165,7 @@ class Regression:
                     width * ((found + 1) / (expected + 1)) ** 1.5, max(least, WIDTHS[0]), WIDTHS[2]
                 )
             variances = (scales * np.where(is_shrunk, width, 1) + means**2 + errors) / 2
-        return means
+        return self._expected + means
 
     def _loss(self, quantiles: np.ndarray) -> float:
         """The mean pinball loss, on a scale on which each level counts as a log likelihood does."""

@@ -39,7 +39,8 @@ FIRST_FINE = len(COSTS) - len(_FAMILIES[-1][1])
 _EDGES = 3 + np.arange(2 * len(EDGE_WIDTHS)).reshape(-1, 2)
 _WIDE_PEAKS = _EDGES.max() + np.arange(PEAK_COUNTS[0], sum(PEAK_COUNTS[:2]) - 1)
 NARROW_PEAKS = np.arange(_WIDE_PEAKS.max() + 1, FIRST_FINE)
-UPPER_BENDS = [PARABOLA, *_EDGES[1:3, 1]]
+UPPER_EDGES = _EDGES[:, 1]
+UPPER_BENDS = [PARABOLA, *UPPER_EDGES[1:3]]
 
 
 def term(*factors: Factor) -> Term:
