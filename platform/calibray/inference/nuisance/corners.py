@@ -20,7 +20,7 @@ from calibray.inference.nuisance.terms import LINE, NODES, SHAPES, UPPER_EDGES, 
 TRIED, STEEPER = 4, 2
 # Beyond the rows, the effect is taken to grow steeper still: each of those adds the first share of it, give
 # or take the second. A change with θ may be the third. From so many rows on, the shares fall.
-EXPECTED, UNKNOWN, WITH_THETA, FEW_ROWS = 0.6, 0.6, 0.25, 10_000
+EXPECTED, UNKNOWN, WITH_THETA, FEW_ROWS = 0.6, 0.35, 0.25, 10_000
 
 
 @dataclass(frozen=True)
