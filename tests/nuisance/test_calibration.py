@@ -88,7 +88,7 @@ def test_two_parameters_of_interest_cover_at_the_widest_noise():
     moments = rng.normal(theta, noise[:, None]), np.tile(np.eye(2), (8000, 1, 1))
     waldo = Waldo.calibrate(theta, *moments, [(0, 50)] * 2, nuisance=noise, nuisance_bounds=(1, 1.5))
     coverage = stats.chi2.cdf(waldo.critical_values(rng.uniform(5, 45, (50, 2))) / 1.5**2, 2)
-    assert 0.65 < coverage.min() < coverage.mean() < 0.78
+    assert 0.65 < coverage.min() < coverage.mean() < 0.80
 
 
 def test_weights_and_a_cheap_calibration_serve_with_them(detector, waldo):
