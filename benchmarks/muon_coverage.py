@@ -7,7 +7,9 @@ A coverage's error is the sampling error of the calibration events and the new o
 """
 
 import argparse
+import json
 import tempfile
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -40,6 +42,13 @@ def coverage(table, calibration, low, high):
     return f"{100 * table['covered'].to_numpy()[new].mean():.1f} ± {100 * error:.1f}"
 
 
+def bootstrap_errors(run, name):
+    """The root mean square over each range of the error at one energy, margin included."""
+    found = json.loads((run / f"stages/calibrate-{name}/record.json").read_text())
+    squares = partial(np.interp, xp=np.ravel(found["theta"]), fp=np.square(found["standard_error"]))
+    return [f"{100 * np.sqrt(squares(np.linspace(*each)).mean()):.1f}" for each in RANGES]
+
+
 def lengths(table):
     length = table["length"].to_numpy()
     binned = binned_lengths(table["energy"].to_numpy(), length, BOUNDS)
@@ -53,8 +62,8 @@ if __name__ == "__main__":
     parser.add_argument("uniform", nargs="+")
     parser.add_argument("--extra", nargs="*", default=[])
     given = parser.parse_args()
-    [rows] = given.run.glob("stages/*inputs/calibration")
-    calibration = to_array(pq.read_table(rows, columns=["theta"])["theta"])[:, 0]
+    rounds = [pq.read_table(each, columns=["theta"]) for each in given.run.glob("stages/*inputs/calibration")]
+    calibration = to_array(pa.concat_tables(rounds)["theta"])[:, 0]
     header = ["all", *(f"{low} to {high}" for low, high in RANGES), "mean length", "binned medians", "empty"]
     print("| model |", " | ".join(header), "|")
     for model in sorted((given.run / "models").iterdir()):
@@ -65,4 +74,5 @@ if __name__ == "__main__":
             *(coverage(table, calibration, *each) for each in RANGES),
         ]
         print(f"| `{model.name}` |", " | ".join(cells + lengths(uniform)), "|", flush=True)
+        print("| its error from T′ | |", " | ".join(bootstrap_errors(given.run, model.name)), "| | | |")
     print(f"{len(uniform):,} uniform events of {len(table):,}; {len(calibration):,} in the calibration")
