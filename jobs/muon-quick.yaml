@@ -1,6 +1,6 @@
 # Muon energy in a few minutes on two cores. With data.path it also suits a few thousand events.
 problem: muons
-simulation: {events: 64000}
+simulation: {events: 76000}
 split: {train: 0.45, calibration: 0.35}
 models:
   sum:

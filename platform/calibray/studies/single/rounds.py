@@ -30,6 +30,7 @@ from calibray.studies.single.fitted import Fitted
 from calibray.studies.single.outcomes import Round
 
 POINTS = "points.parquet"
+BULK_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,24 @@ class Rounds:
         worst = max(plan.worst_error for plan in plans)
         if not self._is_extra(number) and is_reached(plans, job.calibration.precision):
             return Round(rows=0, error_before=worst)
-        points = next_points(plans, rows, np.random.default_rng([job.seed, number]))
+        rng, kept = np.random.default_rng([job.seed, number]), self._for_the_bulk(number, rows)
+        points = next_points(plans, rows - kept, rng)
+        if kept:
+            points = rng.permutation(np.vstack([points, self._design.forward.draw(kept, rng)]))
         # The plans share the round at random, and none may lose the rows that close a gap on its scale.
         theta = fitted[0].predicted.theta(Role.CALIBRATION)
         points = starting_with(np.vstack([stopgaps(theta, space) for space in self._scales]), points)
         write_table(pa.table({"point": to_column(points)}), folder / POINTS)
         return Round(rows=rows, error_before=worst)
+
+    def _for_the_bulk(self, number: int, rows: int) -> int:
+        """Of a round, those that are spread as T″ is.
+
+        A plan serves the worst places, and may leave wide stretches two points off, which T″ would fail.
+        Several parameters have a margin there, and a stated precision or extra rows ask for the worst alone.
+        """
+        is_free = not (self._is_extra(number) or self.setup.job.calibration.precision)
+        return int(BULK_SHARE * rows) if is_free and len(self._design.space.strict) == 1 else 0
 
     def _plans(self, fitted: Fitted, mapper: Mapper) -> list[Plan | JointPlan]:
         """For each statistic, on each of the design's scales.
