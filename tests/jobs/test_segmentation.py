@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from calibray.muon.segmentation.report import pareto_front
+from calibray.muon.segmentation.answer import pareto_front
 from calibray.studies.compare.ranking import Result
 
 

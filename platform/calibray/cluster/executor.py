@@ -35,11 +35,16 @@ GPU_ROUND = 256
 
 @dataclass(frozen=True)
 class Site:
-    """What an experiment works with: `map` for work on CPUs, `train` for a network, and `predict`."""
+    """What an experiment works with: `map` for work on CPUs, `train` for a network, and `predict`.
+
+    Attributes:
+        device: that of the process that works there.
+    """
 
     map: Mapper
     train: Trainer
     predict: Callable[[Predict, Sequence[Any]], Iterable[pa.Table]]
+    device: str = "cpu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,7 @@ def one_process(device: str = "cpu", workers: Placement | None = None) -> Site:
         map,
         partial(_on_ray_train, lambda done, total: None, workers) if workers else methodcaller("run", device),
         lambda predict, items: map(partial(predict, device), items),
+        device,
     )
 
 

@@ -55,7 +55,8 @@ class Muon:
 class Beam:
     """An endless, reproducible sequence of muons of either charge, uniform over a square.
 
-    Every attribute enters the random streams, so beams that differ in anything share no muon.
+    Every attribute enters the random streams, so beams that differ in anything share no muon. But with a
+    `paired_spread_mrad`, the muons are those of the beam with that spread of angles, turned to their own.
 
     >>> beam = Beam("fast", 0, "uniform", (50.0, 8000.0), 20.0)
     >>> beam.muon(7).energy == beam.muon(7).energy != beam.muon(8).energy
@@ -68,6 +69,7 @@ class Beam:
     energy_gev: tuple[float, float]
     half_width_mm: float
     conditions: Conditions = field(default_factory=Conditions)
+    paired_spread_mrad: float | None = None
 
     def muon(self, index: int, point: Sequence[float] = ()) -> Muon:
         """A `point` gives its energy and then its nuisance parameters, which are otherwise drawn."""
@@ -84,8 +86,11 @@ class Beam:
         if nuisance:
             conditions = conditions.model_copy(update=dict(zip(nuisance, map(float, values), strict=True)))
         angles = np.array([conditions.tilt_mrad, 0])
-        if conditions.angle_spread_mrad:
+        if conditions.angle_spread_mrad if self.paired_spread_mrad is None else self.paired_spread_mrad:
             angles += conditions.angle_spread_mrad * stream.standard_normal(2)
+        elif conditions.angle_spread_mrad:
+            # A parallel beam draws no angles, and its showers need the numbers that come next.
+            angles += conditions.angle_spread_mrad * stream.spawn(1)[0].standard_normal(2)
         # Files hold the truth in single precision; the simulators get the very same values.
         truth = np.array([energy, *(self.half_width_mm * (2 * u - 1) for u in (across, up)), *angles])
         energy, x, y, angle_x, angle_y = truth.astype(np.float32).tolist()
@@ -93,7 +98,8 @@ class Beam:
 
     @cached_property
     def _stated(self) -> list[str]:
-        stated = self.conditions.stated
+        paired = {} if self.paired_spread_mrad is None else {"angle_spread_mrad": self.paired_spread_mrad}
+        stated = Conditions.model_validate(self.conditions.stated | paired).stated
         return [json.dumps(stated)] if stated else []
 
     @cached_property

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 class MuonProblem(ProblemDefinition):
     def job_class(self, content: Mapping[str, Any]) -> type[MuonJob]:
-        return SegmentationJob if content.get("study") == "segmentation" or "designs" in content else MuonJob
+        has_designs = content.get("study") == "segmentation" or {"designs", "scan"} & set(content)
+        return SegmentationJob if has_designs else MuonJob
 
     def setup(self, job: MuonJob) -> "Setup":
         from calibray.muon.jobs.setup import MuonSetup

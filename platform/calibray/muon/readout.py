@@ -1,46 +1,24 @@
-"""What a calorimeter records of its deposits: with imperfect electronics, or in coarser cells."""
+"""What a calorimeter records of its deposits, with imperfect electronics."""
 
 import math
 import zlib
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import ndtr, ndtri
 
-from calibray.errors import InputError
+from calibray.muon.channels import Channels
 from calibray.muon.conditions import THRESHOLD_SIGMAS, Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
+from calibray.muon.merging import merged, misaligned
 from calibray.training.settings import Settings
 
-Cells = tuple[int, int, int]
-
-
-def coarser(detector: Detector, cells: Cells) -> Detector:
-    """The same block in these cells, each of which must be a whole number of the detector's."""
-    if any(own % count for own, count in zip(detector.cells, cells, strict=True)):
-        valid = [", ".join(str(n) for n in range(1, own + 1) if own % n == 0) for own in detector.cells]
-        raise InputError(
-            f"{list(cells)} cells do not divide the data's {list(detector.cells)}: "
-            f"z may be {valid[0]}; x may be {valid[1]}; y may be {valid[2]}"
-        )
-    return detector.model_copy(update={"cells": cells})
-
-
-def merged(events: Events, cells: Cells) -> Events:
-    """Each event in coarser cells. Its energy is conserved."""
-    fine, detector = events.detector, coarser(events.detector, cells)
-    if detector == fine:
-        return events
-    indices = np.ogrid[: fine.cells[0], : fine.cells[1], : fine.cells[2]]
-    z, x, y = (index * count // own for index, count, own in zip(indices, cells, fine.cells, strict=True))
-    target = ((z * cells[1] + x) * cells[2] + y).ravel()
-    offsets, cell, deposit = _merge(events.offsets, events.cell, events.deposit, target, detector.cell_count)
-    return replace(events, detector=detector, offsets=offsets, cell=cell, deposit=deposit)
+Volume = TypeVar("Volume", float, NDArray[np.float64])
 
 
 class Readout(Settings):
@@ -51,34 +29,53 @@ class Readout(Settings):
         noise_gev: in a cell of the paper's size, where a muon's ionisation leaves about 0.04 GeV.
         noise_exponent: noise grows as a cell's volume to this power; 0 gives every channel the same.
         threshold_sigmas: the threshold, in units of the noise.
+        gain_spread: the standard deviation of the logarithm of a channel's gain.
+        misalignment_mm: that of a layer's place in x. Like the gains, it is drawn anew for each event.
     """
 
     ideal: bool = False
     noise_gev: float = Field(default=0.003, gt=0)
     noise_exponent: float = Field(default=0.5, ge=0, le=1)
     threshold_sigmas: float = Field(default=THRESHOLD_SIGMAS, ge=1, le=30)
+    gain_spread: float = Field(default=0.0, ge=0, le=0.5)
+    misalignment_mm: float = Field(default=0.0, ge=0, le=10)
 
     def noise(self, detector: Detector) -> float:
-        """In GeV.
+        """In GeV, in one cell of its grid.
 
         >>> round(Readout().noise(Detector(cells=(50, 16, 16))), 6)
         0.006
         """
-        volume = math.prod(detector.cell_size_mm) / math.prod(Detector().cell_size_mm)
-        return self.noise_gev * volume**self.noise_exponent
+        return self._noise(math.prod(detector.cell_size_mm))
 
-    def read(self, events: Events, seed: int) -> Events:
-        """The noise follows from the seed and the events, so workers neither share nor change it."""
+    def read(self, events: Events, seed: int, detector: Detector | None = None) -> Events:
+        """As this `coarser` detector records them; by default, their own.
+
+        The errors follow from the seed and the events, so workers neither share nor change them.
+        """
+        detector = detector or events.detector
         if self.ideal:
-            return events
-        sigma, count = self.noise(events.detector), events.detector.cell_count
-        rng = np.random.default_rng(
-            [seed, len(events), zlib.crc32(events.deposit.data), zlib.crc32(events.offsets.data)]
-        )
-        hit = events.event_of_hit() * count + events.cell
-        channel, deposit = _noisy(hit, events.deposit, len(events) * count, sigma, self.threshold_sigmas, rng)
-        offsets = np.searchsorted(channel, count * np.arange(len(events) + 1))
-        return replace(events, offsets=offsets, cell=(channel % count).astype(np.int32), deposit=deposit)
+            return merged(events, detector)
+        if self.misalignment_mm:
+            events = misaligned(events, detector, self.misalignment_mm, stream_of(events, seed))
+        events, channels = merged(events, detector), Channels.of(detector)
+        rng, count, deposit = stream_of(events, seed), len(channels.cells), events.deposit
+        if spread := self.gain_spread:
+            deposit = deposit * np.exp(spread * rng.standard_normal(len(deposit), np.float32) - spread**2 / 2)
+        sigma, own = self._noise(channels.volumes_mm3).astype(np.float32), channels.of_cell.take(events.cell)
+        hit = events.event_of_hit() * count + own
+        hit, sigmas = _noisy(hit, deposit / sigma[own], len(events) * count, 1, self.threshold_sigmas, rng)
+        offsets, own = np.searchsorted(hit, count * np.arange(len(events) + 1)), hit % count
+        return replace(events, offsets=offsets, cell=channels.cells[own], deposit=sigmas * sigma[own])
+
+    def _noise(self, volume_mm3: Volume) -> Volume:
+        return self.noise_gev * (volume_mm3 / math.prod(Detector().cell_size_mm)) ** self.noise_exponent
+
+
+def stream_of(events: Events, *seeds: int) -> np.random.Generator:
+    return np.random.default_rng(
+        [*seeds, len(events), zlib.crc32(events.deposit.data), zlib.crc32(events.offsets.data)]
+    )
 
 
 def recorded(
@@ -119,22 +116,5 @@ def _noisy(
     fired = fired[np.searchsorted(hit, fired) == np.searchsorted(hit, fired, "right")]
     channel = np.concatenate([hit[kept], fired])
     reading = np.concatenate([reading[kept], -ndtri(tail * (1 - rng.random(len(fired))))])
-    order = np.argsort(channel)
+    order = np.argsort(channel, kind="stable")
     return channel[order], (sigma * reading[order]).astype(np.float32)
-
-
-@njit(cache=True)
-def _merge(
-    offsets: NDArray, cell: NDArray, deposit: NDArray, target: NDArray, count: int
-) -> tuple[NDArray, NDArray, NDArray]:
-    new_offsets, new_cell, new_deposit = np.zeros_like(offsets), np.empty_like(cell), np.empty_like(deposit)
-    sums, filled = np.zeros(count), 0
-    for event in range(len(offsets) - 1):
-        for hit in range(offsets[event], offsets[event + 1]):
-            sums[target[cell[hit]]] += deposit[hit]
-        for coarse in range(count):
-            if sums[coarse] > 0:
-                new_cell[filled], new_deposit[filled], sums[coarse] = coarse, sums[coarse], 0
-                filled += 1
-        new_offsets[event + 1] = filled
-    return new_offsets, new_cell[:filled], new_deposit[:filled]

@@ -50,6 +50,7 @@ class Simulation(Conditions):
         energy_gev: the lowest and the highest energy.
         beam_half_width_mm: muons enter within this distance of the axis, in x and in y.
         shard_events: events in a file; by default 1,000 for the fast simulator and 100 for Geant4.
+        paired_spread_mrad: these are the muons of a beam with this spread of angles, turned to their own.
     """
 
     engine: Literal["fast", "geant4"] = "fast"
@@ -60,6 +61,7 @@ class Simulation(Conditions):
     beam_half_width_mm: float = Field(default=20.0, ge=0)
     detector: Detector = Detector()
     shard_events: int | None = Field(default=None, ge=1, le=100_000)
+    paired_spread_mrad: float | None = Field(default=None, ge=0, le=10, exclude_if=lambda it: it is None)
 
     @model_validator(mode="after")
     def _is_possible(self) -> Simulation:
@@ -67,6 +69,8 @@ class Simulation(Conditions):
             raise ValueError("energy_gev: the lowest energy is above the highest")
         if 2 * self.beam_half_width_mm > min(self.detector.size_mm[1:]):
             raise ValueError("beam_half_width_mm: the beam is wider than the detector")
+        if self.detector.sections:
+            raise ValueError("detector.sections: are for the designs of a segmentation study")
         return self
 
     @property
@@ -77,6 +81,11 @@ class Simulation(Conditions):
     @property
     def conditions(self) -> Conditions:
         return Conditions.model_validate(self.stated)
+
+    @property
+    def beam(self) -> Beam:
+        source = self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm
+        return Beam(*source, self.conditions, self.paired_spread_mrad)
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -112,9 +121,7 @@ class Simulation(Conditions):
     def _batches(
         self, indices: range, rows: int, points: NDArray[np.float64] | None = None
     ) -> Iterator[tuple[Events, list[Muon]]]:
-        beam = Beam(
-            self.engine, self.seed, self.spectrum, self.energy_gev, self.beam_half_width_mm, self.conditions
-        )
+        beam = self.beam
         muons = list(map(beam.muon, indices) if points is None else map(beam.muon, indices, points))
         deposits = self._engine.simulate(muons, self.detector)
         is_parallel = not {"angle_spread_mrad", "tilt_mrad"} & set(self.imperfections)

@@ -64,15 +64,24 @@ class Job(Settings):
         """Whether this job may go on in the folder of the `earlier` one."""
         return type(self).model_validate(earlier) == self
 
+    @property
+    def left_open(self) -> dict[str, Any]:
+        """As pydantic's `exclude`, the settings that only the machine that runs it can fill in."""
+        return {}
+
+    def implied(self) -> dict[str, Any]:
+        """By dotted key, defaults that depend on its other settings, or on the files that those name."""
+        return {}
+
     def earlier_design(self, earlier: dict[str, Any]) -> dict[str, Any]:
         """By dotted key, what it keeps of the `earlier` job in its folder, unless the user says otherwise."""
         return {}
 
-    def to_yaml(self) -> str:
+    def to_yaml(self, exclude: dict[str, Any] | None = None) -> str:
         text = io.StringIO()
         yaml = YAML(typ="safe")
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-        yaml.dump(self.model_dump(mode="json"), text)
+        yaml.dump(self.model_dump(mode="json", exclude=exclude), text)
         return text.getvalue()
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from calibray.studies.findings import Study
 
 MOST_VARIANTS = 200
+FOLDER_NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}"
 
 
 class StudyJob(ProblemJob):
@@ -88,7 +89,7 @@ def _named_settings(variants: Any) -> Any:
     if not isinstance(variants, Mapping):
         return variants
     for name in variants:
-        if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,59}", str(name), re.ASCII):
+        if not re.fullmatch(FOLDER_NAME, str(name)):
             raise ValueError(
                 f"{name!r} cannot name a folder; use up to 60 letters, digits, hyphens and underscores"
             )

@@ -47,10 +47,11 @@ def run_file(
 ) -> Finished:
     """`statements` is as for a `Run`."""
     settings, folder = job_of(file), run_folder(file, out)
+    defaults = settings.implied()
     if (folder / "job.yaml").is_file():
-        design = settings.earlier_design(read_yaml(folder / "job.yaml"))
-        if kept := {key: value for key, value in design.items() if key not in file.stated}:
-            settings = job_of(file.with_values(kept))
+        defaults |= settings.earlier_design(read_yaml(folder / "job.yaml"))
+    if unstated := {key: value for key, value in defaults.items() if key not in file.stated}:
+        settings = job_of(file.with_values(unstated))
     study = settings.start()
 
     from calibray.cluster.session import connect

@@ -47,7 +47,7 @@ def submit_job(
     id = f"{name}-{secrets.token_hex(4)}"
     with TemporaryDirectory() as scratch:
         code = packed(Path(scratch), settings.own_module)
-        (Path(scratch) / "own" / f"{name}.yaml").write_text(settings.to_yaml())
+        (Path(scratch) / "own" / f"{name}.yaml").write_text(settings.to_yaml(settings.left_open))
         arguments = ["run", f"{name}.yaml", f"--out={folder}", "--address=auto", *["--redo"] * redo]
         cluster.submit(id, arguments, code | {"working_dir": f"{scratch}/own"}, str(folder))
     return Sent(cluster, id, folder, [place for place in (*inputs, folder) if place.is_local])

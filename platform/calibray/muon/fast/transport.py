@@ -62,21 +62,21 @@ def _child(parent: Particle, kind: int, energy: float) -> Particle:
 
 
 @njit(cache=True, error_model="numpy")
-def _track(
+def carry(
     p: Particle,
     charge: int,
     block: Block,
     losses: Losses,
     waiting: list[Particle],
     stream: np.random.Generator,
-) -> None:
+) -> Particle:
     """Carry a muon, electron or positron from one interaction to the next, until it leaves or is slow."""
     row, slowest = (1, MUON_AT_REST) if p.kind == MUON else (0, HIGHEST[ELECTRON])
     while is_inside(block, p.z, p.x, p.y):
         if p.energy < slowest:
             if p.kind != MUON:
                 waiting.append(p)
-            return
+            break
         # Drawing one of the two neighbouring energies interpolates between their tables.
         node = int(BINS_PER_DECADE * math.log10(p.energy / LOWEST_NODE) + stream.random())
         node = min(max(node, 0), NODES - 1)
@@ -94,6 +94,7 @@ def _track(
             loss = p.energy * LOWEST_FRACTION ** (1 - (fraction + stream.random()) / FRACTIONS)
             _emit(p, process, loss, waiting, stream)
             p = _child(p, p.kind, p.energy - loss)
+    return p
 
 
 @njit(cache=True, inline="always")
@@ -167,7 +168,7 @@ def shoot(
         if p.energy <= 0 or not is_inside(block, p.z, p.x, p.y):
             continue
         if p.kind == MUON:
-            _track(p, charge, block, losses, waiting, stream)
+            carry(p, charge, block, losses, waiting, stream)
         elif p.energy < HIGHEST[p.kind]:
             shower = add_shower(block, showers, p, 0.0, stream, targets, amounts)
             if shower >= 0 and block.field and p.z > block.length - SHOWER_LENGTH:
@@ -177,4 +178,4 @@ def shoot(
         elif p.kind == HADRON:
             _fragment(p, block, waiting, stream)
         else:
-            _track(p, 1 if p.kind == POSITRON else -1, block, losses, waiting, stream)
+            carry(p, 1 if p.kind == POSITRON else -1, block, losses, waiting, stream)

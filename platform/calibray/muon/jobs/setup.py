@@ -10,12 +10,14 @@ from calibray.errors import InputError
 from calibray.inference.nuisance.space import JointSpace
 from calibray.muon.columns import DIRECTION
 from calibray.muon.conditions import Conditions
-from calibray.muon.files import detector_of
+from calibray.muon.events import Events
+from calibray.muon.files import detector_of, rounded
 from calibray.muon.jobs.campaign import simulate
 from calibray.muon.jobs.forward import MuonForwardModel
 from calibray.muon.jobs.given import check_calibrates, conditions_of
 from calibray.muon.jobs.settings import MuonJob
 from calibray.muon.networks.direction import Direction
+from calibray.muon.readout import recorded
 from calibray.muon.simulation import ENERGIES_GEV, Simulation
 from calibray.muon.task import MuonTask
 from calibray.pipeline.rounds.design import Design
@@ -96,9 +98,16 @@ class MuonSetup(CalibratingSetup[MuonJob]):
             "seed": stream_seed(job.seed, "shifts"),
             "energy_gev": np.clip(job.bounds if job.data_paths else job.simulation.energy_gev, *ENERGIES_GEV),
             "beam_half_width_mm": min(job.simulation.beam_half_width_mm, min(task.detector.size_mm[1:]) / 2),
-            "detector": task.detector,
+            "detector": self.detector,
         }
         return Simulation.model_validate(self.conditions.stated | own)
+
+    def read_out(self, events: Events, conditions: Conditions, seed: int) -> Events:
+        """Exact events of the `likeness` as the job's models would get them under these conditions."""
+        rng = np.random.default_rng(seed)
+        hits = [recorded(events[row], events.detector, conditions, rng) for row in range(len(events))]
+        read = Events.from_deposits(hits, events.detector)
+        return replace(read, deposit=rounded(read.deposit), **events.truth)
 
 
 def _direction_in(data: Dataset, stated: Conditions) -> Direction:

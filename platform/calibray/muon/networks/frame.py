@@ -11,6 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from calibray.muon.beam import MRAD, START_MM
+from calibray.muon.channels import Channels, Strips
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
 from calibray.muon.networks.direction import Direction
@@ -27,6 +28,9 @@ DRIFT = 30  # in x, of the track's cell from the first layer's
 TRUTH = 31  # where a simulation put the muon, measured like DRIFT; NaN if that is not known
 NUMBERS = 32
 LINE = 32  # only with a `Direction`: how far the expected angle alone moves the track, in cells like DRIFT
+# With sections, DRIFT is in the cells of the grid, and layers end with four more numbers: their share of the
+# length, their depth, and the width and the height of the track's channel, in those cells.
+GEOMETRY = 4
 
 # Energies are in units of what a minimum-ionising muon leaves in a layer of lead tungstate, and enter
 # as log(E + FAINT).
@@ -37,14 +41,17 @@ STEP_COST = 1.0
 
 
 def track_frame(events: Events, direction: Direction | None = None) -> NDArray[np.float16]:
-    """`(events, layers, NUMBERS)`, or one number more with a `direction`, for any segmentation."""
-    detector = events.detector
-    unit = IONISATION_GEV_PER_MM * detector.cell_size_mm[0]
-    truth = _true_path(events)
-    frames, signs = _frames(events.offsets, events.cell, events.deposit, truth, *detector.cells, unit)
+    """`(events, layers, NUMBERS)`, then any LINE and any GEOMETRY, for any segmentation."""
+    detector, channels = events.detector, Channels.of(events.detector)
+    units, truth = IONISATION_GEV_PER_MM * detector.thickness_mm, _true_path(events)
+    hits = events.offsets, events.cell, events.deposit
+    frames, signs, sizes = _frames(*hits, truth, channels.x, channels.y, units)
     if direction is not None:
         line = np.outer(signs * MRAD * direction.expected_mrad(events), detector.centres_mm(0))
-        frames = np.dstack([frames, line / detector.cell_size_mm[1]])
+        frames = np.dstack([frames, (line / detector.cell_size_mm[1]).astype(np.float16)])
+    if detector.sections:
+        along = np.column_stack([detector.thickness_mm / detector.size_mm[0], depths(detector)])
+        frames = np.dstack([frames, np.broadcast_to(along.astype(np.float32), sizes.shape), sizes])
     return frames.astype(np.float16)
 
 
@@ -76,45 +83,68 @@ def _true_path(events: Events) -> NDArray[np.float64]:
 
 @njit(cache=True)
 def _frames(
-    offsets: NDArray, cell: NDArray, deposit: NDArray, truth: NDArray, nz: int, nx: int, ny: int, unit: float
-) -> tuple[NDArray, NDArray]:
-    """The frames, and −1 for each that is mirrored in x."""
-    frames, signs = np.zeros((len(offsets) - 1, nz, NUMBERS), np.float32), np.empty(len(offsets) - 1)
-    for event in range(len(frames)):
+    offsets: NDArray, cell: NDArray, deposit: NDArray, truth: NDArray, xs: Strips, ys: Strips, units: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The frames; −1 for each that is mirrored in x; and the sizes of the track's channels."""
+    count, nz, nx, ny = len(offsets) - 1, len(units), xs.of_cell.shape[1], ys.of_cell.shape[1]
+    frames, signs = np.zeros((count, nz, NUMBERS), np.float32), np.empty(count)
+    sizes, places = np.empty((count, nz, 2), np.float32), np.empty((nz, 2))
+    for event in range(count):
         frame, cells = frames[event], cell[offsets[event] : offsets[event + 1]]
         energy = deposit[offsets[event] : offsets[event + 1]]
         row = cells // np.int32(ny)
         z = row // np.int32(nx)
         x, y = row - z * np.int32(nx), cells - row * np.int32(ny)
-        track_x, track_y = _track(z, x, energy, nz, nx, unit), _track(z, y, energy, nz, ny, unit)
         for hit in range(len(cells)):
-            layer = z[hit]
-            _add_hit(frame, layer, x[hit] - track_x[layer], y[hit] - track_y[layer], energy[hit] / unit)
-        sign_x, sign_y = _orientation(frame, track_x, track_y)
+            x[hit], y[hit] = xs.of_cell[z[hit], x[hit]], ys.of_cell[z[hit], y[hit]]
+        track_x, track_y = _track(z, x, energy, xs, units), _track(z, y, energy, ys, units)
+        for hit in range(len(cells)):
+            at = z[hit]
+            _add_hit(frame, at, x[hit] - track_x[at], y[hit] - track_y[at], energy[hit] / units[at])
+        for layer in range(nz):
+            places[layer, 0], sizes[event, layer, 0] = _strip(xs.walls[layer], track_x[layer])
+            places[layer, 1], sizes[event, layer, 1] = _strip(ys.walls[layer], track_y[layer])
+        sign_x, sign_y = _orientation(frame, places, sizes[event])
         signs[event] = sign_x
         for layer in range(nz):
             _finish(frame[layer], sign_x, sign_y)
-            frame[layer, DRIFT] = sign_x * (track_x[layer] - track_x[0])
-            frame[layer, TRUTH] = sign_x * (truth[event, layer] - track_x[0])
-    return frames, signs
+            frame[layer, DRIFT] = sign_x * (places[layer, 0] - places[0, 0])
+            frame[layer, TRUTH] = sign_x * (truth[event, layer] - places[0, 0])
+    return frames, signs, sizes
+
+
+@njit(cache=True, inline="always")
+def _strip(walls: NDArray, index: int) -> tuple[float, float]:
+    """Its middle, from that of the grid's first cell, and its width."""
+    return (walls[index] + walls[index + 1] - 1) / 2, float(walls[index + 1] - walls[index])
 
 
 @njit(cache=True)
-def _track(z: NDArray, across: NDArray, energy: NDArray, layers: int, width: int, unit: float) -> NDArray:
-    """The track's cell along one axis in each layer: the best path (Viterbi) through the hottest cells."""
-    score = np.zeros((layers, width), np.float32)
+def _track(z: NDArray, across: NDArray, energy: NDArray, strips: Strips, units: NDArray) -> NDArray:
+    """The track's strip along one axis in each layer: the best path (Viterbi) through the hottest cells.
+
+    It comes free from a strip that its own overlaps, and at a cost from the next on either side.
+    """
+    of_cell, walls, counts = strips
+    score = np.zeros((len(units), counts.max()), np.float32)
     for hit in range(len(z)):
         score[z[hit], across[hit]] = max(score[z[hit], across[hit]], energy[hit])
-    origin = np.zeros((layers, width), np.int64)
-    for layer in range(layers):
-        for here in range(width):
-            best, origin[layer, here] = score[layer - 1, here] if layer else 0.0, here
-            for there in (here - 1, here + 1):
-                if layer and 0 <= there < width and score[layer - 1, there] - STEP_COST > best:
-                    best, origin[layer, here] = score[layer - 1, there] - STEP_COST, there
-            score[layer, here] = best + np.log(np.float32(score[layer, here] / unit + FAINT))
-    track = np.full(layers, np.argmax(score[-1]))
-    for layer in range(layers - 1, 0, -1):
+    origin = np.zeros(score.shape, np.int64)
+    for layer in range(len(units)):
+        for here in range(counts[layer]):
+            best = -np.inf if layer else 0.0
+            if layer:
+                first = of_cell[layer - 1, walls[layer, here]]
+                last = of_cell[layer - 1, walls[layer, here + 1] - 1]
+                for there in range(first, last + 1):
+                    if score[layer - 1, there] > best:
+                        best, origin[layer, here] = score[layer - 1, there], there
+                for there in (first - 1, last + 1):
+                    if 0 <= there < counts[layer - 1] and score[layer - 1, there] - STEP_COST > best:
+                        best, origin[layer, here] = score[layer - 1, there] - STEP_COST, there
+            score[layer, here] = best + np.log(np.float32(score[layer, here] / units[layer] + FAINT))
+    track = np.full(len(units), np.argmax(score[-1, : counts[-1]]))
+    for layer in range(len(units) - 1, 0, -1):
         track[layer - 1] = origin[layer, track[layer]]
     return track
 
@@ -139,13 +169,18 @@ def _centroid(numbers: NDArray) -> tuple[float, float]:
 
 
 @njit(cache=True)
-def _orientation(frame: NDArray, track_x: NDArray, track_y: NDArray) -> tuple[int, int]:
-    """The signs of the drift in x, and of the offset in y. A single layer has no drift, only offsets."""
-    drift, offset, layers = 0.0, 0.0, len(frame)
+def _orientation(frame: NDArray, places: NDArray, sizes: NDArray) -> tuple[int, int]:
+    """The signs of the drift in x, and of the offset in y, to which narrow channels say most.
+
+    A single layer has no drift, only offsets.
+    """
+    drift, offset, layers, weights = 0.0, 0.0, len(frame), 1 / sizes.astype(np.float64) ** 2
+    middle = (weights[:, 0] * np.arange(layers)).sum() / weights[:, 0].sum()
     for layer in range(layers):
         x, y = _centroid(frame[layer])
-        drift += (2 * layer - layers + 1 if layers > 1 else 1) * (track_x[layer] - track_x[0] + x)
-        offset += track_y[layer] - track_y[0] + y
+        lever = layer - middle if layers > 1 else 1
+        drift += weights[layer, 0] * lever * (places[layer, 0] - places[0, 0] + x * sizes[layer, 0])
+        offset += weights[layer, 1] * (places[layer, 1] - places[0, 1] + y * sizes[layer, 1])
     return -1 if drift < 0 else 1, -1 if offset < 0 else 1
 
 

@@ -6,7 +6,6 @@ least-squares fit inside the network takes the bend, and the slope if the beam i
 posterior's logarithm is a smooth function of the spectrum and the bend, plus the log likelihood of that bend.
 """
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +16,7 @@ from calibray.muon.beam import MRAD, START_MM
 from calibray.muon.detector import Detector
 from calibray.muon.networks import frame
 from calibray.muon.networks.direction import Direction
+from calibray.muon.networks.geometry import EqualLayers, Geometry, UnequalLayers
 from calibray.training.networks.heads import DensityHead
 from calibray.training.networks.network import Network
 
@@ -55,8 +55,11 @@ class Parabola:
     information: Tensor
 
     @staticmethod
-    def fit(depth: Tensor, x: Tensor, log_weight: Tensor, slope_error: float = 0) -> "Parabola":
-        weight = log_weight.clamp(-8, 6).exp()
+    def fit(
+        depth: Tensor, x: Tensor, log_weight: Tensor, slope_error: float = 0, counts: Tensor | float = 1
+    ) -> "Parabola":
+        """A layer that `counts` for 0 takes no part."""
+        weight = counts * log_weight.clamp(-8, 6).exp()
         total = weight.sum(1, keepdim=True)
         square = depth**2 - (weight * depth**2).sum(1, keepdim=True) / total
         line, variance, curve = (weight * x).sum(1, keepdim=True) / total, 1 / total, square
@@ -97,7 +100,8 @@ class TrackNetwork(Network):
         # The network weighs a few smooth bumps, not the knots themselves, so the density is smooth.
         distance = torch.linspace(0, BUMPS - 1, head.width) - torch.arange(BUMPS)[:, None]
         self.register_buffer("bumps", 3 * torch.softmax(-(distance**2) / 2, 0))
-        self.stem = AlongZ(frame.DRIFT + 3, width)
+        self.reads_geometry = bool(detector.sections)
+        self.stem = AlongZ(frame.DRIFT + 3 + UnequalLayers.INPUTS * self.reads_geometry, width)
         self.blocks = nn.ModuleList(AlongZ(width, width, 1 + block % 2) for block in range(blocks))
         self.place, self.replace = nn.Linear(width, 2), nn.Linear(width, 2)
         self.from_state, self.from_fit = nn.Linear(width, width), nn.Linear(3, width)
@@ -112,50 +116,58 @@ class TrackNetwork(Network):
             nn.init.zeros_(layer.weight)
 
     def outputs(self, *tensors: Tensor) -> Tensor:
-        return self._read(*tensors)[0]
+        return self._read(*self._parts(*tensors))[0]
 
     def losses(self, theta: Tensor, *tensors: Tensor) -> Tensor:
         """Where a simulation's true path is given, training also teaches each fit to follow it."""
-        [layers] = tensors
-        logits, fits = self._read(layers)
+        layers, geometry = self._parts(*tensors)
+        logits, fits = self._read(layers, geometry)
         losses, truth = (
             self.head.loss(logits, theta),
             self.cell_mm * (layers[..., frame.TRUTH] - _line(layers)),
         )
         is_known = truth[:, 0].isfinite()
         # The true path leaves out scattering, of which a parabola follows about this share.
-        scattering = 0.6 * self.scattering_mm_gev / theta.float() * self.depth**1.5
+        scattering = 0.6 * self.scattering_mm_gev / theta.float() * geometry.depth**1.5
         misses = (_student(fit.path - truth.nan_to_num(), fit.variance + scattering**2) for fit in fits)
-        return losses - is_known * torch.stack(list(misses)).mean((0, 2))
+        return losses - is_known * geometry.mean(torch.stack(list(misses), 2)).mean(1)
 
-    def _read(self, layers: Tensor) -> tuple[Tensor, list[Parabola]]:
+    def _parts(self, layers: Tensor) -> tuple[Tensor, Geometry]:
+        if not self.reads_geometry:
+            return layers, EqualLayers(self.depth)
+        return layers[..., : -frame.GEOMETRY], UnequalLayers(*layers[..., -frame.GEOMETRY :].unbind(2))
+
+    def _read(self, layers: Tensor, geometry: Geometry) -> tuple[Tensor, list[Parabola]]:
         """The log density at the knots, up to a constant, and the fits of the track."""
         energies, counts, centroid, drift, _ = layers.tensor_split(
             [frame.COUNT, frame.CENTROID, frame.DRIFT, frame.TRUTH], 2
         )
-        steps, depth = 3 * drift.diff(dim=1), self.depth[:, None].expand_as(drift)
+        steps, depth = 3 * geometry.steps(drift), geometry.depth[..., None].expand_as(drift)
         crossings = F.pad(steps, (0, 0, 1, 0)), F.pad(steps, (0, 0, 0, 1))
         inputs = [energies / 2 + 1.5, counts / 2 - 1.5, 3 * centroid, *crossings, 2 * depth - 1]
-        state = F.silu(self.stem(torch.cat(inputs, 2)))
+        state = geometry.masked(F.silu(self.stem(geometry.masked(torch.cat(inputs + geometry.inputs, 2)))))
         for block in self.blocks:
-            state = state + F.silu(block(state))
+            state = state + geometry.masked(F.silu(block(state)))
         # The fits are of the track's distance from the line that it is expected to start along.
         drift = drift[..., 0] - _line(layers)
-        first = self._fit(self.cell_mm * (drift + centroid[..., 0]), self.place(state))
+        place = self.cell_mm * (drift + geometry.width * centroid[..., 0])
+        first = self._fit(place, self.place(state), geometry)
         # Knowing roughly where the track lies in its cell, each layer can say better what its deposits imply.
-        offset = 4 * (first.path / self.cell_mm - drift)
+        offset = 4 * (first.path / self.cell_mm - drift) / geometry.width
         context = torch.stack([offset.tanh(), offset.abs().clamp(max=3), first.variance.log() / 2 + 1], 2)
-        second = self._fit(first.path, self.replace(F.silu(self.from_state(state) + self.from_fit(context))))
+        correction = self.replace(F.silu(self.from_state(state) + self.from_fit(context)))
+        second = self._fit(first.path, correction, geometry)
         bend = [torch.asinh(2 * second.bend), (second.bend**2 + 0.01).log() / 2, second.information.log() / 2]
-        totals = energies.exp().mean(1).log() / 2
-        weights, spread = self.summary(torch.cat([2 * state.mean(1), totals, *bend], 1)).split(BUMPS, 1)
+        whole = [2 * geometry.mean(state), geometry.mean(energies.exp()).log() / 2, *bend]
+        weights, spread = self.summary(torch.cat(whole, 1)).split(BUMPS, 1)
         return weights @ self.bumps + self._bend_likelihood(second, spread), [first, second]
 
-    def _fit(self, x: Tensor, correction: Tensor) -> Parabola:
+    def _fit(self, x: Tensor, correction: Tensor, geometry: Geometry) -> Parabola:
         """Corrections are in quarters of a cell, and so are the errors that the weights imply."""
         shift, sureness = correction.unbind(2)
-        unit = self.cell_mm / 4
-        return Parabola.fit(self.depth, x + unit * shift, sureness - 1 - 2 * math.log(unit), self.slope_error)
+        unit = self.cell_mm / 4 * geometry.width
+        log_weight = sureness - 1 - 2 * unit.log()
+        return Parabola.fit(geometry.depth, x + unit * shift, log_weight, self.slope_error, geometry.counts)
 
     def _bend_likelihood(self, fit: Parabola, spread: Tensor) -> Tensor:
         """At each knot, for a muon of either charge. `spread` scales the fit's own error."""

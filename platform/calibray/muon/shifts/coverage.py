@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from calibray.guards.screening import Tally
-from calibray.muon.shifts.samples import UNSHIFTED, shifted_conditions, shifted_events
+from calibray.muon.shifts.samples import UNSHIFTED, ReadOut, shifted_conditions, shifted_events
 from calibray.muon.simulation import Simulation
 from calibray.pipeline.saved.calibrated_model import CalibratedModel
 from calibray.reports.page import Section, Table
@@ -42,6 +42,7 @@ class Shifts(BaseModel):
     def measure(
         models: Mapping[str, CalibratedModel],
         simulation: Simulation,
+        read_out: ReadOut,
         level: float,
         basis: str,
         advance: Advance,
@@ -52,7 +53,7 @@ class Shifts(BaseModel):
             {each.record.model: each for each in models.values()},
             first.safeguards.envelope,
         )
-        for label, events in shifted_events(simulation):
+        for label, events in shifted_events(simulation, read_out):
             assert events.energy is not None
             predictions, coverage = (
                 {name: each.predict(events, "cpu") for name, each in predictors.items()},

@@ -1,17 +1,14 @@
 """Events under standard shifts of the conditions, each a step beyond what a calibration allows for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 
-import numpy as np
 from pydantic import ValidationError
 
 from calibray.muon.conditions import OF_CHANNELS, THRESHOLD_SIGMAS, Conditions
 from calibray.muon.events import Events
-from calibray.muon.files import rounded
-from calibray.muon.readout import Readout, recorded
+from calibray.muon.readout import Readout
 from calibray.muon.simulation import Simulation
 
 UNSHIFTED = "none"
@@ -25,6 +22,8 @@ STEPS = {
     "dead_share": 0.02,
 }
 OF_READOUT = ("energy_scale", *OF_CHANNELS)
+
+ReadOut = Callable[[Events, Conditions, int], Events]
 
 
 def shifted_conditions(simulation: Simulation) -> dict[str, Conditions]:
@@ -46,7 +45,7 @@ def shifted_conditions(simulation: Simulation) -> dict[str, Conditions]:
     return found
 
 
-def shifted_events(simulation: Simulation) -> Iterator[tuple[str, Events]]:
+def shifted_events(simulation: Simulation, read_out: ReadOut) -> Iterator[tuple[str, Events]]:
     """Shifts of the readout alone read the same deposits again, which saves simulating them."""
 
     @cache
@@ -57,7 +56,4 @@ def shifted_events(simulation: Simulation) -> Iterator[tuple[str, Events]]:
 
     for label, conditions in shifted_conditions(simulation).items():
         events = deposits(conditions.angle_spread_mrad, conditions.tilt_mrad, conditions.field_scale)
-        rng, detector = np.random.default_rng(simulation.seed), events.detector
-        hits = [recorded(events[row], detector, conditions, rng) for row in range(len(events))]
-        read = Events.from_deposits(hits, detector)
-        yield label, replace(read, deposit=rounded(read.deposit), **events.truth)
+        yield label, read_out(events, conditions, simulation.seed)

@@ -2,31 +2,36 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Protocol, cast
 
 from calibray.muon.fast.library import MATERIAL
 from calibray.muon.jobs.setup import MuonSetup
 from calibray.muon.shifts.coverage import HEADING, Shifts
 from calibray.pipeline.saved.calibrated_model import CalibratedModel
 from calibray.pipeline.saved.folders import PredictorRecord
+from calibray.pipeline.setups import Setup
 from calibray.reports.page import Section
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
 from calibray.storage.commits import read_manifest
 from calibray.storage.locations import Location
-from calibray.studies.compare.study import CompareStudy
-from calibray.studies.findings import Findings
+from calibray.studies.findings import Findings, Study
 from calibray.studies.single.study import SingleStudy
 
 # The events of one shift are a sixteenth of the job's, within these limits.
 FEWEST_EVENTS, MOST_EVENTS = 50, 500
 
 
+class Comparison(Study, Protocol):
+    def setup_of(self, name: str) -> Setup:
+        """That of one of the models that it has compared."""
+
+
 @dataclass(frozen=True)
 class WithShifts:
-    """A `study`, and then the coverage under standard shifts of its models, or of a comparison's shortest."""
+    """A `study`, and then the coverage under standard shifts of its models, or of a comparison's best."""
 
-    study: SingleStudy | CompareStudy
+    study: SingleStudy | Comparison
 
     def run(self, run: Run) -> Findings:
         findings = self.study.run(run)
@@ -43,7 +48,7 @@ class WithShifts:
 
         def work(_: Location, advance: Advance) -> Shifts:
             models = {name: _read(setup, folder) for name, folder in folders.items()}
-            return Shifts.measure(models, simulation, level, basis, advance)
+            return Shifts.measure(models, simulation, setup.read_out, level, basis, advance)
 
         found = run.stage("shifts", Shifts, work, is_current=lambda it: it.basis == basis)
         if found.is_comparable:
@@ -56,10 +61,10 @@ class WithShifts:
         if isinstance(self.study, SingleStudy):
             return cast(MuonSetup, self.study.setup), list(findings.models)
         entries = findings.metrics.get("designs") or findings.metrics["variants"]
-        best = min(
+        best = findings.metrics.get("chosen") or min(
             entries, key=lambda name: (entries[name]["verdict"] == "fail", entries[name]["mean_length"])
         )
-        return cast(MuonSetup, self.study.rows.setup(self.study.entries[best][0])), [f"{best}-seed0"]
+        return cast(MuonSetup, self.study.setup_of(best)), [f"{best}-seed0"]
 
 
 def _read(setup: MuonSetup, folder: Location) -> CalibratedModel:

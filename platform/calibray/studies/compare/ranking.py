@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-RISK = 0.05
+from calibray.inference.diagnostics.standard import RISK
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +57,20 @@ def ranked(results: Sequence[Result], is_higher_better: bool = False) -> list[Re
     )
 
 
-def differences(results: Sequence[Result], is_higher_better: bool = False) -> list[Difference]:
-    """Every pair of ranked results, tested at 5% for all pairs at once (Bonferroni), in each range.
+def differences(
+    results: Sequence[Result], is_higher_better: bool = False, against: str | None = None
+) -> list[Difference]:
+    """Every pair of ranked results, or each `against` one, tested at 5% for all pairs and ranges at once.
 
     All see the same rows and the same resamples, so what the rows have in common cancels in the bootstrap
     of a difference. The spread over seeds adds to that. A few seeds say little about one result's spread,
-    so none is taken to be below the pooled one. Degrees of freedom are Satterthwaite's.
+    so none is taken to be below the pooled one. Degrees of freedom are Satterthwaite's, and
+    the limit is Bonferroni's.
     """
     kept = [each for each in results if not each.fails]
     pairs, found = list(combinations(kept, 2)), []
+    if against is not None:
+        pairs = [(one, other) for one in kept for other in kept if one.name == against != other.name]
     for first, second in pairs:
         seeds, pooled = len(first.by_seed), np.mean([each.seed_spread**2 for each in kept], axis=0)
         from_seeds = sum(np.maximum(each.seed_spread**2, pooled) for each in (first, second)) / seeds
@@ -74,6 +79,6 @@ def differences(results: Sequence[Result], is_higher_better: bool = False) -> li
         shares = from_rows**2 / (len(first.resampled) - 1) + from_seeds**2 / (len(kept) * (seeds - 1))
         freedom = np.divide(variance**2, shares, out=np.ones_like(variance), where=shares > 0)
         gain, error = (second.mean - first.mean) * (1 if is_higher_better else -1), np.sqrt(variance)
-        limit = stats.t.isf(RISK / 2 / len(pairs), freedom) * error
+        limit = stats.t.isf(RISK / 2 / len(pairs) / len(gain), freedom) * error
         found.append(Difference(first.name, second.name, gain, error, np.abs(gain) > limit))
     return found

@@ -66,7 +66,7 @@ class Scoring:
             sets[kind] = experiment.assess(predicted, kind, site.map)
         if not sets:
             experiment.save(predictor)
-        values, rmse = self._values(predicted), predicted.rmse()
+        values, rmse = self.values(predicted), predicted.rmse()
         if not np.isfinite(values).all():
             raise CalibrayError(f"{experiment.name}: its {self.measure.label} is {values[0]}")
         write_result(experiment.curves, settings, f"test/{self.measure.name}", values[0], len(epochs))
@@ -80,9 +80,9 @@ class Scoring:
         )
 
     def _resampled(self, predicted: Predicted, index: int) -> list[float]:
-        return self._values(predicted.resampled(np.random.default_rng([self.seed, index])))
+        return self.values(predicted.resampled(np.random.default_rng([self.seed, index])))
 
-    def _values(self, predicted: Predicted) -> list[float]:
+    def values(self, predicted: Predicted) -> list[float]:
         theta, rows = predicted.theta(Role.TEST)[:, 0], self.measure.by_row(predicted)
         population = predicted.population(Role.TEST)
         ranges = ((low <= theta) & (theta <= high) for low, high in self.ranges)

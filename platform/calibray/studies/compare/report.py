@@ -17,9 +17,11 @@ def compare_report(problem: str, found: CompareResults) -> Report:
         [name, ", ".join(f"{key} = {spelt(value)}" for key, value in values.items()) or "the job's own"]
         for name, values in found.settings.items()
     ]
+    verdicts = found.verdicts_table("variant")
     sections = [
         Section("Results", [_picture(found), found.table("variant")]),
         Section("Differences", [NOTE, found.differences_table([f"gain in {found.measure.label}"])]),
+        *[Section("Verdicts", [verdicts])] * bool(verdicts.rows),
         *statistics_section(found),
         Section("Settings", [Table(["variant", "settings"], settings)]),
     ]
@@ -38,7 +40,7 @@ def answer(found: CompareResults) -> list[str]:
             lines[-1] += f" It is not significantly better than {', '.join(level)}."
         elif found.differences:
             lines[-1] += " It is significantly better than every other that is ranked."
-    return [*lines, _data(found)]
+    return [*lines, data_sentence(found)]
 
 
 def statistics_section(found: CompareResults) -> list[Section]:
@@ -55,7 +57,7 @@ def statistics_section(found: CompareResults) -> list[Section]:
     ] * bool(rows)
 
 
-def _data(found: CompareResults) -> str:
+def data_sentence(found: CompareResults) -> str:
     seeds = len(next(iter(found.repeats.values())))
     made = {role: " and ".join(simulators_of(found.origins, role)) for role in Role}
     rows = {role: sum(origin.rows.get(str(role), 0) for origin in found.origins.values()) for role in Role}

@@ -1,12 +1,13 @@
 """A finished comparison, as `metrics.json` and its tables give it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from calibray.inference.diagnostics.standard import RISK
 from calibray.pipeline.assessment import worst_verdict
 from calibray.pipeline.inputs import Origin
 from calibray.pipeline.measures import Measure
@@ -17,18 +18,27 @@ from calibray.studies.compare.repeats import Repeat
 
 NOTE = (
     "The gain from the first to the second, with the error of the paired bootstrap and of the training seeds "
-    "together. * marks a difference that is significant at 5%, over all pairs of a column at once."
+    "together. * marks a difference that is significant at 5%, over the whole table at once."
 )
 
 
 @dataclass(frozen=True)
 class CompareResults:
-    """The `repeats` and the `settings` of each compared model, by its name; and where its rows came from."""
+    """The `repeats` and the `settings` of each compared model, by its name; and where its rows came from.
+
+    Attributes:
+        against: the one that all differences start from. By default every pair has one.
+    """
 
     measure: Measure
     repeats: Mapping[str, Sequence[Repeat]]
     settings: Mapping[str, Mapping[str, Any]]
     origins: Mapping[str, Origin]
+    against: str | None = None
+
+    def among(self, names: Collection[str], against: str | None = None) -> Self:
+        repeats = {name: each for name, each in self.repeats.items() if name in names}
+        return replace(self, repeats=repeats, against=against)
 
     @cached_property
     def results(self) -> dict[str, Result]:
@@ -48,15 +58,24 @@ class CompareResults:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        return differences(list(self.results.values()), self.measure.is_higher_better)
+        return differences(list(self.results.values()), self.measure.is_higher_better, self.against)
 
     def sets(self, name: str, statistic: str) -> dict[str, Any]:
-        """Over the seeds, the worst verdict and the means. Nothing if the model lacks this statistic."""
+        """Over the seeds, the worst verdict and the means. Nothing if the model lacks this statistic.
+
+        Among many trainings some would fail by chance, so they share the risk of one diagnosis.
+        """
         found = [sets.diagnosis for each in self.repeats[name] if (sets := each.sets(statistic))]
         if not found:
             return {}
+        verdict, tests = worst_verdict(each.verdict for each in found), sum(map(len, self.repeats.values()))
+        worst = min((each for each in found if each.verdict == verdict), key=lambda each: each.p_value)
+        reason = worst.explanation
+        if verdict == "fail" and worst.p_value > RISK / tests:
+            verdict, reason = "inconclusive", f"{reason} Among {tests} trainings, that may be chance."
         return {
-            "verdict": worst_verdict(each.verdict for each in found),
+            "verdict": verdict,
+            "reason": reason,
             "coverage": np.mean([each.coverage for each in found]),
             "mean_length": np.mean([each.mean_length for each in found]),
         }
@@ -109,6 +128,11 @@ class CompareResults:
         return Table(
             [heading, *["verdict", "coverage"] * bool(sets), self.measure.label, "seed spread", "rank"], rows
         )
+
+    def verdicts_table(self, heading: str) -> Table:
+        judged = {name: self.sets(name, self.measure.statistic) for name in self.results}
+        rows = [[name, sets["verdict"], sets["reason"]] for name, sets in judged.items() if sets]
+        return Table([heading, "verdict", "why"], rows)
 
     def differences_table(self, ranges: Sequence[str]) -> Table:
         rows = []

@@ -10,6 +10,7 @@ import numpy as np
 from calibray.cluster.executor import Work, execute
 from calibray.errors import InputError, naming
 from calibray.pipeline.replays import watch_training
+from calibray.pipeline.setups import Setup
 from calibray.pipeline.splits import Role
 from calibray.runs.stages import Run
 from calibray.studies.compare.repeats import Repeat, Scoring
@@ -43,7 +44,13 @@ class CompareStudy:
                 with naming("measure"):
                     self.measure = setup.measure(job.measure or setup.measures[0].name, model)
 
+    def setup_of(self, name: str) -> Setup:
+        return self.rows.setup(self.entries[name][0])
+
     def run(self, run: Run) -> Findings:
+        return self.findings(self.results(run))
+
+    def results(self, run: Run) -> CompareResults:
         job, seeds = self.job, range(self.job.training_seeds)
         self._keep_meanings(run)
         for name, (variant, model) in self.entries.items():
@@ -71,15 +78,11 @@ class CompareStudy:
                 )
         repeats = iter(execute(run, "trials", Repeat, works, Repeat.is_current))
         first = prepared[0]
-        return self.findings(
-            CompareResults(
-                self.measure,
-                repeats={name: [next(repeats) for _ in seeds] for name in self.entries},
-                settings={name: variant.values for name, (variant, _) in self.entries.items()},
-                origins={
-                    stage.removesuffix(first.suffix): each for stage, each in first.split.origins.items()
-                },
-            )
+        return CompareResults(
+            self.measure,
+            repeats={name: [next(repeats) for _ in seeds] for name in self.entries},
+            settings={name: variant.values for name, (variant, _) in self.entries.items()},
+            origins={stage.removesuffix(first.suffix): each for stage, each in first.split.origins.items()},
         )
 
     def findings(self, found: CompareResults) -> Findings:

@@ -1,0 +1,1 @@
+"""The best of hundreds of designs: one network screens them all, and the finalists are trained in full."""
