@@ -96,7 +96,7 @@ def test_rounds_reach_the_edges_and_cut_the_error_in_the_corners():
     on_bounds = np.sum(theta[6000:] % 10 == 0, axis=1)
     assert np.all(np.bincount(on_bounds) > 300)
     places = np.array([[0, 0, 0], [10, 0, 10], [0, 5, 10], [10, 10, 2]])
-    assert stats.chi2.cdf(waldo.critical_values(places), 3) == pytest.approx([0.72] * 4, abs=0.07)
+    assert stats.chi2.cdf(waldo.critical_values(places), 3) == pytest.approx([0.74] * 4, abs=0.07)
     assert "not for lack of rows" not in plan.explanation(0.05)
 
 

@@ -7,6 +7,7 @@ import pytest
 import calibray
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
+from calibray.muon.events import Deposits, Events
 from calibray.muon.jobs.campaign import simulate
 from calibray.muon.networks.direction import Direction
 from calibray.muon.problem import problem
@@ -77,13 +78,17 @@ def test_no_readout_is_applied_twice(tmp_path):
         with pytest.raises(InputError, match="would add noise a second time"):
             setup_of(*job, f"data.path={path}")
     assert setup_of(*job, f"data.path={faint}", "readout.ideal=true").likeness(1).noise_gev == 1e-6
-    design = setup_of(*job).likeness(1)
-    assert (design.detector.cells, design.noise_gev) == ((2, 2, 2), Readout().noise(design.detector))
+    setup, empty = setup_of(*job), Events.from_deposits([Deposits(np.int32([]), np.float32([]))] * 4000, THIN)
+    noise = setup.read_out(empty, setup.likeness(1).conditions, 0)
+    assert noise.detector.cells == (2, 2, 2)
+    assert noise.deposit.min() == pytest.approx(3 * Readout().noise(noise.detector), rel=0.02)
 
 
 def test_each_shift_changes_one_thing_and_reads_out_once():
     conditions = {"energy_scale": 0.8, "nuisance": {"tilt_mrad": (-1, 1)}}
-    samples = dict(shifted_events(Simulation(events=30, detector=THIN, **conditions)))
+    samples = dict(
+        shifted_events(Simulation(events=30, detector=THIN, **conditions), setup_of("muon-quick").read_out)
+    )
     plain, lower = samples["none"], samples["energy_scale from 0.8 to 0.75"]
     np.testing.assert_allclose(lower.deposit, plain.deposit * 0.75 / 0.8, rtol=0.01)
     exact = next(Simulation(events=30, detector=THIN, threshold_gev=0).batches())

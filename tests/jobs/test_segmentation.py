@@ -1,9 +1,18 @@
 import json
 
 import numpy as np
+import pyarrow.parquet as pq
+import pytest
 
+import calibray
+from calibray.muon.detector import Detector
+from calibray.muon.files import detector_of
 from calibray.muon.segmentation.answer import pareto_front
+from calibray.muon.simulation import Simulation
+from calibray.runs.jobs import JobFile
+from calibray.storage.datasets import Dataset
 from calibray.studies.compare.ranking import Result
+from calibray.studies.loading import job_of
 
 
 def test_the_pareto_front_leaves_out_the_dominated_and_the_failed():
@@ -41,10 +50,54 @@ def test_a_study_ranks_designs_and_computes_only_an_added_one(in_this_process, c
     assert (tmp_path / "figures/length-against-cost.pdf").exists()
 
 
-def test_a_design_that_does_not_divide_the_data_is_refused_with_those_that_do(cli, tmp_path):
-    outcome = cli("run", "segmentation-quick", "--set=designs.1.cells=[7, 8, 8]", "--out", tmp_path / "run")
-    assert outcome.status == 2
-    assert "z may be 1, 2, 5, 10, 25, 50; x may be 1, 2, 4, 8, 16, 32" in outcome.stderr
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        ("{cells: [7, 8, 8]}", "z may be 1, 2, 5, 10, 25, 50; x may be 1, 2, 4, 8, 16, 32"),
+        ("{cells: [5, 8, 8], field_tesla: 4}", "needs other events than those given"),
+        ("{cells: [5, 8, 8], misalignment_mm: 1}", "these have 3.75 mm"),
+    ],
+)
+def test_given_events_are_never_split_or_taken_for_another_detectors(cli, tmp_path, design, message):
+    pq.write_table(
+        next(Simulation(events=600, energy_gev=(50, 60)).batches(rows=600)).to_table(),
+        file := tmp_path / "events.parquet",
+    )
+    settings = f"--set=data.path={file}", f"--set=designs=[{design}]"
+    outcome = cli("run", "segmentation-quick", *settings, "--out", tmp_path / "run")
+    assert (outcome.status, message in outcome.stderr) == (2, True), outcome.stderr
+
+
+def test_designs_that_need_their_own_events_meet_the_same_muons(no_actors, tmp_path):
+    designs = [
+        "{cells: [2, 4, 1]}",
+        "{name: odd, sections: [{cells: [1, 3, 1]}, {cells: [[1, 2], 1, 1]}], "
+        "length_mm: 400, angle_spread_mrad: 0}",
+    ]
+    settings = [
+        "simulation={events: 700, detector: {cells: [2, 4, 1]}}",
+        f"designs=[{', '.join(designs)}]",
+        "models.track.training={epochs: 8, batch_size: 32}",
+        "range_edges=[]",
+        "resamples=10",
+    ]
+    found = calibray.run_job("segmentation-quick", settings, tmp_path).metrics
+    shared, own = (
+        Dataset.open(each / "stages/simulate-calibration/rows")
+        for each in (tmp_path, tmp_path / "variants/odd")
+    )
+    assert shared.read(["energy", "x", "charge"]).equals(own.read(["energy", "x", "charge"]))
+    assert ("angle_x_mrad" in shared.schema.names, "angle_x_mrad" in own.schema.names) == (True, False)
+    assert detector_of(own) == Detector(cells=(6, 3, 1), size_mm=(400, 120, 120))
+    assert found["designs"]["odd"]["mean_length"] > found["designs"]["2x4x1"]["mean_length"]
+
+
+@pytest.mark.parametrize(("stated", "spread"), [([], 1), (["simulation.angle_spread_mrad=0"], 0)])
+def test_a_job_that_is_sent_to_a_cluster_gets_the_same_beam(tmp_path, stated, spread):
+    job = job_of(JobFile.read("segmentation-quick", stated))
+    (tmp_path / "sent.yaml").write_text(job.to_yaml(job.left_open))
+    sent = JobFile.read(str(tmp_path / "sent.yaml"))
+    assert job_of(sent.with_values(job_of(sent).implied())).simulation.angle_spread_mrad == spread
 
 
 def test_a_study_asks_the_cluster_for_its_training_settings(cluster, cli, tmp_path):

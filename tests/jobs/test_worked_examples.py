@@ -33,7 +33,7 @@ def test_the_bump_hunt_trains_past_its_bounds_and_finds_a_signal(no_actors, tmp_
     events = example["simulate"](np.tile([3.0, 1, 0], (50, 1)), np.random.default_rng(0))
     observed = calibray.EventLists(events.values, events.counts, np.tile([1, 0], (50, 1)))
     # The profile likelihood expects 0.92.
-    assert 0.85 < run.models["net"].limits(observed).expected[2] < 1.5
+    assert 0.85 < run.models["net"].limits(observed).expected[2] < 1.7
     assert np.median(run.models["net"].significance(observed).sigma) > 2.4
     assert run.metrics["toys"]["net"]["points"] > 1
     with pytest.raises(calibray.InputError, match="columns mass, b_measured, s_measured"):

@@ -211,7 +211,10 @@ def test_calibrating_from_python(manual, capsys):
     # The median of five draws is their distribution's quantile at a Beta(3, 3) variate.
     reach = stats.cauchy.ppf(stats.beta.ppf(0.95, 3, 3))
     sets = median["neyman"].confidence_sets(np.full((1, 5), 5.0), level=0.9)
-    assert np.ravel(sets.pieces[0]) == pytest.approx([5 - reach, 5 + reach], abs=0.15)
+    # A floor that chance has raised may add a sliver elsewhere.
+    [central] = [piece for piece in sets.pieces[0] if piece[0] < 5 < piece[1]]
+    assert np.ravel(central) == pytest.approx([5 - reach, 5 + reach], abs=0.15)
+    assert sets.length[0] == pytest.approx(2 * reach, abs=0.3)
 
 
 def test_the_tables_that_read_the_same(manual):

@@ -9,11 +9,12 @@ from torch.nn import functional as F
 from calibray.errors import InputError
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits, Events
+from calibray.muon.merging import coarser, merged
 from calibray.muon.networks import cnn, frame
 from calibray.muon.networks.direction import Direction
 from calibray.muon.networks.folding import FoldedConvolution
 from calibray.muon.networks.track import Parabola
-from calibray.muon.readout import merged
+from calibray.muon.sections import Section
 from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
@@ -28,6 +29,10 @@ def events():
 
 def model_for(name, detector, **settings):
     return MuonTask(detector=detector, bounds=(50, 8000), models={name: settings}).model(name)
+
+
+def in_cells(events, cells):
+    return merged(events, coarser(events.detector, [Section(cells=cells)]))
 
 
 def mirrored(events, axis):
@@ -88,7 +93,7 @@ def test_a_known_direction_is_not_taken_for_a_bend(beam):
     network = model.learner.build()
     [layers] = network.collate(model.encode(events))
     # The field bends these muons by 0.65 mm, and their direction moves them by 16.
-    assert network._read(layers)[1][0].bend.abs().median() < 1.5
+    assert network._read(*network._parts(layers))[1][0].bend.abs().median() < 1.5
     assert (layers[..., frame.TRUTH] - layers[..., frame.DRIFT]).std() < 0.4
 
 
@@ -101,10 +106,12 @@ def test_a_model_that_reads_a_tracker_needs_its_column(events):
 
 
 @pytest.mark.parametrize("name", ["cnn", "track"])
-@pytest.mark.parametrize("cells", [(1, 1, 1), (50, 1, 1), (1, 32, 32), (5, 8, 2), (50, 32, 32)])
+@pytest.mark.parametrize(
+    "cells", [(1, 1, 1), (50, 1, 1), (1, 32, 32), (5, 8, 2), (50, 32, 32), ((1, 4), (3, 1, 1, 3), 1)]
+)
 def test_any_segmentation_and_empty_events_give_finite_losses_that_ignore_other_rows(events, name, cells):
     empty = Deposits(np.int32([]), np.float32([]))
-    some = merged(Events.from_deposits([events[0], empty, events[1]], events.detector), cells)
+    some = in_cells(Events.from_deposits([events[0], empty, events[1]], events.detector), cells)
     model = model_for(name, some.detector)
     batch = pa.table({"inputs": model.encode(some), "theta": to_column(np.array([[50.0], [900], [8000]]))})
     network = model.learner.build()
@@ -112,6 +119,43 @@ def test_any_segmentation_and_empty_events_give_finite_losses_that_ignore_other_
     losses.sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
     torch.testing.assert_close(network(batch[2:]), losses[2:], rtol=1e-4, atol=1e-5)
+
+
+STATIONS = [
+    Section(cells=(3, (9, *[1] * 14, 9), 2), depth=3),
+    Section(cells=((1, 2), 1, 1), depth=18),
+    Section(cells=(4, 32, 4), depth=4),
+]
+
+
+def test_unequal_cells_keep_the_energy_and_measure_the_track_in_millimetres(events):
+    detector = coarser(events.detector, STATIONS)
+    frames = frame.track_frame(merged(events, detector)).astype(float)
+    share, depth, across, up = np.moveaxis(frames[..., -frame.GEOMETRY :], 2, 0)
+    np.testing.assert_allclose(share[0] * 25, [1, 1, 1, 6, 12, 1, 1, 1, 1], rtol=1e-3)
+    np.testing.assert_allclose(depth[0] * 2082 - 50, 2032 * (share[0].cumsum() - share[0] / 2), atol=2)
+    assert (np.median(across, 0).tolist(), up[0].tolist()) == (
+        [1, 1, 1, 32, 32, 1, 1, 1, 1],
+        [2] * 3 + [4] * 2 + [1] * 4,
+    )
+    found = (np.exp(frames[..., : frame.COUNT]) - frame.FAINT).sum(2) * share * 2032
+    np.testing.assert_allclose(found.sum(1) * frame.IONISATION_GEV_PER_MM, events.total(), rtol=0.005)
+    miss = (frames[..., frame.TRUTH] - frames[..., frame.DRIFT])[events.energy > 200]
+    assert miss[:, [0, 1, 2, 5, 6, 7, 8]].std() == pytest.approx(12**-0.5, rel=0.25)
+
+
+@pytest.mark.parametrize("direction", [None, Direction(spread_mrad=1)])
+def test_layers_of_zeros_change_no_loss(events, direction):
+    some = merged(events, coarser(events.detector, STATIONS))
+    network = model_for("track", some.detector, direction=direction).learner.build()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.1)
+    own, theta = frame.track_frame(some, direction), to_column(events.energy[:, None])
+    plain, padded = (
+        network(pa.table({"inputs": to_column(each), "theta": theta}))
+        for each in (own, np.pad(own, [(0, 0), (0, 5), (0, 0)]))
+    )
+    torch.testing.assert_close(plain, padded, rtol=1e-4, atol=1e-4)
 
 
 def test_the_truth_changes_training_but_no_prediction(events):
@@ -171,7 +215,7 @@ def test_folding_keeps_the_outputs_and_gradients_of_conv3d(device, kernel, strid
 @pytest.mark.parametrize("cells", [(1, 1, 1), (5, 8, 2)])
 def test_the_published_cnn_reads_the_28_features_and_predicts_each_event_alone(events, cells):
     empty = Deposits(np.int32([]), np.float32([]))
-    some = merged(Events.from_deposits([events[0], empty, events[1]], events.detector), cells)
+    some = in_cells(Events.from_deposits([events[0], empty, events[1]], events.detector), cells)
     model = model_for("cnn", some.detector, batch_norm=True, features=True)
     inputs, network = model.encode(some), model.learner.build()
     assert inputs.field("features") == model_for("features", some.detector).encode(some)
@@ -198,6 +242,6 @@ def test_the_hard_cut_follows_the_thickness_of_a_layer():
     events = Events.from_deposits(
         [Deposits(cell, np.full(50, gev, np.float32)) for gev in (0.04, 0.2)], Detector()
     )
-    for coarse in (merged(events, (5, 4, 4)), events):
+    for coarse in (in_cells(events, (5, 4, 4)), events):
         [ionisation], [showers] = model_for("sum", coarse.detector).encode(coarse).to_pylist()
         assert ionisation == 0 < showers

@@ -81,7 +81,7 @@ def outcome_of(parameters, diagnoses, level=0.683):
         theta = [[parameter.bounds[0] for parameter in parameters]]
         precision = Precision(level=level, rows=1000, resamples=10, thin_ends=[], theta=theta, **errors)
         middle = np.full((1, len(parameters)), 0.5)
-        plan = Plan(Space(tuple(parameters)), precision, middle, middle, np.array([1000]))
+        plan = Plan(Space(tuple(parameters)), precision, middle, middle, np.array([1000]), middle[:0])
         sets = {"waldo": SetsOutcome(precision, assessment, plan, None)}
         return ModelOutcome([], Errors(rmse=[1] * len(parameters), intervals=assessment), sets)
 

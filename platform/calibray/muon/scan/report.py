@@ -64,8 +64,8 @@ class ScanResults:
         ]
         note = (
             f"The gain in {changes.measure.label} when {self.answer.chosen} is trained in full with one "
-            "thing changed, whatever that costs. A loss is what the design owes to that thing. * marks what is "
-            "significant at 5%, over the whole table at once."
+            "thing changed, whatever that costs. A loss is what the design owes to that thing. * marks "
+            "what is significant at 5%, over the whole table at once."
         )
         return [Section("What each thing buys", [note, Table(["with", "verdict", *table.header[2:]], rows)])]
 

@@ -75,11 +75,11 @@ class Scoring:
             posterior=sets.get("posterior"),
             rmse=rmse[0] if len(rmse) == 1 else rmse,
             values=values,
-            resampled=list(site.map(partial(self._resampled, predicted), range(self.resamples))),
+            resampled=list(site.map(partial(self.resampled, predicted), range(self.resamples))),
             calibration_format=FORMAT,
         )
 
-    def _resampled(self, predicted: Predicted, index: int) -> list[float]:
+    def resampled(self, predicted: Predicted, index: int) -> list[float]:
         return self.values(predicted.resampled(np.random.default_rng([self.seed, index])))
 
     def values(self, predicted: Predicted) -> list[float]:
