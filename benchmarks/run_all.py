@@ -52,6 +52,7 @@ BENCHMARKS = (
     Benchmark("cnn_speed", "the same network, written plainly", ("--compile",)),
     Benchmark("miner_speed", "plain conv2d"),
     Benchmark("search_samplers", "random search with twice the trials"),
+    Benchmark("equal_variants", "the risk of 5%"),
     Benchmark("early_stopping", "the full grid", is_on_one_thread=False),
     Benchmark("cicy_lists", "the published counts", ("--round-trip",), is_on_one_thread=False),
 )

@@ -15,21 +15,17 @@ from scipy import optimize, stats
 import calibray
 from calibray.muon.files import write_tables
 from calibray.muon.simulation import Simulation
+from calibray.runs.jobs import JobFile
+from calibray.runs.yaml_text import parse_yaml
 from calibray.storage.locations import Location
 from calibray.storage.tables import numeric_column, read_table, write_table
+from calibray.studies.loading import job_of
 
 NEW_EVENTS = 200
 SIZES = {
     "muon": [
         "simulation={events: 1500, detector: {cells: [10, 8, 8]}}",
         "models.track.training={epochs: 1, epoch_rows: 256}",
-    ],
-    "segmentation": [
-        "simulation.events=500",
-        "designs=[{cells: [1, 1, 1]}, {cells: [10, 8, 8]}]",
-        "models.track.training.epochs=1",
-        "range_edges=[4000]",
-        "resamples=10",
     ],
     **{
         job: ["models.equivariant={width: 8, blocks: 1, training: {epochs: 1, epoch_rows: 256}}"]
@@ -118,9 +114,12 @@ def test_the_readme(follow, no_actors):
     write_events("my-events/a.parquet", 600, seed=1)
     write_events("new-events/a.parquet", NEW_EVENTS, seed=2)
     tables = ["calibrate", "diagnose", "intervals"]
-    follow("README", without=[*tables, "submit", "muon-real", "cicy3-quick", "cicy-search-quick"])
+    follow(
+        "README",
+        without=[*tables, "submit", "muon-real", "segmentation-scan", "cicy3-quick", "cicy-search-quick"],
+    )
     check_muon_sets("runs/mine/models/track", 0.683)
-    assert len(list(Path("runs").glob("*/report.html"))) == 2
+    assert Path("runs/mine/report.html").is_file()
     follow("README", without=["run", "predict", "submit"])
     assert len(read_table("sets.csv")) == 3000
     check_gaussian_sets("sets.csv", 0.683)
@@ -156,10 +155,20 @@ def test_the_page_on_muons(follow, no_actors, cli, manual):
     [simulate, *_] = (words for words in manual["muons"].commands if "simulate" in words)
     cli(*small(simulate))
     write_events("new-events.parquet", NEW_EVENTS, seed=2)
-    follow("muons", without=["segmentation-quick"])
+    follow("muons")
     check_muon_sets("runs/geant4/models/track", 0.9)
     metrics = json.loads(Path("runs/muon-best/metrics.json").read_text())
     assert sum(metrics["data"]["calibration-inputs"]["rows"].values()) == 1600
+
+
+def test_the_page_on_segmentation_lists_designs_that_can_be_built(manual):
+    [designs] = re.findall(r"```yaml\ndesigns:(.*?)```", manual["segmentation"].text, re.DOTALL)
+    file = JobFile.read("segmentation-quick").with_values(parse_yaml(f"designs:{designs}"))
+    assert [(each.channels, each.grid) for each in job_of(file).designs] == [
+        (3200, (25, 32, 4)),
+        (18, (5, 16, 1)),
+        (324, (50, 32, 1)),
+    ]
 
 
 def test_the_page_on_hodge_numbers(follow, no_actors, manual):

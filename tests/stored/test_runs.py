@@ -142,6 +142,13 @@ def test_a_finished_run_is_reported_again_from_its_records(home, no_actors, cli)
     # The table of shifts is newer than these runs.
     assert finished_stages("finished").items() >= stages.items()
     assert {stage.name for stage in finished_stages("finished").keys() - stages} <= {"shifts"}
+    # A study now shares its risk among the ranges too, so a difference may have ceased to be significant.
+    for now, pair in zip(
+        *(each.get("differences", []) for each in (metrics_of("finished"), then)), strict=True
+    ):
+        assert all(
+            was or not still for still, was in zip(now["significant"], pair.pop("significant"), strict=True)
+        )
     assert_holds(metrics_of("finished"), then, 1e-9)
     assert "<img" in Path("finished/report.html").read_text()
 
