@@ -1,8 +1,8 @@
 # The best of 300 designs for each of three budgets of channels: under half an hour on two cores.
 problem: muons
 study: segmentation
-simulation: {events: 60000}
-split: {train: 0.55, calibration: 0.25, test: 0.2}
+simulation: {events: 85000}
+split: {train: 0.55, calibration: 0.3}
 scan:
   designs: 300
   budget: [1000, 200, 5000]  # the report varies the winner of the first

@@ -74,6 +74,12 @@ class Candidates:
             found.append(sorted(dict.fromkeys(ways), key=lambda axis: len(widths(axis))))
         return found[0], found[1]
 
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The cost of one cell, and that of the finest design if it is more."""
+        least = self.cost(ONE_CELL)
+        return least, max(self.costs(Design(cells=self.block.cells)), least)
+
     def cost(self, candidate: Candidate) -> float:
         return self.costs(candidate.design(self.block.cells))
 
@@ -87,15 +93,17 @@ class Candidates:
         return replace(candidate, layers=low) if low else None
 
     def drawn(self, budgets: Sequence[float], rng: np.random.Generator) -> Iterator[Candidate | None]:
-        """Most fill one of the budgets, in turn. The rest have any cost."""
-        xs, ys = self.axes
+        """Most fill one of the budgets, in turn. The rest fill any, on a logarithmic scale."""
+        (xs, ys), (least, most) = self.axes, self.span
         for index in count():
             # The field bends in x, so fine cells are likelier to pay there.
-            x, y = xs[rng.integers(len(xs), size=2).max()], ys[rng.integers(len(ys), size=2).min()]
-            layers = round(self.block.cells[0] ** np.sqrt(rng.random()))
-            candidate = Candidate(layers, x, y, int(rng.choice([0, *STATIONS])))
+            x, y = (
+                xs[rng.integers(len(xs), size=rng.integers(1, 3)).max()],
+                ys[rng.integers(len(ys), size=2).min()],
+            )
             is_free = rng.random() > FILLS_BUDGET
-            yield candidate if is_free else self.filling(candidate, budgets[index % len(budgets)])
+            budget = least * (most / least) ** rng.random() if is_free else budgets[index % len(budgets)]
+            yield self.filling(Candidate(1, x, y, int(rng.choice([0, *STATIONS]))), budget)
 
     def near(self, candidate: Candidate, budget: float, rng: np.random.Generator) -> Candidate | None:
         """With x, y or the stations changed a little, or several of them, and filling the budget."""

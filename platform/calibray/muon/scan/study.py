@@ -4,11 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import cast
 
-import numpy as np
-
 from calibray.errors import InputError
 from calibray.muon.jobs.setup import MuonSetup
-from calibray.muon.scan.candidates import ONE_CELL, Candidates
+from calibray.muon.scan.candidates import Candidates
 from calibray.muon.scan.learning import Judge
 from calibray.muon.scan.perfect import perfect_cells
 from calibray.muon.scan.report import ScanResults
@@ -25,8 +23,8 @@ from calibray.runs.stages import Run
 from calibray.studies.compare.repeats import Scoring
 from calibray.studies.findings import Findings
 
-# Without a budget, finalists come from these places on the logarithmic way from one cell to the finest.
-SPAN = (0.45, 0.6, 0.75, 1)
+# Without a budget, finalists come from the finest design's cost, and these shares of its logarithm.
+SPAN = (0.45, 0.6, 0.75)
 
 
 class ScanStudy:
@@ -37,21 +35,16 @@ class ScanStudy:
         self.job, self.scan = job, job.scan
         self.comparison = self._compared([one := Design(name="one-cell", cells=(1, 1, 1))])
         self.setup = cast(SegmentationSetup, self.comparison.setup_of(one.label))
-        self.block, self.costs = self.comparison.costs.block, self.comparison.costs
-        least, most = (
-            self.costs(ONE_CELL.design(self.block.cells)),
-            self.costs(Design(cells=self.block.cells)),
-        )
+        self.block, self.simulation = self.comparison.costs.block, MuonSetup.likeness(self.setup, 1)
+        self.candidates = Candidates(self.block, self.simulation.beam_half_width_mm, self.comparison.costs)
+        least, most = self.candidates.span
         if self.scan.budget and min(self.scan.budget) < least:
             raise InputError(f"scan.budget: {min(self.scan.budget):g} buys nothing: one cell costs {least:g}")
-        self.budgets = (
-            self.scan.budget or (least * np.maximum(most / least, 1) ** np.array(SPAN) * 1.001).tolist()
-        )
-        self.screening = self._screening()
-        self.screening.simulation.check()
+        self.budgets = self.scan.budget or [*(least * (most / least) ** each for each in SPAN), most]
+        self.simulation.check()
 
     def run(self, run: Run) -> Findings:
-        job, scan, screening = self.job, self.scan, self.screening
+        job, scan, screening = self.job, self.scan, self._screening()
         screened = screening.run(run)
         finalists = [
             it.design for each in self.budgets for it in best_within(screened, each)[: scan.finalists]
@@ -80,17 +73,17 @@ class ScanStudy:
         return SegmentationStudy(self.job.model_copy(update={"designs": list(named.values())}))
 
     def _screening(self) -> Screening:
-        job, setup, data = self.job, self.setup, self.setup.task.data
+        job, data = self.job, self.setup.task.data
         assert data.models.track is not None
         track = data.models.track.model_copy(update={"training": self.scan.training, "variance": "density"})
         task = data.model_copy(
             update={"detector": self.block, "models": data.models.model_copy(update={"track": track})}
         )
-        simulation = MuonSetup.likeness(setup, 1).model_copy(update={"spectrum": job.simulation.spectrum})
+        simulation = self.simulation.model_copy(update={"spectrum": job.simulation.spectrum})
         scoring = Scoring(self.comparison.measure, job.ranges, 0, job.seed)
         return Screening(
             self.scan,
-            Candidates(self.block, simulation.beam_half_width_mm, self.costs),
+            self.candidates,
             self.budgets,
             SharedNetwork(task, job.readout, job.seed),
             simulation,

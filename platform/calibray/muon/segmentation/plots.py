@@ -17,6 +17,8 @@ CAPTION = (
     "joined by the line, are the Pareto front: no other design beats them on both axes. A cross is a design "
     "whose coverage fails. The numbers are ranks over the whole range of energy."
 )
+# In heights of the panel.
+FAR = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ def _by_range(answer: Answer, backdrop: Backdrop, name: str) -> Picture:
     for index, (panel, energies) in enumerate(zip(axes, ranges, strict=False)):
         _draw_backdrop(panel, backdrop, index)
         _draw(panel, answer, index)
-        panel.set(title=range_label(energies), xlabel=name, xscale="log", ylabel=answer.found.measure.label)
+        panel.set(title=range_label(energies), xscale="log", ylabel=answer.found.measure.label)
+        _draw_lines(panel, {label: values[index] for label, values in backdrop.lines.items()}).set_xlabel(
+            name
+        )
     for panel in axes[len(ranges) :]:
         panel.remove()
     if backdrop.screened:
@@ -60,8 +65,23 @@ def _by_range(answer: Answer, backdrop: Backdrop, name: str) -> Picture:
 def _draw_backdrop(axes: Axes, backdrop: Backdrop, index: int) -> None:
     points = np.reshape([(cost, values[index]) for cost, values in backdrop.screened], (-1, 2))
     axes.plot(*points.T, ".", color="#bbbbbb", markersize=4, label="screened by the shared network")
-    for (name, values), style in zip(backdrop.lines.items(), ("--", ":", "-."), strict=False):
-        axes.axhline(values[index], color=PALETTE[3], linestyle=style, linewidth=1.2, label=name)
+
+
+def _draw_lines(axes: Axes, lines: Mapping[str, float]) -> Axes:
+    """Those far below the designs go in a strip of their own. Returns the lowest axes."""
+    (low, high), lowest = axes.get_ylim(), axes
+    is_far = {name: value < low - FAR * (high - low) for name, value in lines.items()}
+    if any(is_far.values()):
+        lowest = axes.inset_axes((0, -0.24, 1, 0.2), sharex=axes)
+        lowest.spines[["top", "right"]].set_visible(False)
+        lowest.margins(y=0.4)
+        axes.tick_params(labelbottom=False)
+    for (name, value), style in zip(lines.items(), ("--", ":", "-."), strict=False):
+        look = {"color": PALETTE[3], "linestyle": style, "linewidth": 1.2}
+        (lowest if is_far[name] else axes).axhline(value, **look)
+        axes.plot([], label=name, **look)
+    axes.autoscale_view()
+    return lowest
 
 
 def _draw(axes: Axes, answer: Answer, index: int) -> None:

@@ -101,6 +101,7 @@ def _advice(answer: Answer) -> list[str]:
             f"{f' at a cost of {figure(cost)}' * (cost != design.channels)}. "
             f"Its {found.measure.label} is {found.text(found.results[name])}."
         )
+        lines[-1] += f" It has {description(design, answer.block)}." * (index == 0)
         if name != good[0]:
             lines[-1] += f" It is the cheapest that the best, {good[0]}, does not beat significantly."
         if others := [each for each in good if each != name]:
