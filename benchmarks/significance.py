@@ -1,6 +1,6 @@
 """A true 5σ from a hundred million toys of a Gaussian measurement: what it reads, how soon, in what memory.
 
-python benchmarks/significance.py [--toys 1e8] [--model net|trees|line]
+python benchmarks/significance.py [--toys 1e8] [--model net|deep|trees|line]
 """
 
 import argparse
@@ -19,6 +19,9 @@ import calibray
 SIGMAS = [3.0, 4.0, 5.0, 8.0]
 MODELS = {
     "net": calibray.Module(lambda: nn.Sequential(nn.Linear(1, 16), nn.SiLU()), 16, components=1),
+    "deep": calibray.Module(
+        lambda: nn.Sequential(nn.Linear(1, 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU()), 64
+    ),
     "trees": calibray.BoostedTrees(),
     "line": calibray.Estimator(LinearRegression(), DummyRegressor()),
 }
