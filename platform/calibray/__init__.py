@@ -27,7 +27,7 @@ _MODULES = {
     "plot_contours": "reports.papers.regions",
     "plot_belt": "reports.papers.regions",
     "Diagnosis": "inference.diagnostics.diagnosis",
-    "diagnose_intervals": "inference.diagnostics.diagnosis",
+    "diagnose_intervals": "inference.diagnostics.intervals",
     "WaldoRegressor": "tables.estimator",
     "Parameter": "inference.parameters",
     "Normal": "inference.nuisance.constraints",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibray.cli.calibration import Covariance, Level, Mean, Model, NoCovariance, Quantiles, Sd, Variance
+from calibray.cli.options import Covariance, Level, Mean, Model, NoCovariance, Quantiles, Sd, Variance
 from calibray.errors import InputError, naming
 
 if TYPE_CHECKING:

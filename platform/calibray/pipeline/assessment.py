@@ -14,13 +14,8 @@ from calibray.inference.checks import as_groups, as_weights
 from calibray.inference.critical_values.design import Plan
 from calibray.inference.critical_values.precision import Precision
 from calibray.inference.critical_values.protocol import CriticalSurface
-from calibray.inference.diagnostics.diagnosis import (
-    Diagnosis,
-    Verdict,
-    diagnose_intervals,
-    diagnose_sets,
-    side_lengths,
-)
+from calibray.inference.diagnostics.diagnosis import Diagnosis, Verdict, diagnose_sets
+from calibray.inference.diagnostics.intervals import diagnose_intervals, side_lengths
 from calibray.inference.neyman import Neyman
 from calibray.inference.nuisance.design import JointPlan
 from calibray.inference.parameters import Parameter

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from calibray.errors import InputError, naming
 from calibray.inference.checks import as_rows, check_level
-from calibray.inference.diagnostics.diagnosis import Diagnosis, diagnose_intervals, diagnose_sets
+from calibray.inference.diagnostics.diagnosis import Diagnosis, diagnose_sets
+from calibray.inference.diagnostics.intervals import diagnose_intervals
 from calibray.inference.parameters import Parameter
 from calibray.inference.sets.results import column_names
 from calibray.inference.space import Space
