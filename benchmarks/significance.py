@@ -36,7 +36,7 @@ def watch_memory(readings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--toys", type=float, default=1e8)
-    parser.add_argument("--model", choices=MODELS, default="net")
+    parser.add_argument("--model", choices=MODELS, default="deep")
     options, readings = parser.parse_args(), []
     name = options.model
     problem = calibray.Problem(
