@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,7 +78,7 @@ def _draw_lines(axes: Axes, lines: Mapping[str, float]) -> Axes:
         lowest.margins(y=0.4)
         axes.tick_params(labelbottom=False)
     for (name, value), style in zip(lines.items(), ("--", ":", "-."), strict=False):
-        look = {"color": PALETTE[3], "linestyle": style, "linewidth": 1.2}
+        look: dict[str, Any] = {"color": PALETTE[3], "linestyle": style, "linewidth": 1.2}
         (lowest if is_far[name] else axes).axhline(value, **look)
         axes.plot([], label=name, **look)
     axes.autoscale_view()
