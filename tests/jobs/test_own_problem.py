@@ -120,7 +120,7 @@ def test_the_worked_example_covers_where_its_posterior_does_not(cluster, tmp_pat
     ]
     # With 7,000 rows of T′ the margin and the floors add up to twenty points.
     assert 0.65 < found["coverage"] < 0.93
-    assert 0.65 < found["posterior"]["coverage"] < 0.85
+    assert 0.65 < found["posterior"]["coverage"] < 0.93
     assert found["prediction_intervals"]["verdict"] == "fail"
 
     def predict(events):

@@ -182,8 +182,11 @@ def test_toys_at_one_point_give_its_exact_coverage(home, cli, mass):
 
 
 def test_toys_of_a_noisier_simulator_fail(home, cli, monkeypatch):
+    exact = exact_coverage(10, width=0.4)
     noise = type(sys.modules["decades"].problem.simulate)
-    monkeypatch.setattr(noise, "__call__", lambda self, theta, rng: np.exp(rng.normal(np.log(theta), 0.24)))
+    monkeypatch.setattr(noise, "__call__", lambda self, theta, rng: np.exp(rng.normal(np.log(theta), 0.4)))
+    found = calibray.diagnose_at("run/models/kept", {"mass": 10}, 10_000, problem="decades:problem")
+    assert found.coverage == pytest.approx(exact, abs=3 * found.coverage_error)
     assert cli(*AT, "--at=mass=10").status == 3
 
 
