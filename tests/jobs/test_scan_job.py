@@ -55,9 +55,20 @@ def test_a_scan_answers_each_budget_resumes_and_is_calibrated_again(no_actors, c
     events = Simulation(events=600, seed=9, detector=DETECTOR, angle_spread_mrad=1)
     pq.write_table(next(events.batches(rows=600)).to_table(), tmp_path / "new.parquet")
     reuse = [f"reuse={run}", f"calibration.path={tmp_path / 'new.parquet'}"]
-    again = calibray.run_job("segmentation-scan", [*SMALL, *reuse], tmp_path / "again").metrics
+    listed = f"designs=[{json.dumps(read_yaml(Location.of(run / 'finalists.yaml'))['designs'][0])}]"
+    again = calibray.run_job("segmentation-scan", [*SMALL, *reuse, listed], tmp_path / "again").metrics
+    assert [each["budget"] for each in again["budgets"]] == [60, 4]
+    assert again["designs"][again["budgets"][1]["best"][0]]["cost"] <= 4
     assert again["designs"].keys() == first["designs"].keys()
     assert not list((tmp_path / "again").glob("stages/scan*"))
+
+    name = second["variations"]["half the noise"]["name"]
+    other = f"designs=[{{name: {name}, cells: [1, 1, 1]}}]"
+    with pytest.raises(calibray.InputError, match=f"did not train the design {name} as"):
+        calibray.run_job("segmentation-scan", [*SMALL, *reuse, other], tmp_path / "other")
+    records = {name: (run / name).read_bytes() for name in ("job.yaml", "finalists.yaml")}
+    assert "under other settings" in cli(*command, f"--set={other}", "--out", run).stderr
+    assert records == {name: (run / name).read_bytes() for name in records}
 
 
 @pytest.mark.parametrize(
@@ -67,6 +78,7 @@ def test_a_scan_answers_each_budget_resumes_and_is_calibrated_again(no_actors, c
         ("cost=cells", "it may use channels"),
         ("models={sum: {}}", "needs the model track"),
         ("designs=[{cells: [1, 1, 1], cost: 2}]", "give the job a formula"),
+        ("designs=[{name: 25x8x1, cells: [1, 1, 1]}]", "is what a scan calls other cells"),
     ],
 )
 def test_a_scan_that_cannot_work_is_refused_before_it_starts(cli, tmp_path, setting, message):

@@ -109,3 +109,9 @@ def test_a_study_asks_the_cluster_for_its_training_settings(cluster, cli, tmp_pa
         True,
         False,
     )
+
+
+def test_dead_cells_are_refused_where_designs_would_not_share_them():
+    settings = ["simulation.dead_share=0.01", "designs=[{cells: [10, 1, 1]}, {cells: [7, 1, 1]}]"]
+    with pytest.raises(calibray.InputError, match="7x1x1 is simulated in cells of its own"):
+        job_of(JobFile.read("segmentation-quick", settings))

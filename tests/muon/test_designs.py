@@ -10,9 +10,12 @@ from calibray.muon.fast.truth import BINS, PATH, STRAIGHT, true_summaries
 from calibray.muon.merging import divides
 from calibray.muon.readout import Readout
 from calibray.muon.scan.candidates import Candidates
+from calibray.muon.scan.variations import variations
 from calibray.muon.segmentation.costs import Costs
 from calibray.muon.segmentation.designs import Design
 from calibray.muon.simulation import Simulation
+from calibray.runs.jobs import JobFile
+from calibray.studies.loading import job_of
 
 
 @pytest.mark.parametrize(
@@ -65,6 +68,22 @@ def test_a_cost_is_the_designs_own_or_the_formulas():
     own = {"noise_gev": 0.01, "field_tesla": -3, "length_mm": 100, "tracker_mrad": 0}
     assert costs(Design(sections=[{"cells": (2, 3, 4)}, {"cells": ((1, 2), 1, 1)}], **own)) == 260 + 900 + 7
     assert costs(Design(cells=(1, 1, 1), cost=5)) == 5
+
+
+@pytest.mark.parametrize(
+    ("formula", "cost"),
+    [("channels + 5*layers^2", 3325), ("channels\n+ 100*layers # each", 2700), ("1.1*channels", 220)],
+)
+def test_a_formula_means_what_a_physicist_reads(formula, cost):
+    assert Costs(formula, Detector(), Readout())(Design(cells=(25, 8, 1))) == cost
+
+
+def test_a_variation_does_not_take_the_name_of_a_listed_design():
+    listed = "designs=[{name: base, cells: [5, 8, 1]}, {name: Base-field, cells: [5, 8, 1], field_tesla: 1}]"
+    job = job_of(JobFile.read("segmentation-scan", [listed]))
+    varied = variations(job.designs[0], job, (50, 32, 32))
+    fields = {each.label: each.field_tesla for each in job.beside(varied.values()).designs}
+    assert (fields[varied["twice the field, 4 T"].label], fields["Base-field"]) == (4, 1)
 
 
 @pytest.mark.parametrize(

@@ -196,6 +196,7 @@ def running(
         names = folder.files()
         if names:
             _refuse_another_job(job, folder, names)
+        earlier = (folder / "job.yaml").read_bytes() if names else b""
         (folder / "job.yaml").write_text(job.to_yaml())
         run = Run(folder, bars, not names, own_module, partial(_reopen, folder, redo))
         try:
@@ -204,6 +205,9 @@ def running(
         except InputError:
             if run.is_disposable:
                 discard(folder, whole=is_new)
+            elif (folder / "metrics.json").is_file():
+                # The results that stand are those of the earlier job.
+                (folder / "job.yaml").write_bytes(earlier)
             raise
 
 

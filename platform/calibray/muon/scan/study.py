@@ -50,9 +50,13 @@ class ScanStudy:
             it.design for each in self.budgets for it in best_within(screened, each)[: scan.finalists]
         ]
         self.comparison = study = self._compared(finalists)
-        reusable = [each.model_dump(mode="json") for each in study.job.designs if not each.stated(OF_SOURCE)]
+        answer = study.answer(found := study.results(run))
+        reusable = [
+            each.model_dump(mode="json")
+            for each in study.job.designs
+            if not each.stated(OF_SOURCE) and not job.source_of(each)
+        ]
         (run.folder / FINALISTS).write_text(json.dumps({"designs": reusable}) + "\n")
-        answer = study.answer(found := study.results(run), scan.budget)
         varied = {}
         if scan.variations and answer.chosen is not None:
             varied = variations(answer.designs[answer.chosen], job, self.block.cells)
@@ -68,9 +72,7 @@ class ScanStudy:
         return self.comparison.setup_of(name)
 
     def _compared(self, designs: Iterable[Design]) -> SegmentationStudy:
-        """Those that the job lists are always among them."""
-        named = {design.label: design for design in (*designs, *self.job.designs)}
-        return SegmentationStudy(self.job.model_copy(update={"designs": list(named.values())}))
+        return SegmentationStudy(self.job.beside(designs))
 
     def _screening(self) -> Screening:
         job, data = self.job, self.setup.task.data

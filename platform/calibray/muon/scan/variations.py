@@ -1,5 +1,6 @@
 """The chosen design with one thing changed at a time, which shows what that thing buys."""
 
+from itertools import chain, count
 from typing import Any
 
 from calibray.muon.sections import Section
@@ -34,10 +35,16 @@ def variations(chosen: Design, job: SegmentationJob, grid: tuple[int, int, int])
             f"tracker{index + 1}",
             {"tracker_mrad": share * spread},
         )
+    stem = chosen.label[:LONGEST_STEM]
     return {
-        words: chosen.model_copy(update={"name": f"{chosen.label[:LONGEST_STEM]}-{end}", **values})
+        words: chosen.model_copy(update={"name": _unlisted(f"{stem}-{end}", job), **values})
         for words, (end, values) in changes.items()
     }
+
+
+def _unlisted(name: str, job: SegmentationJob) -> str:
+    taken = {design.label.casefold() for design in job.designs}
+    return next(it for it in chain([name], (f"{name}-{n}" for n in count(2))) if it.casefold() not in taken)
 
 
 def _cut(design: Design, axis: int, cells: int) -> tuple[Section, ...]:

@@ -36,10 +36,13 @@ class Costs:
             "noise_gev": design.readout(self.readout).noise_gev,
             "tracker": design.tracker_mrad is not None,
         }
+        # To Python, ^ is not a power, and a line break outside brackets ends the formula.
+        formula = f"({self.formula.replace('^', '**')}\n)"
         try:
-            cost = float(simple_eval(self.formula, names=names, functions=FUNCTIONS))
+            cost = float(simple_eval(formula, names=names, functions=FUNCTIONS))
         except (InvalidExpression, SyntaxError, ArithmeticError, TypeError, ValueError) as error:
             raise InputError(f"cost: {error}; it may use {', '.join([*names, *FUNCTIONS])}") from None
         if not 0 < cost < math.inf:
             raise InputError(f"cost: is {cost:g} for the design {design.label}, but must be above 0")
-        return cost
+        # Rounding errors must not take a design over a budget that it just meets.
+        return float(f"{cost:.12g}")

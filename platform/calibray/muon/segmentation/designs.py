@@ -1,6 +1,7 @@
 """A design: a detector's cells, and whatever else it does not share with the job."""
 
 import math
+import re
 import zlib
 from typing import Any, Self
 
@@ -84,6 +85,16 @@ class Design(Settings):
         if self.is_uniform and not self.stated(OF_READOUT | OF_SOURCE | {"tracker_mrad"}):
             return plain
         return f"{plain}-{zlib.crc32(self.model_dump_json(exclude={'cost'}).encode()) >> 8:06x}"
+
+    @property
+    def is_misnamed(self) -> bool:
+        """Whether its name is the label of some other design that has none.
+
+        >>> [Design(name=name, cells=(5, 8, 1)).is_misnamed for name in ("5x8x1", "25X8x1", "5x8x1-quiet")]
+        [False, True, False]
+        """
+        name, own = self.label.lower(), self.model_copy(update={"name": None}).label
+        return name != own and bool(re.fullmatch(r"\d+x\d+x\d+(-[0-9a-f]{6})?", name))
 
     def stated(self, keys: set[str]) -> dict[str, Any]:
         return {key: value for key, value in self if key in keys and value is not None}

@@ -88,6 +88,7 @@ def _draw_lines(axes: Axes, lines: Mapping[str, float]) -> Axes:
 def _draw(axes: Axes, answer: Answer, index: int) -> None:
     found, front = answer.found, answer.front(index)
     axes.plot([answer.costs[it.name] for it in front], [it.mean[index] for it in front], color=PALETTE[0])
+    by_cost = sorted(found.results, key=answer.costs.__getitem__)
     for budget in answer.budgets:
         axes.axvline(budget, color=GREY, linewidth=0.6, label="budget" if budget == answer.budgets[0] else "")
     for name, result in found.results.items():
@@ -97,8 +98,11 @@ def _draw(axes: Axes, answer: Answer, index: int) -> None:
         axes.errorbar(x, y, result.bootstrap_error[index], fmt=marker, color=colour, mfc=face)
         if not result.fails:
             rank = found.ranked.index(result) + 1
-            # Neighbours in rank get their numbers on opposite sides.
-            offset, side = ((-6, -10), "right") if rank % 2 else ((6, 4), "left")
+            # A number stands on the side that faces away from the design that is nearest in cost.
+            others = (each for each in by_cost if each != name)
+            nearest = min(others, key=lambda each: abs(np.log(answer.costs[each] / x)), default=name)
+            is_cheaper = by_cost.index(name) < by_cost.index(nearest)
+            offset, side = ((-6, -10), "right") if is_cheaper else ((6, 4), "left")
             axes.annotate(str(rank), (x, y), offset, textcoords="offset points", ha=side, fontsize=8)
     axes.margins(x=0.06, y=0.08)
 

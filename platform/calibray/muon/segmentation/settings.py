@@ -1,12 +1,13 @@
 """What a segmentation job may say."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from calibray.muon.conditions import Conditions
+from calibray.muon.conditions import OF_CHANNELS, Conditions
 from calibray.muon.jobs.given import conditions_of
 from calibray.muon.jobs.settings import MuonJob
 from calibray.muon.readout import Readout
@@ -80,8 +81,13 @@ class SegmentationJob(ComparisonJob, MuonJob):
         parts = pairwise([self.bounds[0], *self.range_edges, self.bounds[1]])
         return [self.bounds, *(parts if self.range_edges else ())]
 
+    def beside(self, designs: Iterable[Design]) -> Self:
+        """With a scan's `designs` before those that it lists."""
+        named = {design.label: design for design in (*designs, *self.designs)}
+        return self.model_copy(update={"designs": list(named.values())})
+
     def start(self) -> "Study":
-        if self.scan is None:
+        if self.scan is None or self.reuse:
             return super().start()
         scan = resolve_name("calibray.muon.scan.study:ScanStudy")(self)
         return resolve_name("calibray.muon.shifts.study:WithShifts")(scan)
@@ -92,13 +98,11 @@ class SegmentationJob(ComparisonJob, MuonJob):
         return {"simulation": unstated} if unstated else {}
 
     def implied(self) -> dict[str, Any]:
-        """A real beam, unless its models or its events are from another. Of a scan, finalists are reused."""
-        if self.reuse:
-            earlier = Location.of(self.reuse[0])
-            beam = _beam_of(read_yaml(earlier / "job.yaml")) if self.left_open else {}
-            return beam | ({"scan": None} | read_yaml(earlier / FINALISTS) if self.scan else {})
+        """A real beam, unless its models or its events are from another."""
         if not self.left_open:
             return {}
+        if self.reuse:
+            return _beam_of(read_yaml(Location.of(self.reuse[0]) / "job.yaml"))
         if self.data_paths:
             return {SPREAD: conditions_of(Dataset.open(*self.data_paths), Conditions()).angle_spread_mrad}
         return {SPREAD: REAL_SPREAD_MRAD}
@@ -127,6 +131,8 @@ class SegmentationJob(ComparisonJob, MuonJob):
             )
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"designs: {repeated[0]} is listed twice")
+        if self.scan and (misnamed := [design.name for design in self.designs if design.is_misnamed]):
+            raise ValueError(f"designs: {misnamed[0]} is what a scan calls other cells; choose another name")
         stated = {design.cost is not None for design in self.designs} | ({False} if self.scan else set())
         if len(stated) > 1 and self.cost == CHANNELS:
             raise ValueError(
@@ -150,6 +156,12 @@ class SegmentationJob(ComparisonJob, MuonJob):
                 raise ValueError(f"{name} has its own {own[0]}, so it needs other events than those given")
             if self.search and self.source_of(design):
                 raise ValueError(f"{name} needs events of its own, which a search does not simulate")
+            faults = [each for each in self.simulation.imperfections if each in OF_CHANNELS]
+            if faults and "simulation.detector.cells" in self.source_of(design):
+                raise ValueError(
+                    f"{name} is simulated in cells of its own, where simulation.{faults[0]} would mean "
+                    "something else; set simulation.detector.cells to a grid that all designs divide"
+                )
             if "angle_spread_mrad" in set(own) & set(self.simulation.nuisance):
                 raise ValueError(f"{name} fixes angle_spread_mrad, which is a nuisance parameter of the job")
         return self

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import AliasChoices, BaseModel, Field
 
 from calibray.cluster.executor import Site
-from calibray.errors import CalibrayError
+from calibray.errors import CalibrayError, naming
 from calibray.inference.stored import FORMAT
 from calibray.pipeline.assessment import Assessment, Predicted
 from calibray.pipeline.experiment import Experiment
@@ -62,8 +62,9 @@ class Scoring:
         predicted = experiment.predicted(predictor, tables)
         sets = {}
         for kind in predicted.statistics:
-            experiment.save(predictor, kind, predicted.calibrate(kind, site.map))
-            sets[kind] = experiment.assess(predicted, kind, site.map)
+            with naming(experiment.name):
+                experiment.save(predictor, kind, predicted.calibrate(kind, site.map))
+                sets[kind] = experiment.assess(predicted, kind, site.map)
         if not sets:
             experiment.save(predictor)
         values, rmse = self.values(predicted), predicted.rmse()

@@ -13,6 +13,7 @@ from calibray.pipeline.replays import watch_training
 from calibray.pipeline.setups import Setup
 from calibray.pipeline.splits import Role
 from calibray.runs.stages import Run
+from calibray.storage.locations import Location
 from calibray.studies.compare.repeats import Repeat, Scoring
 from calibray.studies.compare.report import compare_report
 from calibray.studies.compare.results import CompareResults
@@ -23,6 +24,12 @@ from calibray.studies.variants import Variant, compared_variants
 from calibray.training.seeds import derived_seed
 
 FEWEST_IN_RANGE = 20
+MEANINGS = "variants.json"
+
+
+def known_meanings(run: Location) -> dict[str, object]:
+    """What each name of a variant or a model stands for in this run folder."""
+    return json.loads((run / MEANINGS).read_bytes()) if (run / MEANINGS).is_file() else {}
 
 
 class CompareStudy:
@@ -92,8 +99,7 @@ class CompareStudy:
 
     def _keep_meanings(self, run: Run) -> None:
         """A name stands for the same settings for as long as the folder has stages under it."""
-        file = run.folder / "variants.json"
-        known = json.loads(file.read_bytes()) if file.is_file() else {}
+        known = known_meanings(run.folder)
         meanings: dict[str, object] = {f"variant {each.name}": each.values for each in self.variants}
         meanings |= {
             f"model {name}": [variant.name, model] for name, (variant, model) in self.entries.items()
@@ -103,7 +109,7 @@ class CompareStudy:
                 f"{run.folder}: has results for {name} under other settings; "
                 "give it a new name, or choose another --out"
             )
-        file.write_text(json.dumps(known | meanings, indent=2) + "\n")
+        (run.folder / MEANINGS).write_text(json.dumps(known | meanings, indent=2) + "\n")
 
     def _check_rows(self, prepared: Sequence[Prepared]) -> None:
         first = prepared[0].split
