@@ -75,9 +75,11 @@ def test_the_run_folder_records_what_was_done(run):
     for name in MODELS:
         found = metrics["models"][name]
         assert found["verdict"] != "fail"
-        # Guessing the middle gives 2,295 GeV, and a set that ignores the data is 5,430 GeV long.
+        # Guessing the middle gives 2,295 GeV.
         assert found["rmse"] < 2100
-        assert found["mean_length"] < 4400
+        # The margin of so small a T′ overcovers. A set that ignores the data takes that share of the range.
+        assert found["coverage"] < 0.88
+        assert found["mean_length"] < 0.81 * found["coverage"] * (8000 - 50)
         assert found["prediction_intervals"]["verdict"] == "fail"
     page = (run / "report.html").read_text()
     assert metrics["data"]["inputs"]["simulators"][0] in page
