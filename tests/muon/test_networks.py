@@ -13,7 +13,7 @@ from calibray.muon.merging import coarser, merged
 from calibray.muon.networks import cnn, frame
 from calibray.muon.networks.direction import Direction
 from calibray.muon.networks.folding import FoldedConvolution
-from calibray.muon.networks.track import Parabola
+from calibray.muon.networks.track import AlongZ, Parabola
 from calibray.muon.sections import Section
 from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
@@ -60,6 +60,29 @@ def test_the_frame_keeps_each_layers_energy_and_follows_the_true_path(events):
     # A muon that scatters little is anywhere in the cell that was found: uniform, with a deviation of 1/√12.
     miss = (frames[..., frame.TRUTH] - frames[..., frame.DRIFT])[events.energy > 200]
     assert miss.std() == pytest.approx(12**-0.5, rel=0.25)
+
+
+@pytest.mark.parametrize(("layers", "spacing"), [(1, 1), (2, 2), (7, 1), (7, 2)])
+def test_a_convolution_along_z_weighs_the_layers_before_at_and_after(layers, spacing):
+    convolution, state = AlongZ(5, 4, spacing), torch.randn(3, layers, 5)
+    padded = F.pad(state, (0, 0, spacing, spacing))
+    side_by_side = torch.cat([padded[:, :layers], state, padded[:, 2 * spacing :]], 2)
+    torch.testing.assert_close(convolution(state), convolution.linear(side_by_side))
+
+
+@pytest.mark.parametrize("cells", [(50, 32, 32), ((1, 4), (3, 1, 1, 3), 1)])
+def test_bfloat16_keeps_the_gradient_and_never_touches_a_prediction(events, cells):
+    torch.manual_seed(0)
+    model = model_for("track", (own := in_cells(events, cells)).detector)
+    batch = pa.table({"inputs": model.encode(own), "theta": to_column(events.energy[:, None].astype(float))})
+    network, gradients, means = model.learner.build(), [], []
+    for network.is_mixed in False, True:
+        network.train().zero_grad()
+        network(batch).mean().backward()
+        gradients.append(torch.cat([each.grad.flatten() for each in network.parameters()]))
+        means.append(network.predict(batch["inputs"].combine_chunks()).mean)
+    assert 0 < (gradients[1] - gradients[0]).norm() < 0.03 * gradients[0].norm()
+    assert np.array_equal(*means)
 
 
 def test_the_fit_is_weighted_least_squares():

@@ -60,6 +60,22 @@ def test_each_head_learns_the_closed_form_and_survives_storage(data, tmp_path, h
     assert subject.read(folder / "saved").predict(to_column(x)).to_table() == found.to_table()
 
 
+@pytest.mark.parametrize(
+    ("has_it", "settings", "is_mixed"),
+    [
+        (True, {"epochs": 20}, True),
+        (True, {"epochs": 19}, False),
+        (True, {"epochs": 20, "precision": "float32"}, False),
+        (False, {"epochs": 20}, False),
+    ],
+)
+def test_only_a_long_training_on_a_processor_with_bfloat16_uses_it(
+    data, tmp_path, monkeypatch, has_it, settings, is_mixed
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    assert learner(**settings).training(*data, "x", 0, Location.of(tmp_path)).is_mixed == is_mixed
+
+
 def test_the_mixture_loss_is_the_density_that_the_statistic_reads():
     head, torch_rng = MixtureHead([(0, 10), (-300, 100)], 3), torch.Generator().manual_seed(0)
     output = torch.randn(5, head.width, generator=torch_rng)

@@ -61,6 +61,7 @@ class TrainingSettings(Settings):
         gradient_limit: a longer gradient is scaled down to this norm.
         workers: by default one for each GPU, or up to four on CPUs.
         device: `auto` takes GPUs when the cluster has any that PyTorch can use.
+        precision: `auto` lets a long training use bfloat16 in hidden layers, on processors that have it.
     """
 
     epochs: int = Field(default=10, ge=1)
@@ -76,6 +77,7 @@ class TrainingSettings(Settings):
     gradient_limit: float | None = Field(default=1.0, gt=0)
     workers: int | None = Field(default=None, ge=1)
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    precision: Literal["auto", "float32"] = Field(default="auto", exclude_if=lambda it: it == "auto")
 
     def check_batch_norm(self) -> None:
         """For a network that normalises its batches."""

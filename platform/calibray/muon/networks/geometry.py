@@ -70,7 +70,7 @@ class UnequalLayers:
         return drift.diff(dim=1) * (self.counts[:, 1:] / wider)[..., None]
 
     def masked(self, values: Tensor) -> Tensor:
-        return values * self.counts[..., None]
+        return values * self.counts[..., None].to(values.dtype)
 
     def mean(self, values: Tensor) -> Tensor:
         return (self.share[:, None] @ values)[:, 0]

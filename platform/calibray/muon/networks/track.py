@@ -27,15 +27,18 @@ SCATTERING_MM_GEV = 100.0
 
 
 class AlongZ(nn.Module):
-    """A convolution over three layers, `spacing` apart, as one matrix product with channels last."""
+    """A convolution over three layers, `spacing` apart, of `(events, layers, channels)`."""
 
     def __init__(self, inputs: int, outputs: int, spacing: int = 1) -> None:
         super().__init__()
         self.linear, self.spacing = nn.Linear(3 * inputs, outputs), spacing
 
     def forward(self, state: Tensor) -> Tensor:
-        padded = F.pad(state, (0, 0, self.spacing, self.spacing))
-        return self.linear(torch.cat([padded[:, : state.shape[1]], state, padded[:, 2 * self.spacing :]], 2))
+        """Only two-dimensional convolutions take channels last, which spares every copy."""
+        image, kernel = state.unsqueeze(1), self.linear.weight.unflatten(1, (1, 3, -1))
+        padding, dilation = (0, self.spacing), (1, self.spacing)
+        found = F.conv2d(image.movedim(3, 1), kernel.movedim(3, 1), self.linear.bias, 1, padding, dilation)
+        return found.movedim(1, 3).squeeze(1)
 
 
 @dataclass(frozen=True)
@@ -145,20 +148,24 @@ class TrackNetwork(Network):
         steps, depth = 3 * geometry.steps(drift), geometry.depth[..., None].expand_as(drift)
         crossings = F.pad(steps, (0, 0, 1, 0)), F.pad(steps, (0, 0, 0, 1))
         inputs = [energies / 2 + 1.5, counts / 2 - 1.5, 3 * centroid, *crossings, 2 * depth - 1]
-        state = geometry.masked(F.silu(self.stem(geometry.masked(torch.cat(inputs + geometry.inputs, 2)))))
-        for block in self.blocks:
-            state = state + geometry.masked(F.silu(block(state)))
+        state = geometry.masked(torch.cat(inputs + geometry.inputs, 2))
+        with self.reduced_precision():
+            state = geometry.masked(F.silu(self.stem(state)))
+            for block in self.blocks:
+                state = state + geometry.masked(F.silu(block(state)))
+            guess, spectrum = self.place(state).float(), geometry.mean(state).float()
         # The fits are of the track's distance from the line that it is expected to start along.
         drift = drift[..., 0] - _line(layers)
         place = self.cell_mm * (drift + geometry.width * centroid[..., 0])
-        first = self._fit(place, self.place(state), geometry)
+        first = self._fit(place, guess, geometry)
         # Knowing roughly where the track lies in its cell, each layer can say better what its deposits imply.
         offset = 4 * (first.path / self.cell_mm - drift) / geometry.width
         context = torch.stack([offset.tanh(), offset.abs().clamp(max=3), first.variance.log() / 2 + 1], 2)
-        correction = self.replace(F.silu(self.from_state(state) + self.from_fit(context)))
+        with self.reduced_precision():
+            correction = self.replace(F.silu(self.from_state(state) + self.from_fit(context))).float()
         second = self._fit(first.path, correction, geometry)
         bend = [torch.asinh(2 * second.bend), (second.bend**2 + 0.01).log() / 2, second.information.log() / 2]
-        whole = [2 * geometry.mean(state), geometry.mean(energies.exp()).log() / 2, *bend]
+        whole = [2 * spectrum, geometry.mean(energies.exp()).log() / 2, *bend]
         weights, spread = self.summary(torch.cat(whole, 1)).split(BUMPS, 1)
         return weights @ self.bumps + self._bend_likelihood(second, spread), [first, second]
 

@@ -25,6 +25,8 @@ from calibray.training.tensorboard import write_curves
 CHECKPOINT_SECONDS = 60.0
 # Reading a loss makes Python wait for the GPU, so there it is read only after this many steps.
 GPU_STEPS_UNREAD = 32
+# A shorter training would save only seconds, and in float32 any number of workers gives the same digits.
+MIXED_PRECISION_STEPS = 1000
 
 
 class DivergenceError(CalibrayError):
@@ -57,6 +59,13 @@ class Training:
         """The step after which this run stops."""
         return min(self.settings.epochs, self.last_epoch or self.settings.epochs) * self.steps_per_epoch
 
+    @property
+    def is_mixed(self) -> bool:
+        """A processor that only emulates bfloat16 is fifty times slower with it."""
+        is_long = self.settings.epochs * self.steps_per_epoch >= MIXED_PRECISION_STEPS
+        has_it = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return self.settings.precision == "auto" and is_long and has_it
+
     def is_finished(self) -> bool:
         return self.checkpoint.is_file() and read_outcome(self.checkpoint)[1].step >= self.steps
 
@@ -69,6 +78,7 @@ class Training:
         rank, workers = place()
         torch.manual_seed(self.feed.seed)
         network = self.build().to(device)
+        network.is_mixed = self.is_mixed
         state = TrainingState(network, optimisers_for(network, self.settings))
         if self.checkpoint.is_file():
             state.restore(self.checkpoint)

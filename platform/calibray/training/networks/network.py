@@ -22,10 +22,12 @@ class Network(nn.Module):
     Attributes:
         is_static: every batch gives tensors of the same shapes, and no Python branch reads their values.
             A GPU can then replay a recorded step.
+        is_mixed: set by the training loop, for the layers that are under `reduced_precision`.
     """
 
     prediction_rows = 512
     is_static = False
+    is_mixed = False
 
     def __init__(self, head: Head) -> None:
         super().__init__()
@@ -34,6 +36,10 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def reduced_precision(self) -> torch.autocast:
+        """For hidden layers that can do with 8 significant bits. Validation and predictions never do."""
+        return torch.autocast("cpu", torch.bfloat16, enabled=self.is_mixed and self.training)
 
     def collate(self, inputs: pa.Array) -> list[Tensor]:
         """The arguments of `outputs`, from a batch of stored rows."""
