@@ -61,6 +61,24 @@ def metrics_of(folder):
     return json.loads((folder / "metrics.json").read_text())
 
 
+def test_events_that_are_not_kept_give_the_same_sets(tmp_path, monkeypatch, no_actors):
+    monkeypatch.setattr("calibray.muon.jobs.settings.MOST_EVENTS_KEPT", 2000)
+    trees = [*SETTINGS[:2], "models.track=null", "models.features=null"]
+    kept = calibray.run_job("muon-quick", [*trees, "keep_events=true"], tmp_path / "kept").metrics
+    lean = calibray.run_job("muon-quick", trees, tmp_path / "lean").metrics
+    assert kept["models"] == lean["models"]
+    assert (tmp_path / "kept/data").is_dir()
+    assert not [*tmp_path.glob("lean/data"), *tmp_path.glob("lean/stages/simulate*")]
+    for name in "_manifest.json", "train/part-0000001.parquet":
+        (tmp_path / "lean/stages/inputs" / name).unlink()
+    shutil.copy(
+        tmp_path / "kept/stages/inputs/_manifest.json", tmp_path / "lean/stages/inputs/_unfinished.json"
+    )
+    assert calibray.run_job("muon-quick", trees, tmp_path / "lean").metrics["models"] == lean["models"]
+    again, first = (pq.read_table(tmp_path / name / "stages/inputs/train") for name in ("lean", "kept"))
+    assert again.drop_columns("file") == first.drop_columns("file")
+
+
 def test_the_run_folder_records_what_was_done(run):
     metrics = metrics_of(run)
     assert {stage: origin["rows"] for stage, origin in metrics["data"].items()} == {

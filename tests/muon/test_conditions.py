@@ -7,10 +7,12 @@ from calibray.errors import InputError
 from calibray.muon.conditions import Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Deposits
-from calibray.muon.jobs.campaign import simulate, simulate_at
+from calibray.muon.jobs.campaign import simulate
+from calibray.muon.jobs.forward import MuonForwardModel
 from calibray.muon.readout import recorded
 from calibray.muon.simulation import Simulation
 from calibray.storage.datasets import Dataset
+from calibray.storage.locations import Location
 
 THIN = Detector(cells=(2, 8, 8), size_mm=(20, 120, 120))
 EVERY_CELL = Deposits(np.arange(51200, dtype=np.int32), np.ones(51200, np.float32))
@@ -108,13 +110,17 @@ def test_each_event_has_its_own_nuisance_values(cli, tmp_path):
 def test_events_at_chosen_points_do_not_depend_on_the_shards(tmp_path):
     simulation = Simulation(events=1, detector=THIN, noise_gev=1e-4, nuisance={"tilt_mrad": (-1, 1)})
     points = np.array([[50, -1], [50, -1], [8000, 1], [123.5, 0.25], [60, 0]])
-    whole = table(simulate_at(simulation, points, tmp_path / "a", 7, in_order))
-    small = simulation.model_copy(update={"shard_events": 2})
-    assert whole.equals(table(simulate_at(small, points, tmp_path / "b", 7, in_order)))
+    small, folder = simulation.model_copy(update={"shard_events": 2}), Location.of(tmp_path)
+    MuonForwardModel(simulation).write(points, 7, folder / "a", in_order)
+    MuonForwardModel(small).write(points, 7, folder / "b", in_order)
+    transient = MuonForwardModel(small, keeps_events=False).transient(points, 7, folder / "c")
+    whole = table(folder / "a")
+    assert whole.equals(table(folder / "b"))
+    assert whole.equals(pa.concat_tables(batch.table for batch in transient.batches(1)))
     assert np.array_equal(np.column_stack([whole["energy"], whole["tilt_mrad"]]), points)
     assert len(set(whole["x"].to_pylist())) == 5
     with pytest.raises(InputError, match="different"):
-        simulate_at(simulation, points[::-1], tmp_path / "a", 7, in_order)
+        MuonForwardModel(simulation).write(points[::-1], 7, folder / "a", in_order)
 
 
 @pytest.mark.parametrize(

@@ -110,8 +110,12 @@ class Simulation(Conditions):
         """Write one shard, whole or not at all, unless it is there. Returns its number of events."""
         indices, file = self.indices(shard), self.shard_file(shard, folder)
         if not file.is_file():
-            write_tables(starmap(self._table, self._batches(indices, ROWS_PER_GROUP, points)), file)
+            write_tables(self.tables(shard, points, ROWS_PER_GROUP), file)
         return len(indices)
+
+    def tables(self, shard: int, points: NDArray[np.float64] | None, rows: int) -> Iterator[pa.Table]:
+        """A shard as its file holds it, `rows` events at a time."""
+        return starmap(self._table, self._batches(self.indices(shard), rows, points))
 
     def batches(self, indices: range | None = None, rows: int = ROWS_PER_GROUP) -> Iterator[Events]:
         """Simulate the events with these indices (by default all), in this process."""

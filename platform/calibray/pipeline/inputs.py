@@ -1,6 +1,6 @@
 """One pass over the data: check every row, give it its role, and store what each model will see of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -18,8 +18,10 @@ from calibray.errors import InputError, naming
 from calibray.guards.batches import check_row_by_row
 from calibray.inference.sharing import Mapper
 from calibray.pipeline.related.signatures import SIGNATURE, in_single_precision, signatures
+from calibray.pipeline.sources import Rows
 from calibray.pipeline.splits import Deal, Role
 from calibray.pipeline.tasks import Task
+from calibray.pipeline.transient import TransientChunk
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Run
 from calibray.storage.columns import to_array, to_column
@@ -107,7 +109,7 @@ class Inputs:
 
 
 def prepare(
-    run: Run, stage: str, task: Task, data: Dataset, deal: Callable[[], Deal], mapper: Mapper | None = None
+    run: Run, stage: str, task: Task, data: Rows, deal: Callable[[], Deal], mapper: Mapper | None = None
 ) -> Inputs:
     """Run this stage, unless it is done and the data has not changed since."""
     ranges = [
@@ -134,7 +136,10 @@ def prepare(
             for role in Role:
                 (folder / str(role)).delete()
             (folder / DEALT).write_text("")
-        chunks, dealt = chunks_of(data), deal()
+        chunks: Sequence[Chunk | TransientChunk] = (
+            chunks_of(data) if isinstance(data, Dataset) else data.chunks
+        )
+        dealt = deal()
         ends = enumerate(zip(chunks, accumulate(chunk.rows for chunk in chunks), strict=True))
         shares = [_Share(index, chunk, dealt[end - chunk.rows : end]) for index, (chunk, end) in ends]
         finished = set(folder.files())
@@ -144,17 +149,19 @@ def prepare(
         for table in (mapper or stream)(partial(_encode, task, encoders, folder), shares):
             done += sum(table["rows"].to_pylist())
             advance(done, data.rows)
+        files = zip(data.parts, data.digests, strict=True) if isinstance(data, Dataset) else ()
+        digests = [(str(part.file), digest) for part, digest in files if part.rows]
         return Origin(
-            paths=[str(part.file) for part in data.parts if part.rows],
+            paths=[path for path, _ in digests],
             fingerprint=data.fingerprint(),
-            file_digests=[digest for digest, part in zip(data.digests, data.parts, strict=True) if part.rows],
+            file_digests=[digest for _, digest in digests],
             simulators=data.simulators,
             rows={str(role): size for role, size in dealt.sizes.items()},
             left_out=data.rows - sum(dealt.sizes.values()),
             encodings=encodings,
         )
 
-    origin = run.stage(stage, Origin, work, costly=False)
+    origin = run.stage(stage, Origin, work, costly=not isinstance(data, Dataset))
     if origin.fingerprint != data.fingerprint():
         raise _changed(run)
     datasets = {Role[role.upper()]: Dataset.open(run.stage_folder(stage) / role) for role in origin.rows}
@@ -170,7 +177,7 @@ def chunks_of(data: Dataset) -> list[Chunk]:
 @dataclass(frozen=True)
 class _Share:
     index: int
-    chunk: Chunk
+    chunk: Chunk | TransientChunk
     deal: Deal
 
     @property
@@ -222,7 +229,7 @@ def _encoded(
     return pa.table(columns | {input_column(name): encode(observations) for name, encode in encoders.items()})
 
 
-def _replayed(task: Task, model: str, data: Dataset) -> NDArray[np.float64]:
+def _replayed(task: Task, model: str, data: Rows) -> NDArray[np.float64]:
     observations = task.observe(next(data.batches(REPLAY_ROWS)))
 
     def encoded(rows: int) -> NDArray[np.float64]:

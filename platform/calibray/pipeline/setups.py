@@ -24,7 +24,7 @@ from calibray.pipeline.related.survey import survey
 from calibray.pipeline.rounds.design import Design
 from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.pipeline.selections import Split
-from calibray.pipeline.sources import Source
+from calibray.pipeline.sources import Rows, Source
 from calibray.pipeline.splits import Deal, Role
 from calibray.pipeline.statistics import RATIOS, kinds_of
 from calibray.pipeline.tasks import Task
@@ -99,7 +99,7 @@ class _Supply:
     """A source, and how its rows get their roles."""
 
     source: Source
-    deal: Callable[[Dataset], Deal]
+    deal: Callable[[Rows], Deal]
 
 
 class CalibratingSetup(Setup[AnyCalibratingJob]):
@@ -211,9 +211,9 @@ class CalibratingSetup(Setup[AnyCalibratingJob]):
             check_rows_serve(self.job.level, rows)
         return _Supply(source, partial(self._deal, source.label, key, sizes))
 
-    def _deal(self, label: str, key: str, sizes: Sizes, data: Dataset) -> Deal:
+    def _deal(self, label: str, key: str, sizes: Sizes, data: Rows) -> Deal:
         """Rows that the job simulates itself are independent."""
-        if (named := self.job.weighting(key)) is None:
+        if (named := self.job.weighting(key)) is None or not isinstance(data, Dataset):
             return Deal.at_random(sizes(data.rows), self.job.seed)
         found = survey(self.task, data, named, key, self.observed_columns)
         return deal_families(found, sizes, self.job.seed, label)

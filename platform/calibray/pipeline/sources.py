@@ -11,10 +11,13 @@ import numpy as np
 
 from calibray.cluster.pool import ActorPool
 from calibray.inference.sharing import Mapper
+from calibray.pipeline.transient import TransientRows
 from calibray.runs.progress import Advance
 from calibray.runs.stages import Done, Run
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
+
+Rows = Dataset | TransientRows
 
 
 class ForwardModel(Protocol):
@@ -34,6 +37,9 @@ class ForwardModel(Protocol):
     def write(self, points: np.ndarray, seed: int, folder: Location, mapper: Mapper) -> object:
         """Fill a data set with a row for each point, in order. The same call goes on with a partial one."""
 
+    def transient(self, points: np.ndarray, seed: int, folder: Location) -> TransientRows | None:
+        """The rows that `write` would store, if they are not worth keeping."""
+
     def within(self, run: Run) -> Self:
         """Itself, for this run. What an earlier version of its code made there is deleted."""
 
@@ -44,7 +50,7 @@ class Source:
 
     label: str
     rows: int
-    open: Callable[[Run], Dataset]
+    open: Callable[[Run], Rows]
 
     @staticmethod
     def at(paths: Sequence[str]) -> "Source":
@@ -59,11 +65,18 @@ class Source:
         folder: str,
         simulate: Callable[[Location, Mapper], object],
         actors: ActorPool | None = None,
+        transient: Callable[[Location], TransientRows | None] = lambda folder: None,
     ) -> "Source":
-        """`simulate` writes the shards that this folder of the run lacks, on these actors or on new ones."""
+        """`simulate` writes the shards that this folder of the run lacks, on these actors or on new ones.
+
+        `transient` rows take their place, unless the run has begun to store them.
+        """
 
         @cache
-        def open_data(run: Run) -> Dataset:
+        def open_data(run: Run) -> Rows:
+            if not run.stage_folder(stage).exists() and (unstored := transient(run.folder / folder)):
+                return unstored
+
             def work(_: Location, advance: Advance) -> Done:
                 with nullcontext(actors) if actors else ActorPool() as pool:
                     simulate(run.folder / folder, partial(pool.map, progress=advance))
@@ -84,13 +97,12 @@ class Source:
         actors: ActorPool | None = None,
     ) -> "Source":
         """The rows at these points, in the stage `simulate-NAME`, with noise that no other name has."""
-        stage = f"simulate-{name}"
+        stage, folder = f"simulate-{name}", f"stages/simulate-{name}/rows"
 
-        def open_data(run: Run) -> Dataset:
-            write = partial(forward.within(run).write, points, stream_seed(seed, name))
-            return Source.simulated(label, len(points), stage, f"stages/{stage}/rows", write, actors).open(
-                run
-            )
+        def open_data(run: Run) -> Rows:
+            own, asked = forward.within(run), (points, stream_seed(seed, name))
+            write, transient = partial(own.write, *asked), partial(own.transient, *asked)
+            return Source.simulated(label, len(points), stage, folder, write, actors, transient).open(run)
 
         return Source(label, len(points), cache(open_data))
 

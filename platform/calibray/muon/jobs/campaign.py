@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from calibray.inference.sharing import Mapper
 from calibray.muon.simulation import Simulation
+from calibray.pipeline.transient import TransientChunk, TransientRows
 from calibray.runs.progress import progress_bars
 from calibray.storage.commits import committing, is_committed, read_manifest
 from calibray.storage.locations import Location, Place
@@ -25,11 +27,9 @@ def simulate(
     """Fill a folder with the shards that it lacks, through `mapper(function, shards)`, and commit it.
 
     The same call resumes an interrupted campaign. A folder that holds anything else is refused.
+    `points` have a row for each event: its energy, then `simulation.nuisance` in order.
     """
-    out = Location.of(out)
-    recipe = simulation.recipe
-    if points is not None:
-        recipe["points"] = hashlib.sha256(points.tobytes()).hexdigest()
+    out, recipe = Location.of(out), _recipe(simulation, points)
     if is_committed(out, recipe):
         read_manifest(out, "data")
         return out
@@ -37,8 +37,8 @@ def simulate(
     with committing(out, "data", recipe), locked(out), out.witnessed() as folder:
         finished = set(folder.files())
         missing = [
-            (shard, None if points is None else points[simulation.indices(shard)])
-            for shard in simulation.shards()
+            (shard, own)
+            for shard, own in _shards(simulation, points)
             if simulation.shard_file(shard, folder).name not in finished
         ]
         mapper(partial(_write, simulation, folder), missing)
@@ -46,12 +46,19 @@ def simulate(
     return out
 
 
-def simulate_at(
-    simulation: Simulation, points: NDArray[np.float64], out: Place, seed: int, mapper: Mapper
-) -> Location:
-    """A campaign with one event for each row of `points`: its energy, then `simulation.nuisance` in order."""
-    points = np.asarray(points, float).reshape(len(points), 1 + len(simulation.nuisance))
-    return simulate(simulation.model_copy(update={"events": len(points), "seed": seed}), out, mapper, points)
+def transient(
+    simulation: Simulation, out: Location, points: NDArray[np.float64] | None = None
+) -> TransientRows:
+    """The events that `simulate` would store there."""
+    chunks = [
+        TransientChunk(
+            simulation.shard_file(shard, out),
+            len(simulation.indices(shard)),
+            partial(simulation.tables, shard, own),
+        )
+        for shard, own in _shards(simulation, points)
+    ]
+    return TransientRows(_recipe(simulation, points), [simulation.simulator], chunks)
 
 
 def simulate_on_ray(simulation: Simulation, out: Place, address: str | None = None) -> Location:
@@ -70,6 +77,15 @@ def simulate_on_ray(simulation: Simulation, out: Place, address: str | None = No
             return pool.map(write, shards, advance)
 
     return simulate(simulation, out, mapper)
+
+
+def _recipe(simulation: Simulation, points: NDArray[np.float64] | None) -> dict[str, Any]:
+    at = {} if points is None else {"points": hashlib.sha256(points.tobytes()).hexdigest()}
+    return simulation.recipe | at
+
+
+def _shards(simulation: Simulation, points: NDArray[np.float64] | None) -> list[Shard]:
+    return [(it, None if points is None else points[simulation.indices(it)]) for it in simulation.shards()]
 
 
 def _write(simulation: Simulation, folder: Location, shard: Shard) -> int:

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from calibray.muon.conditions import Conditions
 from calibray.muon.detector import Detector
 from calibray.muon.events import Events
-from calibray.muon.files import read_events
+from calibray.muon.files import ROWS_PER_GROUP
 from calibray.muon.jobs import published
 from calibray.muon.jobs.setup import MuonSetup
 from calibray.reports.numbers import figure, with_error
@@ -28,8 +28,9 @@ class MuonStudy(SingleStudy):
     setup: MuonSetup
 
     def report(self, run: Run, outcome: Outcome) -> Report:
-        shown = self.setup.held_out_source.open(run)
-        events = next(read_events(shown, columns=["cell", "deposit", "energy"]))
+        shown = next(self.setup.held_out_source.open(run).batches(ROWS_PER_GROUP))
+        table, source = shown.table.select(["cell", "deposit", "energy"]), str(shown.file)
+        events = Events.from_table(table, Detector.from_schema(table.schema, source), source, 0)
         return muon_report(outcome, events, self.setup.conditions)
 
 

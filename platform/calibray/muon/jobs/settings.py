@@ -8,10 +8,13 @@ from pydantic import model_validator
 from calibray.muon.jobs.models import MuonModels
 from calibray.muon.simulation import Simulation
 from calibray.pipeline.jobs import CalibratingJob
-from calibray.studies.jobs import StudyJob
+from calibray.studies.jobs import ComparisonJob, StudyJob
 
 if TYPE_CHECKING:
     from calibray.studies.findings import Study
+
+# They take about 2 GB.
+MOST_EVENTS_KEPT = 200_000
 
 
 class MuonJob(CalibratingJob, StudyJob):
@@ -20,6 +23,7 @@ class MuonJob(CalibratingJob, StudyJob):
     Attributes:
         simulation: the built-in source. Its seed is combined with the job's.
         bounds: of the energy, in GeV.
+        keep_events: store the simulated events, though they are too many for that by default.
     """
 
     study_class = "calibray.muon.jobs.report:MuonStudy"
@@ -28,6 +32,14 @@ class MuonJob(CalibratingJob, StudyJob):
     simulation: Simulation = Simulation(events=20_000)
     bounds: tuple[float, float] = (50.0, 8000.0)
     models: MuonModels
+    keep_events: bool = False
+
+    @property
+    def keeps_events(self) -> bool:
+        """Geant4's are dear, and a search or a comparison may read its events many times."""
+        is_single = not (self.search or isinstance(self, ComparisonJob))
+        is_bulky = self.simulation.engine == "fast" and self.simulation.events > MOST_EVENTS_KEPT
+        return self.keep_events or not (is_single and is_bulky)
 
     def start(self) -> "Study":
         """A search ends by starting its winner's job."""

@@ -12,7 +12,7 @@ from calibray.muon.columns import DIRECTION
 from calibray.muon.conditions import Conditions
 from calibray.muon.events import Events
 from calibray.muon.files import detector_of, rounded
-from calibray.muon.jobs.campaign import simulate
+from calibray.muon.jobs.campaign import simulate, transient
 from calibray.muon.jobs.forward import MuonForwardModel
 from calibray.muon.jobs.given import check_calibrates, conditions_of
 from calibray.muon.jobs.settings import MuonJob
@@ -25,6 +25,7 @@ from calibray.pipeline.saved.folders import PredictorRecord
 from calibray.pipeline.setups import CalibratingSetup, StoredTask
 from calibray.pipeline.sources import Source, stream_seed
 from calibray.pipeline.tasks import Task, Watch
+from calibray.pipeline.transient import TransientRows
 from calibray.storage.commits import is_committed
 from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
@@ -63,11 +64,11 @@ class MuonSetup(CalibratingSetup[MuonJob]):
             space, label = JointSpace.of([*self.task.parameters, *self.task.nuisance]), "simulation.events"
             seed = stream_seed(job.seed, f"job {job.simulation.seed}")
             simulation = job.simulation.model_copy(update={"seed": seed})
-            design = Design.of(job, space, MuonForwardModel(job.simulation), simulation.events, label)
+            forward = MuonForwardModel(job.simulation, job.keeps_events)
+            design = Design.of(job, space, forward, simulation.events, label)
             if job.calibration.cheap_rows is None and not self._is_cheap:
                 design = replace(design, budget=replace(design.budget, cheap=0))
-            campaign = partial(simulate, simulation.model_copy(update={"events": design.budget.source}))
-            source = Source.simulated(label, design.budget.source, "simulate", "data", campaign)
+            source = _simulated(label, simulation.model_copy(update={"events": design.budget.source}), job)
         if job.reused_run and is_committed(folder := Location.of(job.reused_run) / "models" / "track"):
             # A trained network keeps its prior, whatever the events on which it is calibrated now.
             stored = stored_task(PredictorRecord.read(folder), folder)
@@ -108,6 +109,13 @@ class MuonSetup(CalibratingSetup[MuonJob]):
         hits = [recorded(events[row], events.detector, conditions, rng) for row in range(len(events))]
         read = Events.from_deposits(hits, events.detector)
         return replace(read, deposit=rounded(read.deposit), **events.truth)
+
+
+def _simulated(label: str, own: Simulation, job: MuonJob) -> Source:
+    def unstored(folder: Location) -> TransientRows | None:
+        return None if job.keeps_events else transient(own, folder)
+
+    return Source.simulated(label, own.events, "simulate", "data", partial(simulate, own), transient=unstored)
 
 
 def _direction_in(data: Dataset, stated: Conditions) -> Direction:

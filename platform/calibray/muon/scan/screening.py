@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, islice
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from calibray.muon.segmentation.settings import Scan
 from calibray.muon.simulation import Simulation
 from calibray.pipeline.sources import Source, stream_seed
 from calibray.runs.stages import Run
+from calibray.storage.datasets import Dataset
 
 FIRST_SHARE = 2 / 3
 # The second round starts from so many of the best within each budget.
@@ -95,7 +97,9 @@ class Screening:
             return []
         events = self.events("screening", self.scan.scored_events)
         data = Source.simulated("", events.events, "scan-simulate", "scan-data", partial(simulate, events))
-        score = partial(self.network.scores, run.stage_folder(NETWORK), data.open(run), self.judge)
+        score = partial(
+            self.network.scores, run.stage_folder(NETWORK), cast(Dataset, data.open(run)), self.judge
+        )
         listed, needs = list(designs.values()), for_prediction(self.scan.training)
         works = [
             Work(f"scan-round-{round}-{at:04d}", needs, partial(score, listed[at : at + DESIGNS_IN_STAGE]))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 from calibray.cluster.session import send_with_tasks
 from calibray.errors import InputError
@@ -82,7 +83,7 @@ class OwnSetup(CalibratingSetup[OwnJob]):
         return "rmse"
 
     def prepare(self, run: Run, suffix: str = "") -> Inputs:
-        data = self.held_out_source.open(run)
+        data = cast(Dataset, self.held_out_source.open(run))
         # Files are often sorted by θ, so the examples come from all along them.
         chunks = data.chunks(EXAMPLE_ROWS)
         spread = chunks[:: -(-len(chunks) // EXAMPLE_CHUNKS)]

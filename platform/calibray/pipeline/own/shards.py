@@ -14,10 +14,9 @@ from calibray.inference.sharing import Mapper
 from calibray.pipeline.own.jobs import OwnJob
 from calibray.pipeline.own.probes import FEWEST_PAIRS, REMEDY, Probe
 from calibray.pipeline.own.simulator import Simulator
-from calibray.pipeline.sources import Source
+from calibray.pipeline.sources import Rows, Source
 from calibray.runs.replays import Replay, seeded
 from calibray.runs.stages import Run
-from calibray.storage.datasets import Dataset
 from calibray.storage.locations import Location
 from calibray.storage.tables import write_table
 from calibray.training.settings import Settings
@@ -60,6 +59,9 @@ class OwnForwardModel:
         shards = [(rows, theta[rows.start : rows.stop]) for rows in self._shards(len(points))]
         list(mapper(partial(self.write_shard, seed, folder), shards))
 
+    def transient(self, points: np.ndarray, seed: int, folder: Location) -> None:
+        """A user's simulator may be slow, or give other rows the next time."""
+
     def within(self, run: Run) -> OwnForwardModel:
         probe = self.probe
         name = "simulate-data" if probe.from_prior else "simulate-calibration"
@@ -78,7 +80,7 @@ class OwnForwardModel:
         """Rows whose θ each shard draws for itself: those of T, or else T′ and T″ of a job without rounds."""
         stage = "simulate-data" if self.probe.from_prior else "simulate-calibration"
 
-        def open_data(run: Run) -> Dataset:
+        def open_data(run: Run) -> Rows:
             write_shard, shards = self.within(run).write_shard, [(each, None) for each in self._shards(rows)]
 
             def simulate(folder: Location, mapper: Mapper) -> None:
