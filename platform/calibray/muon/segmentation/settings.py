@@ -101,8 +101,8 @@ class SegmentationJob(ComparisonJob, MuonJob):
         """A real beam, unless its models or its events are from another."""
         if not self.left_open:
             return {}
-        if self.reuse:
-            return _beam_of(read_yaml(Location.of(self.reuse[0]) / "job.yaml"))
+        if self.reused_run:
+            return _beam_of(read_yaml(Location.of(self.reused_run) / "job.yaml"))
         if self.data_paths:
             return {SPREAD: conditions_of(Dataset.open(*self.data_paths), Conditions()).angle_spread_mrad}
         return {SPREAD: REAL_SPREAD_MRAD}

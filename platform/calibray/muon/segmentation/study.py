@@ -13,7 +13,7 @@ from calibray.muon.segmentation.settings import FINALISTS, SegmentationJob
 from calibray.runs.jobs import read_yaml
 from calibray.storage.locations import Location
 from calibray.studies.compare.results import CompareResults
-from calibray.studies.compare.study import CompareStudy, known_meanings
+from calibray.studies.compare.study import CompareStudy, has_trained
 from calibray.studies.findings import Findings
 
 
@@ -44,10 +44,8 @@ class SegmentationStudy(CompareStudy):
         readout = read_yaml(earlier / "job.yaml").get("readout")
         if readout is None or Readout().model_dump() | readout != self.job.readout.model_dump():
             raise InputError(f"{earlier}: is not a segmentation study with this job's readout")
-        known = known_meanings(earlier)
         for variant in self.variants:
-            trained = known.get(f"variant {variant.name}", variant.values)
-            if trained != variant.values or not (earlier / "models" / f"{variant.name}-seed0").exists():
+            if not has_trained(earlier, variant):
                 raise InputError(f"{earlier}: did not train the design {variant.name} as this job states it")
 
 

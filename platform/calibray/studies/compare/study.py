@@ -27,7 +27,13 @@ FEWEST_IN_RANGE = 20
 MEANINGS = "variants.json"
 
 
-def known_meanings(run: Location) -> dict[str, object]:
+def has_trained(run: Location, variant: Variant) -> bool:
+    """Whether this run folder holds the one model of the variant, under the same settings."""
+    is_same = _known_meanings(run).get(f"variant {variant.name}", variant.values) == variant.values
+    return is_same and (run / "models" / f"{variant.name}-seed0").exists()
+
+
+def _known_meanings(run: Location) -> dict[str, object]:
     """What each name of a variant or a model stands for in this run folder."""
     return json.loads((run / MEANINGS).read_bytes()) if (run / MEANINGS).is_file() else {}
 
@@ -99,7 +105,7 @@ class CompareStudy:
 
     def _keep_meanings(self, run: Run) -> None:
         """A name stands for the same settings for as long as the folder has stages under it."""
-        known = known_meanings(run.folder)
+        known = _known_meanings(run.folder)
         meanings: dict[str, object] = {f"variant {each.name}": each.values for each in self.variants}
         meanings |= {
             f"model {name}": [variant.name, model] for name, (variant, model) in self.entries.items()
