@@ -9,8 +9,10 @@ from scipy.linalg import block_diag
 
 from calibray.cicy.canonical import canonical_forms
 from calibray.cicy.configuration import Configuration
+from calibray.cicy.geometry.graph import smallest_factors
 from calibray.cicy.geometry.intersections import product_is_nonzero
-from calibray.cicy.hodge import hodge_numbers, hodge_table
+from calibray.cicy.hodge import evaluate_all, hodge_numbers, hodge_table
+from calibray.cicy.kernels import interpreted
 
 NEEDS_THE_ASSUMPTION = [[3, 0], [1, 4]]
 
@@ -105,6 +107,15 @@ def test_permutation_changes_nothing_and_the_euler_identities_hold(q, seed):
 @given(configurations(splits=3))
 def test_the_euler_number_is_that_of_the_full_expansion(q):
     assert Configuration(q).euler_number == euler_by_expansion(q)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(configurations(splits=18))
+def test_plain_python_agrees_with_the_compiled_kernels(q):
+    batch = q[None].astype(np.int8)
+    for kernel in evaluate_all, smallest_factors:
+        with np.errstate(over="ignore"):
+            assert np.array_equal(interpreted(kernel)(batch), kernel(batch))
 
 
 def test_a_split_that_keeps_the_manifold_keeps_its_numbers(threefolds, threefold_batch):

@@ -27,7 +27,7 @@ from calibray.cicy.enumeration.closure import is_listed
 from calibray.cicy.geometry.cohomology import euler_sequence_cohomology, normal_bundle_cohomology
 from calibray.cicy.geometry.euler import euler_number
 from calibray.cicy.geometry.graph import dimension, dimensions, smallest_factor, without_hyperplanes
-from calibray.cicy.kernels import Batch, Matrix, for_each, kernel, unpadded
+from calibray.cicy.kernels import Batch, Matrix, for_few_or_each, kernel, unpadded
 from calibray.cicy.reading.validation import Matrices, valid_batch
 
 HODGE_NAMES = {3: ("h11", "h21"), 4: ("h11", "h21", "h31", "h22")}
@@ -82,7 +82,7 @@ def hodge_table(matrices: Matrices) -> pa.Table:
 
 def labels(batch: Batch, *, all_listed: bool = False) -> pa.Table:
     """`hodge_table` of a valid batch. With `all_listed`, the caller vouches that it is part of a list."""
-    numbers = for_each(evaluate_all, batch)
+    numbers = for_few_or_each(evaluate_all, batch)
     verdicts = numbers[:, VERDICT]
     for i in np.flatnonzero(verdicts == UNPROVEN):
         if all_listed or is_listed(unpadded(np.array(batch[i]))):

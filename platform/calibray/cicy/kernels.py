@@ -10,11 +10,14 @@ one bit per member.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 import pyarrow as pa
+from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from calibray.errors import InputError
@@ -31,6 +34,8 @@ Result = TypeVar("Result")
 int64 = cast(Callable[[Any], int], np.int64)
 
 CHUNK_SIZE = 4096
+# Python is done with this many sooner than Numba has compiled, or even loaded, a kernel.
+FEW_MATRICES = 256
 
 # Twice the largest listed matrix, and few enough for a set of them to fit in an integer.
 MAX_ROWS, MAX_COLUMNS = 32, 40
@@ -45,6 +50,15 @@ def kernel(function: Function) -> Function:
     """
     options: dict[str, Any] = {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(**options)(function))
+
+
+@cache
+def interpreted(function: Function) -> Function:
+    """A kernel as plain Python, with all the kernels that it calls."""
+    plain = cast(Any, function).py_func
+    names = {name: plain.__globals__[name] for name in plain.__code__.co_names if name in plain.__globals__}
+    called = {name: interpreted(each) for name, each in names.items() if is_jitted(each) and each is not function}
+    return cast(Function, FunctionType(plain.__code__, plain.__globals__ | called))
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -74,6 +88,18 @@ def for_each(function: Callable[[Batch], NDArray[Any]], batch: Batch) -> NDArray
     if len(parts) == 1:
         return function(parts[0])
     return np.concatenate(list(in_threads(function, parts)))
+
+
+def for_few_or_each(function: Callable[[Batch], NDArray[Any]], batch: Batch) -> NDArray[Any]:
+    """The same without compiling, if the batch is small.
+
+    Python leaves degrees in eight bits where Numba widens them, so this is for kernels tested both ways.
+    """
+    if len(batch) > FEW_MATRICES or cast(Any, function).signatures:
+        return for_each(function, batch)
+    # The Euler number's arithmetic is meant to wrap round.
+    with np.errstate(over="ignore"):
+        return interpreted(function)(*chunks(batch))
 
 
 def joined(batches: Iterable[Batch]) -> Batch:

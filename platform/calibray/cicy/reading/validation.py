@@ -17,7 +17,7 @@ from calibray.cicy.kernels import (
     TOO_LARGE,
     Batch,
     Vector,
-    for_each,
+    for_few_or_each,
     joined,
 )
 from calibray.cicy.padding import from_entries, tidied
@@ -158,7 +158,7 @@ def _calabi_yau(batch: Batch) -> Batch:
     _refuse(points.any(axis=1), cause, r=points.argmax(axis=1) + 1)
     d = dimensions(batch)
     _refuse((d < 3) | (d > 4), "the manifold has dimension {d}; only 3 and 4 are supported", d=d)
-    least = for_each(smallest_factors, batch)
+    least = for_few_or_each(smallest_factors, batch)
     cause = "the matrix falls into blocks, and one of dimension {d} is no manifold"
     _refuse(least < 1, cause, d=least)
     return batch
