@@ -7,28 +7,24 @@ row or column, so the padding is unambiguous. A small set of rows or columns is 
 one bit per member.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import pyarrow as pa
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from calibray.errors import InputError
+from calibray.storage.threads import in_threads
 
 Matrix = NDArray[np.int8]
 Batch = NDArray[np.int8]
 Vector = NDArray[np.int64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Widens a degree before arithmetic, and stops Numba compiling a copy of a kernel for a constant argument.
 int64 = cast(Callable[[Any], int], np.int64)
@@ -57,21 +53,10 @@ def interpreted(function: Function) -> Function:
     """A kernel as plain Python, with all the kernels that it calls."""
     plain = cast(Any, function).py_func
     names = {name: plain.__globals__[name] for name in plain.__code__.co_names if name in plain.__globals__}
-    called = {name: interpreted(each) for name, each in names.items() if is_jitted(each) and each is not function}
+    called = {
+        name: interpreted(each) for name, each in names.items() if is_jitted(each) and each is not function
+    }
     return cast(Function, FunctionType(plain.__code__, plain.__globals__ | called))
-
-
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map in order on every core, running only as far ahead as keeps the cores busy."""
-    cores = pa.cpu_count()
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(cores) as threads:
-        for item in items:
-            pending.append(threads.submit(function, item))
-            if len(pending) > cores:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def chunks(batch: Batch, size: int = CHUNK_SIZE) -> list[Batch]:

@@ -10,11 +10,12 @@ from pydantic import JsonValue
 
 from calibray.cicy.enumeration.closure import connected_by_rows, direct_products
 from calibray.cicy.hodge import HODGE_NAMES, labels
-from calibray.cicy.kernels import Batch, chunks, in_threads
+from calibray.cicy.kernels import Batch, chunks
 from calibray.cicy.padding import matrix_column
 from calibray.errors import InputError
 from calibray.storage.commits import committing, is_committed, read_manifest
 from calibray.storage.locations import Location, Place
+from calibray.storage.threads import in_threads
 
 # Raise this when the rows, their order or the canonical form change, so that caches are rebuilt.
 LIST_VERSION = 1

@@ -2,11 +2,13 @@
 
 import json
 import re
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from calibray.errors import InputError
+from calibray.storage.threads import in_threads
 
 NUMBER = r"(?i)^[-+]?((\d+|\d*\.\d+|\d+\.)(e[-+]?\d+)?|nan|inf|infinity)$"
 # Whole numbers with a leading zero, or with more digits than the type holds, are identifiers and stay text.
@@ -24,7 +26,7 @@ def from_cells(cells: pa.Table, separator: str) -> pa.Table:
     """A table of text with its numbers and booleans typed, and without the guards of `to_cells`."""
     commas = _has_decimal_commas(cells.columns, separator)
     names = [re.sub(f"^'{FORMULA}", r"\1", name) for name in cells.column_names]
-    return pa.Table.from_arrays([_typed(column, commas) for column in cells.columns], names)
+    return pa.Table.from_arrays([*in_threads(partial(_typed, decimal_commas=commas), cells.columns)], names)
 
 
 def _has_decimal_commas(columns: list[pa.ChunkedArray], separator: str) -> bool:

@@ -17,6 +17,9 @@ from calibray.storage.dialects import parse_delimited
 from calibray.storage.headers import plain_name
 from calibray.storage.locations import Location, Place
 from calibray.storage.packing import check_growth, head, unpacked
+from calibray.storage.threads import in_threads
+
+ROWS_PER_THREAD = 20_000
 
 
 def read_table(place: Place, expected: Iterable[str] = ()) -> pa.Table:
@@ -127,27 +130,42 @@ def table_writer(place: Place) -> Iterator[Callable[[pa.Table], None]]:
     if not as_text and location.suffix not in PARQUET_SUFFIXES:
         raise InputError(f"{location}: the name must end in .csv or .parquet, or in .csv.gz")
     with location.staged() as path, ExitStack() as stack:
-        writer = schema = None
+        append: Callable[[pa.Table], None] | None = None
 
         def write(table: pa.Table) -> None:
-            nonlocal writer, schema
-            table = to_cells(table) if as_text else table
-            if writer is None:
-                schema = table.schema
-                if as_text:
-                    sink = pa.output_stream(path, "gzip" if location.suffix == ".gz" else None)
-                    writer = pyarrow.csv.CSVWriter(stack.enter_context(sink), schema)
-                else:
-                    writer = _parquet_writer(path, schema)
-                stack.enter_context(writer)
-            writer.write_table(table.cast(schema))
+            nonlocal append
+            if append is None:
+                append = stack.enter_context((_csv if as_text else _parquet)(path, table.schema))
+            append(table)
 
         yield write
-        if writer is None:
+        if append is None:
             raise InputError(f"{location}: there are no rows to write")
 
 
-def _parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+@contextmanager
+def _csv(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    """Turning numbers into text is most of the work, so every core takes part."""
+
+    def text(table: pa.Table) -> pa.Buffer:
+        buffer = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(to_cells(table), buffer, pyarrow.csv.WriteOptions(include_header=False))
+        return buffer.getvalue()
+
+    def append(table: pa.Table) -> None:
+        parts = (table.slice(start, ROWS_PER_THREAD) for start in range(0, len(table), ROWS_PER_THREAD))
+        for lines in in_threads(text, parts):
+            sink.write(lines)
+
+    with pa.output_stream(path, "gzip" if path.suffix.lower() == ".gz" else None) as sink:
+        header = pa.Table.from_arrays([pa.nulls(0)] * len(schema), schema.names)
+        pyarrow.csv.write_csv(to_cells(header), sink)
+        yield append
+
+
+@contextmanager
+def _parquet(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
     """Floats seldom repeat, and trying a dictionary for them takes as long as writing them."""
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    return pq.ParquetWriter(path, schema, use_dictionary=repeating)
+    with pq.ParquetWriter(path, schema, use_dictionary=repeating) as writer:
+        yield lambda table: writer.write_table(table.cast(schema))

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from calibray.inference.critical_values.precision import Precision
 
 LAYOUT = "columns.json"
-ROWS_PER_WRITE = 200_000
 # Below this size of T′ its own error matters, and the bootstrap costs next to nothing.
 BOOTSTRAP_BELOW = 50_000
 SIMULATOR_CAVEAT = (
@@ -155,8 +154,7 @@ def write_intervals(
         joined = beside(
             reader.table, results, without=[name for name in reader.taken if name not in quantiles]
         )
-        for start in range(0, len(joined), ROWS_PER_WRITE):
-            write(joined.slice(start, ROWS_PER_WRITE))
+        write(joined)
     at_a_bound = (sets.at_lower_bound | sets.at_upper_bound).reshape(len(sets), -1).any(axis=1)
     in_pieces = int(np.sum(np.diff(sets.offsets) > 1)) if isinstance(sets, Intervals) else 0
     remark = "\n".join(str(each) for each in (read.remark, verdict) if each)

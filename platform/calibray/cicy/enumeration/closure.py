@@ -16,10 +16,10 @@ from calibray.cicy.kernels import (
     chunks,
     distinct,
     for_each,
-    in_threads,
     joined,
     unpadded,
 )
+from calibray.storage.threads import in_threads
 
 # No listed matrix has more, which bounds the search for the seed of a matrix.
 MOST_ROWS = 16

@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibray.cicy.canonical import canonicalise
-from calibray.cicy.kernels import Batch, Matrix, Vector, distinct, in_threads
+from calibray.cicy.kernels import Batch, Matrix, Vector, distinct
+from calibray.storage.threads import in_threads
 
 
 def seeds_by_rows(d: int) -> Iterator[Batch]:
