@@ -29,6 +29,7 @@ class Benchmark:
 
 BENCHMARKS = (
     Benchmark("interfaces", "reading the same input with PyArrow", ("--first-use",)),
+    Benchmark("against_release", "commit 6bbb0b6", is_on_one_thread=False),
     Benchmark("calibration_speed", "the WALDO paper's recipe, and LightGBM"),
     Benchmark("calibration_accuracy", "the exact coverage"),
     Benchmark("calibration_simulators", "the faithful rows alone"),

@@ -33,7 +33,8 @@ def feed(function: Callable[[Item], pa.Table], items: Sequence[Item], ahead: int
     """The same tables for a slow reader that holds its CPUs, made a round of `ahead` items before their use.
 
     Ray Data's scheduler spins on a core whenever it waits for its reader, so each round is a pipeline of its
-    own, which runs to its end. The tasks reserve no CPU: training workers may hold them all.
+    own, which runs to its end. The tasks reserve no CPU: training workers may hold them all. The reader
+    makes the first round itself, since their processes take seconds to start.
     """
 
     def make(start: int) -> list[ray.ObjectRef]:
@@ -41,12 +42,12 @@ def feed(function: Callable[[Item], pa.Table], items: Sequence[Item], ahead: int
             return _mapped(function, items[start : start + ahead], cpus=0).to_arrow_refs()
 
     with ThreadPoolExecutor(1) as background:
-        coming = background.submit(make, 0)
-        for start in range(ahead, len(items) + ahead, ahead):
-            tables = coming.result()
-            if start < len(items):
-                coming = background.submit(make, start)
-            yield from map(ray.get, tables)
+        tables: Iterator[pa.Table] = map(function, items[:ahead])
+        for start in range(ahead, len(items), ahead):
+            coming = background.submit(make, start)
+            yield from tables
+            tables = map(ray.get, coming.result())
+        yield from tables
 
 
 def _mapped(function: Callable[[Item], pa.Table], items: Sequence[Item], cpus: int) -> ray.data.Dataset:
