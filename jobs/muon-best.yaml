@@ -1,4 +1,4 @@
-# The paper's 886,716 events, from the fast simulator: under an hour on two cores, and 12 GB of disk.
+# The paper's 886,716 events, from the fast simulator: about half an hour on two cores, and 3 GB of disk.
 # For sets that hold on Geant4, add `--set calibration.path=GEANT4_EVENTS`.
 problem: muons
 simulation: {events: 886716}

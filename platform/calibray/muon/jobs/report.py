@@ -46,8 +46,8 @@ def muon_report(outcome: Outcome, events: Events, conditions: Conditions) -> Rep
         centres = np.linspace(*published.BOUNDS_GEV, 39)[1::2]
         for name, medians in published.MEDIAN_LENGTHS.items():
             colour = colours(outcome).get(name, "black")
-            length.plot(centres, medians, ":", color=colour, label=f"{name}, published")
-        caption += " Dotted: Masserano et al. (2022), with 689,668 training events."
+            length.plot(centres, medians, ":", color=colour, label=f"{name}, published on Geant4")
+        caption += " Dotted: Masserano et al. (2022), with 689,668 training events from Geant4."
     picture.legend(*length.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     tables = _lengths(outcome, is_comparable), intervals_table(outcome)
     detector = f"The detector: {events.detector}. Departures from an ideal beam and readout: {conditions}."
@@ -68,7 +68,9 @@ def _lengths(outcome: Outcome, is_comparable: bool) -> Table:
         ours = with_error(binned.mean, binned.mean_error)
         empty = f"{sets.assessment.diagnosis.empty_share:.2%}"
         rows.append([name, ours, theirs if is_comparable else "for other settings", empty])
-    return Table(["model", "mean of the binned median lengths (GeV)", "published (GeV)", "empty sets"], rows)
+    return Table(
+        ["model", "mean of the binned median lengths (GeV)", "published, on Geant4 (GeV)", "empty sets"], rows
+    )
 
 
 def _draw_event(axes: Axes, events: Events) -> None:
