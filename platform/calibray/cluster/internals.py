@@ -46,9 +46,6 @@ NODE_SETTINGS = {
     "RAY_worker_niceness": "0",
     # A worker that has imported its libraries is worth keeping between stages.
     "RAY_idle_worker_killing_time_threshold_ms": "60000",
-    # glibc would hand a training step's memory back, and fault it in again at the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 
 

@@ -25,6 +25,11 @@ STOP_SECONDS = 10.0
 PRIVATE_TOKEN = secrets.token_hex(32)
 # Data streams through the object store and never rests there, so its size need not follow the data's.
 _STORE_BYTES_PER_CPU = 256 << 20
+_SETTINGS = internals.NODE_SETTINGS | {
+    # glibc would hand a training step's memory back, and fault it in again at the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 
 @contextmanager
@@ -32,7 +37,7 @@ def private_node(scratch: Path) -> Iterator[None]:
     """Run a Ray for this process alone, with its files in `scratch`."""
     internals.hide_from_metadata_requests(scratch)
     loopback = "lo0" if psutil.MACOS else "lo"
-    settings = internals.NODE_SETTINGS | {
+    settings = _SETTINGS | {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_TOKEN": PRIVATE_TOKEN,
         "GLOO_SOCKET_IFNAME": loopback,
@@ -84,7 +89,7 @@ def run_node(options: Sequence[str]) -> int:
         for entry in Path.home().glob("*"):
             with suppress(FileExistsError):
                 (Path(home) / entry.name).symlink_to(entry)
-        environment = os.environ | internals.NODE_SETTINGS
+        environment = os.environ | _SETTINGS
         environment |= {
             "HOME": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
