@@ -64,7 +64,7 @@ def metrics_of(folder):
 def test_events_that_are_not_kept_give_the_same_sets(tmp_path, monkeypatch, no_actors):
     monkeypatch.setattr("calibray.muon.jobs.settings.MOST_EVENTS_KEPT", 2000)
     trees = [*SETTINGS[:2], "models.track=null", "models.features=null"]
-    kept = calibray.run_job("muon-quick", [*trees, "keep_events=true"], tmp_path / "kept").metrics
+    kept = calibray.run_job("muon-quick", [*trees, "keep_raw=true"], tmp_path / "kept").metrics
     lean = calibray.run_job("muon-quick", trees, tmp_path / "lean").metrics
     assert kept["models"] == lean["models"]
     assert (tmp_path / "kept/data").is_dir()

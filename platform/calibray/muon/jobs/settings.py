@@ -23,7 +23,7 @@ class MuonJob(CalibratingJob, StudyJob):
     Attributes:
         simulation: the built-in source. Its seed is combined with the job's.
         bounds: of the energy, in GeV.
-        keep_events: store the simulated events, though they are too many for that by default.
+        keep_raw: store the simulated events, though they are too many for that by default.
     """
 
     study_class = "calibray.muon.jobs.report:MuonStudy"
@@ -32,14 +32,14 @@ class MuonJob(CalibratingJob, StudyJob):
     simulation: Simulation = Simulation(events=20_000)
     bounds: tuple[float, float] = (50.0, 8000.0)
     models: MuonModels
-    keep_events: bool = False
+    keep_raw: bool = False
 
     @property
     def keeps_events(self) -> bool:
         """Geant4's are dear, and a search or a comparison may read its events many times."""
         is_single = not (self.search or isinstance(self, ComparisonJob))
         is_bulky = self.simulation.engine == "fast" and self.simulation.events > MOST_EVENTS_KEPT
-        return self.keep_events or not (is_single and is_bulky)
+        return self.keep_raw or not (is_single and is_bulky)
 
     def start(self) -> "Study":
         """A search ends by starting its winner's job."""
