@@ -33,12 +33,8 @@ from calibray.training.weighting import weighting_columns
 
 # Without this file, the rows in an unfinished stage were dealt with no regard to their families.
 DEALT = "dealt"
-CHUNK_ROWS = 2000
 GROUP_ROWS = 250
 REPLAY_ROWS = 256
-# Small rows go in larger tasks, so that starting a task is never most of its cost.
-CHUNK_BYTES = 8 << 20
-MOST_CHUNK_ROWS = 50_000
 # Every epoch reads the models' inputs again, and never searches them.
 QUICK_TO_READ: dict[str, Any] = {"compression": "lz4", "use_dictionary": ["file"], "write_statistics": False}
 QUANTITIES, NUISANCE = "quantities", "nuisance"
@@ -98,7 +94,7 @@ class Inputs:
         return Inputs({role: self.datasets[role] for role in (Role.TRAIN, Role.VALIDATION)}, {})
 
     def chunks(self, role: Role) -> list[ChosenRows]:
-        return [(chunk, np.full(chunk.rows, True)) for chunk in chunks_of(self.datasets[role])]
+        return [(chunk, np.full(chunk.rows, True)) for chunk in self.datasets[role].task_chunks]
 
     def carried(self, role: Role) -> list[str]:
         schema = self.datasets[role].schema
@@ -136,9 +132,7 @@ def prepare(
             for role in Role:
                 (folder / str(role)).delete()
             (folder / DEALT).write_text("")
-        chunks: Sequence[Chunk | TransientChunk] = (
-            chunks_of(data) if isinstance(data, Dataset) else data.chunks
-        )
+        chunks: Sequence[Chunk | TransientChunk] = data.task_chunks
         dealt = deal()
         ends = enumerate(zip(chunks, accumulate(chunk.rows for chunk in chunks), strict=True))
         shares = [_Share(index, chunk, dealt[end - chunk.rows : end]) for index, (chunk, end) in ends]
@@ -149,29 +143,21 @@ def prepare(
         for table in (mapper or stream)(partial(_encode, task, encoders, folder), shares):
             done += sum(table["rows"].to_pylist())
             advance(done, data.rows)
-        files = zip(data.parts, data.digests, strict=True) if isinstance(data, Dataset) else ()
-        digests = [(str(part.file), digest) for part, digest in files if part.rows]
         return Origin(
-            paths=[path for path, _ in digests],
+            paths=[path for path, _ in data.provenance],
             fingerprint=data.fingerprint(),
-            file_digests=[digest for _, digest in digests],
+            file_digests=[digest for _, digest in data.provenance],
             simulators=data.simulators,
             rows={str(role): size for role, size in dealt.sizes.items()},
             left_out=data.rows - sum(dealt.sizes.values()),
             encodings=encodings,
         )
 
-    origin = run.stage(stage, Origin, work, costly=not isinstance(data, Dataset))
+    origin = run.stage(stage, Origin, work, costly=not data.is_stored)
     if origin.fingerprint != data.fingerprint():
         raise _changed(run)
     datasets = {Role[role.upper()]: Dataset.open(run.stage_folder(stage) / role) for role in origin.rows}
     return Inputs(datasets, {stage: origin})
-
-
-def chunks_of(data: Dataset) -> list[Chunk]:
-    """A data set in shares that are each worth a task."""
-    row_bytes = sum(file.size for file in data.files) / max(data.rows, 1)
-    return data.chunks(int(np.clip(CHUNK_BYTES / row_bytes, CHUNK_ROWS, MOST_CHUNK_ROWS)))
 
 
 @dataclass(frozen=True)

@@ -34,14 +34,16 @@ class TransientRows:
 
     recipe: JsonValue
     simulators: list[str]
-    chunks: Sequence[TransientChunk]
+    task_chunks: Sequence[TransientChunk]
+    is_stored = False
+    provenance = ()
 
     @property
     def rows(self) -> int:
-        return sum(chunk.rows for chunk in self.chunks)
+        return sum(chunk.rows for chunk in self.task_chunks)
 
     def batches(self, rows: int) -> Iterator[Batch]:
-        for chunk in self.chunks:
+        for chunk in self.task_chunks:
             yield from chunk.batches(rows)
 
     def fingerprint(self) -> str:

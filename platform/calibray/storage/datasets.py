@@ -18,6 +18,9 @@ from calibray.storage.commits import MANIFEST, UNFINISHED, read_manifest
 from calibray.storage.locations import Location, Place
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+# Small rows go in larger tasks, so that starting a task is never most of its cost.
+TASK_BYTES = 8 << 20
+FEWEST_TASK_ROWS, MOST_TASK_ROWS = 2000, 50_000
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,7 @@ class Dataset:
     """Parquet files in a fixed order. Opening one reads only the footers."""
 
     parts: tuple[Part, ...]
+    is_stored = True
 
     @staticmethod
     def open(*places: Place) -> Dataset:
@@ -143,6 +147,11 @@ class Dataset:
     def chunks(self, rows: int) -> list[Chunk]:
         return [chunk for part in self.parts for chunk in part.chunks(rows)]
 
+    @property
+    def task_chunks(self) -> list[Chunk]:
+        """Chunks that are each worth a task."""
+        return self.chunks(task_rows(sum(file.size for file in self.files) / max(self.rows, 1)))
+
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         """These columns, or all, whole, in memory."""
         return pa.concat_tables(batch.table for batch in self.batches(1 << 16, columns))
@@ -152,9 +161,18 @@ class Dataset:
         """The SHA-256 digest of each file."""
         return [_digest(file) for file in self.files]
 
+    @property
+    def provenance(self) -> list[tuple[str, str]]:
+        """The path and the digest of each file that has rows."""
+        return [(str(part.file), it) for part, it in zip(self.parts, self.digests, strict=True) if part.rows]
+
     def fingerprint(self) -> str:
         """A digest of all the files' bytes, in order. It does not depend on where they are."""
         return hashlib.sha256(" ".join(self.digests).encode()).hexdigest()
+
+
+def task_rows(row_bytes: float) -> int:
+    return int(min(max(TASK_BYTES / row_bytes, FEWEST_TASK_ROWS), MOST_TASK_ROWS))
 
 
 def is_data_set(location: Location) -> bool:

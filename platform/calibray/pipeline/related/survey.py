@@ -16,7 +16,6 @@ from calibray.inference.space import Space
 from calibray.inference.weighting.copies import copy_labels
 from calibray.inference.weighting.groups import group_labels
 from calibray.inference.weighting.labels import by_appearance, has_repeats, hash_rows, joined
-from calibray.pipeline.inputs import chunks_of
 from calibray.pipeline.jobs import WeightingColumns
 from calibray.pipeline.related.signatures import signatures
 from calibray.pipeline.tasks import Task
@@ -117,7 +116,7 @@ def _relations(task: Task, data: Dataset, theta: NDArray, groups: NDArray) -> tu
     if not has_repeats(hash_rows(theta)):
         return np.arange(len(theta)), groups
     space = Space(tuple(task.parameters))
-    found = to_array(pa.concat_tables(stream(partial(_recognise, task), chunks_of(data)))["found"])
+    found = to_array(pa.concat_tables(stream(partial(_recognise, task), data.task_chunks))["found"])
     if found.ndim > 1:
         copies = copy_labels(theta, found, space)
     else:
