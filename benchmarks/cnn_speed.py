@@ -52,10 +52,10 @@ if __name__ == "__main__":
     [events] = Simulation(events=rows).batches(rows=rows)
     theta = to_column(events.energy[:, None])
 
-    def step_of(layout=torch.channels_last_3d, replay=False, **settings):
+    def step_of(layout=torch.channels_last_3d, replay=False, mixed=False, **settings):
         model = MuonTask(detector=events.detector, bounds=(50, 8000), models={"cnn": settings}).model("cnn")
         network = model.learner.build().to(device, memory_format=layout)
-        network.is_static = replay
+        network.is_static, network.is_mixed = replay, mixed
         return network, partial(
             backpropagation(network, rows), pa.table({"inputs": model.encode(events), "theta": theta})
         )
@@ -71,12 +71,10 @@ if __name__ == "__main__":
     if device == "cuda":
         rate("folded too", step, rows, device)
         rate("folded and replayed", step_of(replay=True)[1], rows, device)
-    rate(
-        "as shipped, with batch_norm and features",
-        step_of(replay=True, batch_norm=True, features=True)[1],
-        rows,
-        device,
-    )
+    published = {"replay": True, "batch_norm": True, "features": True}
+    rate("with batch_norm and features", step_of(**published)[1], rows, device)
+    if device == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16"):
+        rate("the same in bfloat16", step_of(mixed=True, **published)[1], rows, device)
     dense, first = cnn._channels_last(torch.rand(rows, 1, *tuned.cells, device=device)), tuned.stages[0].halve
     rate(
         "the first layer alone, which a sparse one could save",

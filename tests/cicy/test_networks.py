@@ -73,6 +73,22 @@ def test_the_miner_has_the_published_size():
     )
 
 
+def test_bfloat16_keeps_the_direction_of_the_miners_gradient_and_never_touches_a_prediction(listed):
+    torch.manual_seed(0)
+    model, gradients = SMALL["miner"](), []
+    network, inputs = model.build(3), model.encode(listed[:32], 3)
+    for network.is_mixed in False, True:
+        torch.manual_seed(1)
+        network.zero_grad()
+        network.losses(torch.full((32, 2), 9), *network.collate(inputs)).mean().backward()
+        gradients.append(torch.cat([each.grad.flatten() for each in network.parameters()]))
+    # Rounding moves units across a ReLU's corner, so this is far looser than for the muon networks.
+    assert 0.75 < F.cosine_similarity(*gradients, dim=0) < 1
+    rounded = network.predict(inputs).covariance
+    network.is_mixed = False
+    assert np.array_equal(rounded, network.predict(inputs).covariance)
+
+
 def test_the_miner_refuses_a_batch_that_it_cannot_normalise():
     with pytest.raises(ValueError, match="batch_size: batch normalisation needs at least 2"):
         MinerSettings(training={"batch_size": 1})

@@ -48,9 +48,10 @@ def test_workers_together_get_the_gradient_of_one(cluster, tmp_path, settings, t
     training = cnn_training(tmp_path, settings)
     placement = place(training.settings, live_nodes())
 
-    def gradients(rank=0, workers=1, device="cpu"):
+    def gradients(rank=0, workers=1, device="cpu", is_mixed=False):
         torch.manual_seed(0)
         network = training.build()
+        network.is_mixed = is_mixed
         # Blocks start as the identity, which would leave most gradients at zero.
         for parameter in network.parameters():
             parameter.data += 0.05 * torch.randn(parameter.shape)
@@ -60,14 +61,18 @@ def test_workers_together_get_the_gradient_of_one(cluster, tmp_path, settings, t
 
     def work():
         rank = distributed.get_rank()
-        found = gradients(rank, placement.workers, "cuda" if placement.gpu else "cpu")
-        safetensors.torch.save_file(found, tmp_path / f"{rank}.safetensors")
+        for is_mixed in False, True:
+            found = gradients(rank, placement.workers, "cuda" if placement.gpu else "cpu", is_mixed)
+            safetensors.torch.save_file(found, tmp_path / f"{rank}-{is_mixed}.safetensors")
 
     run_on_workers(work, placement)
     for rank in range(placement.workers):
-        found = safetensors.torch.load_file(tmp_path / f"{rank}.safetensors")
+        files = (tmp_path / f"{rank}-{is_mixed}.safetensors" for is_mixed in (False, True))
+        found, mixed = map(safetensors.torch.load_file, files)
         for name, expected in gradients().items():
             assert (found[name] - expected).norm() < tolerance * expected.norm(), name
+        whole, rounded = (torch.cat([each[name].flatten() for name in found]) for each in (found, mixed))
+        assert 0 < (rounded - whole).norm() < 0.05 * whole.norm()
 
 
 @DEVICES

@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from calibray.errors import InputError
@@ -20,6 +22,8 @@ from calibray.muon.task import MuonTask
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Batch
 from calibray.storage.locations import Location
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @pytest.fixture(scope="module")
@@ -70,12 +74,15 @@ def test_a_convolution_along_z_weighs_the_layers_before_at_and_after(layers, spa
     torch.testing.assert_close(convolution(state), convolution.linear(side_by_side))
 
 
-@pytest.mark.parametrize("cells", [(50, 32, 32), ((1, 4), (3, 1, 1, 3), 1)])
-def test_bfloat16_keeps_the_gradient_and_never_touches_a_prediction(events, cells):
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("name", "cells"), [("track", (50, 32, 32)), ("track", ((1, 4), (3, 1, 1, 3), 1)), ("cnn", (5, 8, 4))]
+)
+def test_bfloat16_keeps_the_gradient_and_never_touches_a_prediction(events, name, cells, device):
     torch.manual_seed(0)
-    model = model_for("track", (own := in_cells(events, cells)).detector)
+    model = model_for(name, (own := in_cells(events, cells)).detector)
     batch = pa.table({"inputs": model.encode(own), "theta": to_column(events.energy[:, None].astype(float))})
-    network, gradients, means = model.learner.build(), [], []
+    network, gradients, means = model.learner.build().to(device), [], []
     for network.is_mixed in False, True:
         network.train().zero_grad()
         network(batch).mean().backward()
@@ -83,6 +90,17 @@ def test_bfloat16_keeps_the_gradient_and_never_touches_a_prediction(events, cell
         means.append(network.predict(batch["inputs"].combine_chunks()).mean)
     assert 0 < (gradients[1] - gradients[0]).norm() < 0.03 * gradients[0].norm()
     assert np.array_equal(*means)
+
+
+@given(grid=st.tuples(*[st.integers(1, 9)] * 3), inputs=st.sampled_from([1, 8, 12]), halves=st.booleans())
+def test_a_convolutions_gradient_is_right_in_bfloat16_on_any_grid(grid, inputs, halves):
+    torch.manual_seed(0)
+    layer = FoldedConvolution(inputs, 18, *((4, 2, 2) if halves else (3, 1, 1)))
+    state, gradients = cnn._channels_last(torch.randn(8, inputs, *grid)), []
+    for is_mixed in False, True:
+        with torch.autocast("cpu", torch.bfloat16, is_mixed):
+            gradients += torch.autograd.grad(layer(state).float().square().sum(), layer.weight)
+    assert (gradients[1] - gradients[0]).norm() < 0.02 * gradients[0].norm()
 
 
 def test_the_fit_is_weighted_least_squares():
@@ -220,7 +238,7 @@ def test_a_tuned_block_computes_the_plain_one(batch_norm):
     torch.testing.assert_close(block(state, energy), state + gate[..., None, None, None] * change)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("kernel", "stride", "padding"), [(3, 1, 1), (4, 2, 2)])
 @pytest.mark.parametrize(("inputs", "grid"), [(1, (1, 1, 1)), (3, (5, 4, 7)), (1, (2, 3, 8))])
 def test_folding_keeps_the_outputs_and_gradients_of_conv3d(device, kernel, stride, padding, inputs, grid):

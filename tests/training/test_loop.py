@@ -73,7 +73,8 @@ def test_only_a_long_training_on_a_processor_with_bfloat16_uses_it(
     data, tmp_path, monkeypatch, has_it, settings, is_mixed
 ):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
-    assert learner(**settings).training(*data, "x", 0, Location.of(tmp_path)).is_mixed == is_mixed
+    training = learner(**settings).training(*data, "x", 0, Location.of(tmp_path))
+    assert training.is_mixed(torch.device("cpu")) == is_mixed
 
 
 def test_the_mixture_loss_is_the_density_that_the_statistic_reads():

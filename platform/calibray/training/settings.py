@@ -61,7 +61,7 @@ class TrainingSettings(Settings):
         gradient_limit: a longer gradient is scaled down to this norm.
         workers: by default one for each GPU, or up to four on CPUs.
         device: `auto` takes GPUs when the cluster has any that PyTorch can use.
-        precision: `auto` lets a long training use bfloat16 in hidden layers, on processors that have it.
+        precision: `auto` lets a long training use bfloat16 in hidden layers, on devices that have it.
     """
 
     epochs: int = Field(default=10, ge=1)

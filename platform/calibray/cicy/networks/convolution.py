@@ -30,7 +30,8 @@ class WholeAxisConvolution(nn.Module):
     def forward(self, state: Tensor) -> Tensor:
         spectrum = (self.of_input @ state.flatten(1)).unflatten(1, (-1, state.shape[-1]))
         kernel = (self.of_kernel @ self.weight.flatten(1)).unflatten(1, self.weight.shape[1:])
-        return (self.to_output @ (spectrum @ kernel).flatten(1)).view(*state.shape[:-1], -1) + self.bias
+        result = (self.to_output @ (spectrum @ kernel).flatten(1)).view(*state.shape[:-1], -1)
+        return result + self.bias.to(result.dtype)
 
 
 def transforms(length: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:

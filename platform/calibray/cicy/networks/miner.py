@@ -5,6 +5,7 @@ States are `(rows, columns, matrices, channels)`, so that both convolutions are 
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -83,7 +84,10 @@ class Miner(Network):
 
     def outputs(self, *tensors: Tensor) -> Tensor:
         [matrices] = tensors
-        trunk = self.trunk((matrices / self.largest_entry).permute(1, 2, 0)[..., None])
-        forks = [fork(trunk) for fork in self.forks]
-        ends = zip([*self.main, *self.auxiliary], 2 * forks, strict=True)
-        return torch.cat([branch(state) for branch, state in ends], 1)
+        branches = [cast(nn.Sequential, each) for each in (*self.main, *self.auxiliary)]
+        with self.reduced_precision():
+            trunk = self.trunk((matrices / self.largest_entry).permute(1, 2, 0)[..., None])
+            forks = [fork(trunk) for fork in self.forks]
+            states = [branch[:-1](state) for branch, state in zip(branches, 2 * forks, strict=True)]
+        ends = zip(branches, states, strict=True)
+        return torch.cat([branch[-1](state.to(matrices.dtype)) for branch, state in ends], 1)

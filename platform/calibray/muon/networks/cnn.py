@@ -116,8 +116,9 @@ class CalorimeterCNN(Network):
         state = _compressed(energy)
         for stage in self.stages:
             energy = _summed_in_pairs(energy)
-            state = stage(state, _channels_last(_compressed(energy)))
-        summary = torch.cat([state, _compressed(energy)], 1).flatten(1)
+            with self.reduced_precision():
+                state = stage(state, _channels_last(_compressed(energy)))
+        summary = torch.cat([state.to(energy.dtype), _compressed(energy)], 1).flatten(1)
         if self.standardise is not None:
             # The features have long tails, and some have a sign.
             summary = torch.cat([summary, self.standardise(torch.asinh(*features))], 1)

@@ -15,7 +15,13 @@ class FoldedConvolution(nn.Conv3d):
     """Of `(events, channels, z, x, y)`. A processor gains nothing from folding, and takes the plain way."""
 
     def forward(self, state: Tensor) -> Tensor:
-        return self.folded(state) if state.is_cuda else super().forward(state)
+        if state.is_cuda:
+            return self.folded(state)
+        if min(state.shape[2:]) >= max(self.kernel_size):
+            return super().forward(state)
+        # In bfloat16, oneDNN gets the weights' gradient wrong if the kernel is longer than an axis.
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(state.to(self.weight.dtype))
 
     def folded(self, state: Tensor) -> Tensor:
         # Each output cell's window of input cells, as an indicator of shape (inputs, outputs, kernel).

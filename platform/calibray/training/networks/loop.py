@@ -59,11 +59,13 @@ class Training:
         """The step after which this run stops."""
         return min(self.settings.epochs, self.last_epoch or self.settings.epochs) * self.steps_per_epoch
 
-    @property
-    def is_mixed(self) -> bool:
-        """A processor that only emulates bfloat16 is fifty times slower with it."""
+    def is_mixed(self, device: torch.device) -> bool:
+        """A device that only emulates bfloat16 is up to fifty times slower with it."""
         is_long = self.settings.epochs * self.steps_per_epoch >= MIXED_PRECISION_STEPS
-        has_it = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        if device.type == "cuda":
+            has_it = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            has_it = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         return self.settings.precision == "auto" and is_long and has_it
 
     def is_finished(self) -> bool:
@@ -78,7 +80,7 @@ class Training:
         rank, workers = place()
         torch.manual_seed(self.feed.seed)
         network = self.build().to(device)
-        network.is_mixed = self.is_mixed
+        network.is_mixed = self.is_mixed(network.device)
         state = TrainingState(network, optimisers_for(network, self.settings))
         if self.checkpoint.is_file():
             state.restore(self.checkpoint)

@@ -39,7 +39,9 @@ class Network(nn.Module):
 
     def reduced_precision(self) -> torch.autocast:
         """For hidden layers that can do with 8 significant bits. Validation and predictions never do."""
-        return torch.autocast("cpu", torch.bfloat16, enabled=self.is_mixed and self.training)
+        is_on = self.is_mixed and self.training
+        # A recorded step would go on using the weights that the cache held.
+        return torch.autocast(self.device.type, torch.bfloat16 if is_on else None, is_on, cache_enabled=False)
 
     def collate(self, inputs: pa.Array) -> list[Tensor]:
         """The arguments of `outputs`, from a batch of stored rows."""

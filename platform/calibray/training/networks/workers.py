@@ -46,6 +46,8 @@ class BatchNorm(nn.BatchNorm1d):
         rows = state.flatten(0, -2)
         if not self.training or place()[1] == 1:
             return super().forward(rows).view_as(state)
+        # Half precision cannot even count the rows.
+        rows = rows.float()
         sums = summed(torch.cat([rows.sum(0), rows.new_full((1,), len(rows))]))
         count = sums[-1].detach()
         mean = sums[:-1] / count
@@ -56,4 +58,5 @@ class BatchNorm(nn.BatchNorm1d):
         assert self.momentum is not None
         self.running_mean.lerp_(mean.detach(), self.momentum)
         self.running_var.lerp_(variance.detach() * count / (count - 1), self.momentum)
-        return torch.addcmul(self.bias, centred, self.weight * (variance + self.eps).rsqrt()).view_as(state)
+        normalised = torch.addcmul(self.bias, centred, self.weight * (variance + self.eps).rsqrt())
+        return normalised.view_as(state).to(state.dtype)
