@@ -3,8 +3,8 @@
     python benchmarks/cnn_curve.py FOLDER [--events N] [--epochs N] [--models NAME...] [--device cuda]
 
 The CNN is that of `muon-paper`, or on CPUs of `muon-cnn`, and the others are those of `muon-best`. They train
-on the fast simulator, through the loop that jobs use. After each point of the curve, a network is calibrated on T′ and judged on
-T″. Lengths are the WALDO paper's: the mean of the medians in 19 bins of energy, at 68.3%.
+on the fast simulator, through the loop that jobs use. At each point of the curve, a network is calibrated on
+T′ and judged on T″. Lengths are the WALDO paper's: the mean of the medians in 19 bins of energy, at 68.3%.
 
 Whatever FOLDER holds already is kept, so models may train at once in several processes. FOLDER/curve.png
 shows them all, and `cnn_geant4.py` takes them on to Geant4 events.
@@ -110,12 +110,16 @@ def trained(name, data, folder, given):
         networks.append(plain().to(given.device))
         return networks[-1]
 
-    learner, snapshots = replace(learner, build=build, settings=settings), {}
+    learner = replace(learner, build=build, settings=settings)
     training = learner.training(data["train"], data["validation"], name, 0, Location.of(folder))
 
+    points = range(training.steps_per_epoch, training.steps + 1, training.steps_per_epoch)
+    snapshots = {
+        step * settings.batch_size: Location.of(folder / f"step-{step}.safetensors") for step in points
+    }
+
     def keep(step, steps):
-        if step % training.steps_per_epoch == 0:
-            snapshots[step * settings.batch_size] = file = Location.of(folder / f"step-{step}.safetensors")
+        if file := snapshots.get(step * settings.batch_size):
             TrainingState(networks[0], [], best=weights_of(networks[0])).save(file)
             print(f"{name}: step {step} of {steps}, after {time.perf_counter() - START:.0f} s", flush=True)
 

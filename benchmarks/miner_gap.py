@@ -1,6 +1,6 @@
 """What moves CICYMiner's accuracy on 30% of the three-folds.
 
-    python benchmarks/miner_gap.py PUBLISHED_LIST [VARIANT]... [--all CHANGES] [--seeds N] [--device cuda]
+    python benchmarks/miner_gap.py PUBLISHED_LIST [VARIANT]... [--seeds N] [--device cuda]
 
 A variant is written as changes to `Variant`, such as `order=published,padding=15x18`. All have the split of
 `cicy3-paper --set 'shares=[0.3]'`. Choose between them by the validation rows: `--test` adds the test rows.
@@ -15,14 +15,14 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from torch import nn
 
 from calibray.cicy.canonical import canonical_forms
 from calibray.cicy.learning.settings import HodgeJob, Point
 from calibray.cicy.learning.splits import Folds
 from calibray.cicy.lists import cached_list
 from calibray.cicy.networks.heads import MinerHead
-from calibray.cicy.networks.miner import Miner, Output
+from calibray.cicy.networks.miner import Miner
+from calibray.cicy.networks.settings import MinerSettings
 from calibray.cicy.sources import read_configurations
 from calibray.storage.columns import to_column
 from calibray.storage.datasets import Dataset
@@ -34,26 +34,24 @@ NAMES = ("h11", "h21")
 
 
 class Variant(TrainingSettings):
-    """A training of `miner`.
+    """A training of `miner`, by default one that takes under three minutes on a core.
 
     Attributes:
         order: of each matrix's rows and columns.
         outliers: keep the training rows with h11 above 16 or h21 above 86.
-        head: what follows a head's dense layer of 4.
         alone: learn h11 alone, without the branch for h21.
     """
 
     epochs: int = 100
     batch_size: int = 64
+    learning_rate: float = 0.006
+    weight_decay: float = 0.3
     gradient_limit: float | None = None
     filter_share: float = 0.125
-    order: Literal["canonical", "published", "random"] = "canonical"
+    order: Literal["canonical", "published"] = "canonical"
     padding: str = "12x15"
     outliers: bool = True
-    head: Literal["norm", "relu_norm", "nothing"] = "norm"
-    h11_weight: float = 0.17
-    alone: bool = False
-    dropout: float = 0.2
+    alone: bool = True
 
     @property
     def shape(self):
@@ -63,16 +61,8 @@ class Variant(TrainingSettings):
         return labels[:, :1] if self.alone else labels
 
     def build(self):
-        weights = [1] if self.alone else [self.h11_weight, 1 - self.h11_weight]
-        head = MinerHead(NAMES[: len(weights)], weights)
-        network = Miner(head, self.shape, 5, self.filter_share)
-        for layers in (each.layers for each in network.modules() if isinstance(each, Output)):
-            layers[0].p = self.dropout
-            if self.head == "relu_norm":
-                layers.insert(2, nn.ReLU())
-            elif self.head == "nothing":
-                del layers[4], layers[2]
-        return network
+        weights = [1] if self.alone else MinerSettings().weights(3)
+        return Miner(MinerHead(NAMES[: len(weights)], weights), self.shape, 5, self.filter_share)
 
 
 class Lists:
@@ -89,15 +79,13 @@ class Lists:
         self.rows = Folds(job, self.labels).division(Point(0.3), 0)
 
     def table(self, variant, role):
-        rows, rng = getattr(self.rows, role), np.random.default_rng(0)
+        rows = getattr(self.rows, role)
         if role == "train" and not variant.outliers:
             rows = rows[(self.labels[rows] <= (16, 86)).all(1)]
         padded = np.zeros((len(rows), *variant.shape), np.int8)
         for place, row in zip(padded, rows, strict=True):
             matrix = (self.published if variant.order == "published" else self.canonical)[row]
             matrix = matrix[matrix.any(1)][:, matrix.any(0)]
-            if variant.order == "random":
-                matrix = rng.permutation(rng.permutation(matrix), axis=1)
             place[: matrix.shape[0], : matrix.shape[1]] = matrix
         return pa.table(
             {"x": to_column(padded), "theta": to_column(variant.theta(self.labels[rows]).astype(float))}
@@ -123,7 +111,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("published")
     parser.add_argument("variants", nargs="*", default=[""])
-    parser.add_argument("--all", default="", help="changes to every variant")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--test", action="store_true")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
@@ -132,7 +119,7 @@ if __name__ == "__main__":
     measure = partial(accuracies, lists=Lists(given.published), roles=roles, device=given.device)
     print("| variant |", *(f"{role} |" for role in roles), "seconds |")
     for name in given.variants:
-        variant = Variant(**dict(each.split("=") for each in f"{given.all},{name}".split(",") if each))
+        variant = Variant(**dict(each.split("=") for each in name.split(",") if each))
         start, found = time.perf_counter(), [measure(variant, seed) for seed in range(given.seeds)]
         cells = (", ".join(f"{each:.1f}" for each in column) + " |" for column in np.transpose(found))
         print(f"| `{name}` |", *cells, f"{time.perf_counter() - start:.0f} |", flush=True)
