@@ -3,8 +3,8 @@
     python benchmarks/cnn_geant4.py FOLDER UNIFORM_EVENTS [--extra OTHER_EVENTS...]
 
 T″ is the second half of the uniform events. T′ is the first half, and those under `--extra`, such as a sample
-of low energies. Errors are from a bootstrap that draws both again, the same way for every model, and
-calibrates each time.
+of low energies. Errors are the spread over random halves of both, the same for every model, each calibrated
+anew. A bootstrap would draw copies, which a calibration merges.
 """
 
 import argparse
@@ -41,7 +41,7 @@ if __name__ == "__main__":
     sources = [uniform, *map(Dataset.open, given.extra)]
     test = np.arange(uniform.rows // 2, uniform.rows)
     calibration = np.delete(np.arange(sum(each.rows for each in sources)), test)
-    draws = [[rng.choice(rows, len(rows)) for rows in (calibration, test)] for _ in range(RESAMPLES)]
+    draws = [[rng.permutation(rows)[::2] for rows in (calibration, test)] for _ in range(RESAMPLES)]
     print(f"{len(calibration):,} events in T′ and {len(test):,} in T″")
     print("| model | RMSE | coverage (%) | binned length | less that of `features` |")
     found = {}
