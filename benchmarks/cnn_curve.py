@@ -27,6 +27,7 @@ from calibray.muon.detector import Detector
 from calibray.muon.jobs import published
 from calibray.muon.simulation import Simulation
 from calibray.muon.task import MuonTask
+from calibray.pipeline.inputs import QUICK_TO_READ
 from calibray.pipeline.lengths import binned_lengths
 from calibray.runs.jobs import JobFile
 from calibray.storage.columns import to_array, to_column
@@ -58,7 +59,7 @@ def write_shard(models, shard):
         for events in batches
     )
     with Location.of(file).staged() as path:
-        pq.write_table(table, path, 100, compression="lz4", use_dictionary=False, write_statistics=False)
+        pq.write_table(table, path, 100, **QUICK_TO_READ)
 
 
 def simulate(folder, events):

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calibray.cicy.canonical import canonical_forms
+from calibray.cicy.hodge import HODGE_NAMES
 from calibray.cicy.learning.settings import HodgeJob, Point
 from calibray.cicy.learning.splits import Folds
 from calibray.cicy.lists import cached_list
@@ -30,7 +31,7 @@ from calibray.storage.locations import Location
 from calibray.training.networks.learner import NetworkLearner
 from calibray.training.settings import TrainingSettings
 
-NAMES = ("h11", "h21")
+NAMES = HODGE_NAMES[3]
 
 
 class Variant(TrainingSettings):
